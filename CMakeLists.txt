@@ -38,3 +38,4 @@ endif()
 
 include(cmake/References.cmake)
 include(cmake/Install.cmake)
+include(cmake/Standalone.cmake)

@@ -5,13 +5,8 @@ include(CMakePackageConfigHelpers)
 set(HKC_PACKAGE_FOLDER lib/cmake/hkc)
 
 set_target_properties(hkc hkc-sim PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
-# An RPATH, unlike a RUNPATH, also serves LLVM's own dependencies, which a wheel may hold.
-target_link_options(hkc PRIVATE LINKER:--disable-new-dtags)
-target_link_options(hkc-sim PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(hkc-runtime PROPERTIES EXPORT_NAME runtime)
 target_include_directories(hkc-runtime INTERFACE $<INSTALL_INTERFACE:include>)
-
-add_custom_target(hkc-tools DEPENDS hkc hkc-runtime hkc-sim)
 
 install(TARGETS hkc hkc-runtime EXPORT hkcToolsTargets COMPONENT Tools
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib)

@@ -17,5 +17,6 @@ target_compile_definitions(hkc-runtime PRIVATE HKC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hkc-runtime PRIVATE HkcBundle Threads::Threads ${CMAKE_DL_LIBS})
 # With a private C++ library it loads into any process, whatever that was built with. Threads keep
 # state whose destructors are in this library, so it is never unloaded.
-target_link_options(hkc-runtime PRIVATE -static-libstdc++ LINKER:--gc-sections LINKER:-z,nodelete
-  LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+target_link_options(hkc-runtime PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections
+  LINKER:-z,nodelete LINKER:--no-undefined
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)

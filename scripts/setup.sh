@@ -125,7 +125,13 @@ configure() {
   cmake -S . -B "$HKC_BUILD" --log-level=WARNING -DCMAKE_PREFIX_PATH="$HKC_LLVM" "$@"
 }
 
-build() { cmake --build "$HKC_BUILD" --parallel "$(nproc)"; }
+# Leaves the tests out of a new build folder, and an existing one as it is.
+configure_for_use() {
+  if [ -f "$HKC_BUILD/CMakeCache.txt" ]; then configure; else configure -DHKC_BUILD_TESTS=OFF; fi
+}
+
+# shellcheck disable=SC2120
+build() { cmake --build "$HKC_BUILD" --parallel "$(nproc)" "$@"; }
 
 # Everything that the tests and the linters need.
 prepare_development() {

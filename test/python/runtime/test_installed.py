@@ -44,8 +44,35 @@ def test_wheel_from_a_git_url(run, root, build, tmp_path):
     assert str(packages / "hkc/native/lib/libhkc-sim.so") in maps
     sizes = ["-DM=40", "-DN=24", "-DK=72"]
     run("hkc", "run", "examples/gemm.tile", *sizes, "--check", **clean)
-    assert str(build) not in run("ldd", packages / "hkc/native/bin/hkc")
+    run("hkc", "compile", "examples/gemm.tile", "--target=sm_90a", "--emit=asm", **clean)
+    assert wheel.stat().st_size < 100e6
+    programs = [*packages.glob("hkc/native/bin/*"), *packages.glob("hkc/native/lib/*.so")]
+    assert len(programs) == 4
+    for program in programs:
+        needed = re.findall(r"NEEDED.*\[(.*?)\.so", run("readelf", "-dW", program))
+        assert set(needed) <= {"libc", "libm", "ld-linux-x86-64", "libhkc-runtime"}, program
+        assert str(build) not in run("ldd", program)
     assert wheel.name.split("-")[1] in run("hkc", "--version", **clean)
+
+
+def test_a_build_names_what_is_missing(root, tmp_path):
+    """An LLVM with every part but MLIR's headers."""
+    (tmp_path / "bin").mkdir()
+    config = tmp_path / "bin/llvm-config"
+    config.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo 22.1.0 || echo {tmp_path}\n')
+    config.chmod(0o755)
+    llvm = Path(CLANG).resolve().parents[1]
+    for part in ("include/llvm", "include/clang", "include/lld", "lib"):
+        (tmp_path / part).parent.mkdir(exist_ok=True)
+        (tmp_path / part).symlink_to(llvm / part)
+    for tool in ("mlir-tblgen", "clang++", "ld.lld"):
+        (tmp_path / "bin" / tool).symlink_to(llvm / "bin" / tool)
+    environment = os.environ | {"CMAKE_PREFIX_PATH": str(tmp_path)}
+    environment.pop("HKC_WHEEL_FROM", None)
+    command = ["cmake", "-S", root / "python", "-B", tmp_path / "out", "-G", "Ninja"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode != 0
+    assert "apt install libmlir-22-dev Call Stack" in " ".join(done.stderr.split())
 
 
 def test_c_project(run, root, build, tmp_path):

@@ -152,7 +152,7 @@ def test_the_runtime_stands_alone():
     library = BUILD / "lib/libhkc-runtime.so"
     listing = subprocess.check_output(["readelf", "-dW", "--dyn-syms", library], text=True)
     needed = re.findall(r"NEEDED.*\[(.*?)\.so", listing)
-    assert all(re.match("lib(c|m|dl|pthread|gcc_s)$|ld-linux", name) for name in needed), needed
+    assert all(re.match("lib(c|m|dl|pthread)$|ld-linux", name) for name in needed), needed
     exported = set(re.findall(r"(?:GLOBAL|WEAK) +DEFAULT +\d+ (\w+)", listing))
     text = "".join((ROOT / "include/hkc" / name).read_text() for name in ("runtime.h", "world.h"))
     header = re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
