@@ -24,12 +24,23 @@ const Chip *findChip(std::string_view name) {
   return nullptr;
 }
 
-unsigned Chip::workgroupsPerUnit(unsigned waves, unsigned registers, unsigned lds) const {
-  unsigned slots = std::min(wavesPerSimd, registersPerLane / registers) * simdsPerUnit;
-  unsigned count = slots / waves;
-  if (lds)
-    count = std::min<unsigned>(count, ldsBytes / roundUp(lds, ldsBlockBytes));
-  return count;
+static unsigned countFitting(const Chip &chip, unsigned waves, unsigned registers, unsigned scalars,
+                             unsigned lds) {
+  unsigned perSimd =
+      std::min<unsigned>({Chip::wavesPerSimd, Chip::registersPerLane / registers,
+                          Chip::scalarsPerSimd / unsigned(roundUp(scalars, Chip::scalarBlock))});
+  unsigned count = perSimd * Chip::simdsPerUnit / waves;
+  return lds ? std::min(count, chip.ldsBytes / lds) : count;
+}
+
+unsigned Chip::workgroupsPerUnit(unsigned waves, unsigned registers, unsigned scalars,
+                                 unsigned lds) const {
+  return countFitting(*this, waves, registers, scalars + scalarBlock, roundUp(lds, ldsBlockBytes));
+}
+
+unsigned Chip::workgroupsPerUnitByHip(unsigned waves, unsigned registers, unsigned scalars,
+                                      unsigned lds) const {
+  return countFitting(*this, waves, registers, scalars, lds);
 }
 
 } // namespace hkc::sim

@@ -28,6 +28,8 @@ struct Chip {
   static constexpr unsigned simdsPerUnit = 4;
   static constexpr unsigned wavesPerSimd = 8;
   static constexpr unsigned registersPerLane = 512;
+  /// A wave takes SGPRs in blocks, and one more block for the trap handler.
+  static constexpr unsigned scalarsPerSimd = 800, scalarBlock = 16;
   static constexpr unsigned maxWorkgroupSize = 1024;
   static constexpr unsigned lineBytes = 128;
   static constexpr unsigned l1Bytes = 32 << 10;
@@ -38,7 +40,11 @@ struct Chip {
   unsigned computeUnits() const { return chiplets * unitsPerChiplet; }
 
   /// How many such workgroups one compute unit holds at once; 0 if none fits.
-  unsigned workgroupsPerUnit(unsigned waves, unsigned registers, unsigned lds) const;
+  unsigned workgroupsPerUnit(unsigned waves, unsigned registers, unsigned scalars,
+                             unsigned lds) const;
+  /// What HIP answers, which can be more: it forgets the trap handler, and the blocks of LDS.
+  unsigned workgroupsPerUnitByHip(unsigned waves, unsigned registers, unsigned scalars,
+                                  unsigned lds) const;
 };
 
 /// Takes a chip's name, or an architecture's for its usual chip. Null if there is none.

@@ -287,6 +287,8 @@ Error Loader::readDescriptor(StringRef name, uint64_t address) {
       kernel.registers,
       4 * (AMDHSA_BITS_GET(descriptor.compute_pgm_rsrc3, COMPUTE_PGM_RSRC3_GFX90A_ACCUM_OFFSET) +
            1));
+  kernel.scalars =
+      8 * (AMDHSA_BITS_GET(first, COMPUTE_PGM_RSRC1_GRANULATED_WAVEFRONT_SGPR_COUNT) + 1);
   kernel.floatMode = first >> COMPUTE_PGM_RSRC1_FLOAT_ROUND_MODE_32_SHIFT & 255;
   kernel.userScalars = AMDHSA_BITS_GET(second, COMPUTE_PGM_RSRC2_GFX6_GFX120_USER_SGPR_COUNT);
   kernel.threadIdAxes = AMDHSA_BITS_GET(second, COMPUTE_PGM_RSRC2_ENABLE_VGPR_WORKITEM_ID) + 1;

@@ -32,6 +32,7 @@ struct Kernel {
   unsigned userScalars = 0, preloadCount = 0, preloadOffset = 0, threadIdAxes = 1;
   uint16_t properties = 0; ///< Which user scalars it asks for.
   uint32_t floatMode = 0;
+  unsigned scalars = 0; ///< The SGPRs that a wave asks for.
   bool wantsWorkgroupId[3] = {};
 };
 

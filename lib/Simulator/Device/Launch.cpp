@@ -80,6 +80,22 @@ Range ArgumentBlock::getRange() const {
 
 namespace {
 
+/// Marks a host thread that has a workgroup to run. However long the host keeps such a thread from
+/// running, no time passes for the workgroups that wait.
+class BusyThread {
+public:
+  BusyThread() = default;
+  BusyThread(const BusyThread &) = delete;
+  ~BusyThread() { set(false); }
+
+  void set(bool busy) { count += int(busy) - int(std::exchange(isBusy, busy)); }
+  static bool exists() { return count > 0; }
+
+private:
+  static inline std::atomic<int> count = 0;
+  bool isBusy = false;
+};
+
 class Dispatcher {
 public:
   Dispatcher(const Launch &launch, std::span<const uint64_t> only)
@@ -153,6 +169,7 @@ void Dispatcher::work() {
   // Launches may wait for each other, so progress anywhere counts.
   uint64_t lastProgress = history::getProgress(), stalledBefore = 0;
   Clock::time_point stuckSince = Clock::now();
+  BusyThread busy;
   for (bool allPoll = true; !failed && !interrupt.hasFired();) {
     Admission admission = Admission::Granted;
     // Doubling keeps the cost of polling linear when the whole grid meets at a barrier.
@@ -161,6 +178,7 @@ void Dispatcher::work() {
       admission = admit(id);
       if (admission != Admission::Granted)
         break;
+      busy.set(true);
       if (spare.empty())
         spare.push_back(std::make_unique<Workgroup>(launch));
       active.push_back(std::move(spare.back()));
@@ -190,10 +208,11 @@ void Dispatcher::work() {
       --resident;
     }
 
+    busy.set(!allStuck);
     if (!allStuck || admission == Admission::Granted)
       continue;
     if (uint64_t progress = history::getProgress();
-        std::exchange(lastProgress, progress) != progress) {
+        std::exchange(lastProgress, progress) != progress || BusyThread::exists()) {
       stuckSince = Clock::now();
       stalledBefore = *launch.stalledNanoseconds;
     }

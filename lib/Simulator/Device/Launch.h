@@ -27,6 +27,7 @@ struct Launch {
   const AddressMap *memory = nullptr;
 
   unsigned device = 0;
+  unsigned allowedUnits = ~0u; ///< By its stream's CU mask.
   /// Null if no access is checked for visibility.
   Watch *watch = nullptr;
   /// How long the launch has waited with nothing running anywhere. It is the steady clock's time.
@@ -49,9 +50,11 @@ struct Launch {
   unsigned getWaves() const { return divideUp(getThreads(), waveSize); }
   uint64_t getWorkgroups() const { return uint64_t(grid[0]) * grid[1] * grid[2]; }
   unsigned getWorkgroupsPerUnit() const {
-    return chip->workgroupsPerUnit(getWaves(), kernel->registers, ldsBytes);
+    return chip->workgroupsPerUnit(getWaves(), kernel->registers, kernel->scalars, ldsBytes);
   }
-  unsigned getResidentLimit() const { return getWorkgroupsPerUnit() * chip->computeUnits(); }
+  unsigned getResidentLimit() const {
+    return getWorkgroupsPerUnit() * std::min(allowedUnits, chip->computeUnits());
+  }
 };
 
 /// The memory in which a kernel finds its arguments and the size of its grid.

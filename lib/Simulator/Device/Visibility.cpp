@@ -59,7 +59,8 @@ Watch::~Watch() {
 void Visibility::begin() {
   common = watch.start.id;
   for (unsigned number = 0; number < group.launch.getWaves(); ++number)
-    waves[number] = {.last = common, .acquired = {common, common}};
+    waves[number] = {
+        .last = common, .acquired = {common, common}, .scalarsAcquired = {common, common}};
   pasts.clear();
   met.clear();
 }
@@ -152,12 +153,17 @@ bool Visibility::checkRead(Wave &wave, Scope scope, const Moment &write, uint64_
   const WaveState &state = waves[wave.number];
   bool needsWriteBack = write.scope < needed &&
                         !(isLocal && watch.knowsChiplet && write.chiplet == group.getChiplet());
-  if (getPast(scope >= needed ? state.last : state.acquired[!isLocal]).holds(write, needsWriteBack))
+  bool isScalar = wave.current->unit == Unit::ScalarMemory;
+  bool isAcquired =
+      getPast(scope >= needed ? state.last : state.acquired[!isLocal]).holds(write, needsWriteBack);
+  if (isAcquired &&
+      (!isScalar || getPast(state.scalarsAcquired[!isLocal]).holds(write, needsWriteBack)))
     return true;
   Past &past = getPast(state.last);
   const char *width = isLocal ? "device" : "system";
   std::string why = scope != Scope::None && write.scope != Scope::None
                         ? "one of the two atomics lacks system scope"
+                    : isAcquired ? "no s_dcache_inv follows the acquire before this scalar load"
                     : !past.holds(write, false) ? "nothing orders that write before this read"
                     : !past.holds(write, needsWriteBack)
                         ? formatText("no release of %s scope follows that write", width)
@@ -229,6 +235,7 @@ void Visibility::read(Wave &wave, const Instruction &in, const MemoryAccess &acc
   Scope scope = getScope(in);
   WaveState &state = waves[wave.number];
   EventId own = 0, previous = 0;
+  unsigned purpose = in.unit == Unit::ScalarMemory ? 5 : unsigned(scope);
   for (unsigned lane : Lanes(access.lanes)) {
     uint64_t address = access.addresses[lane];
     Shadow *shadow = findShadow(address);
@@ -247,7 +254,7 @@ void Visibility::read(Wave &wave, const Instruction &in, const MemoryAccess &acc
         reads[index] = own << 4 | bytes;
       uint64_t word = std::atomic_ref(writes[index]).load(std::memory_order_acquire);
       EventId id = word >> 4;
-      if (!(word & bytes) || std::exchange(previous, id) == id || hasMet(wave, id, unsigned(scope)))
+      if (!(word & bytes) || std::exchange(previous, id) == id || hasMet(wave, id, purpose))
         return true;
       std::optional<Moment> write = history::find(id);
       if (!write)
@@ -283,6 +290,11 @@ void Visibility::invalidate(Wave &wave, const Instruction &in) {
   std::fill_n(state.acquired, unsigned(getScope(in)), state.last);
 }
 
+void Visibility::invalidateScalars(const Wave &wave) {
+  WaveState &state = waves[wave.number];
+  std::ranges::copy(state.acquired, state.scalarsAcquired);
+}
+
 void Visibility::passBarrier() {
   std::span states(waves, group.launch.getWaves());
   EventId before = common;
@@ -294,15 +306,16 @@ void Visibility::passBarrier() {
     step.second = common;
     common = history::add(step);
   }
-  // The waves share one L1, so an acquire by any of them serves all.
-  for (unsigned level = 0; level < 2; ++level) {
-    EventId all = 0, last = 0;
-    for (const WaveState &state : states)
-      if (std::exchange(last, state.acquired[level]) != state.acquired[level])
-        all = history::join(all, last);
-    for (WaveState &state : states)
-      state.acquired[level] = all;
-  }
+  // The waves share their caches, so an acquire by any of them serves all.
+  for (auto acquired : {&WaveState::acquired, &WaveState::scalarsAcquired})
+    for (unsigned level = 0; level < 2; ++level) {
+      EventId all = 0, last = 0;
+      for (const WaveState &state : states)
+        if (std::exchange(last, (state.*acquired)[level]) != (state.*acquired)[level])
+          all = history::join(all, last);
+      for (WaveState &state : states)
+        (state.*acquired)[level] = all;
+    }
   for (WaveState &state : states)
     state.last = common;
 }

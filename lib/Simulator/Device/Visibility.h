@@ -55,6 +55,7 @@ public:
   void read(Wave &wave, const Instruction &in, const MemoryAccess &access);
   void writeBack(Wave &wave, const Instruction &in);
   void invalidate(Wave &wave, const Instruction &in);
+  void invalidateScalars(const Wave &wave);
   void passBarrier();
 
 private:
@@ -63,6 +64,8 @@ private:
     EventId last = 0;
     /// The same, when it last emptied its caches with device scope, and with system scope.
     EventId acquired[2] = {};
+    /// Those two, when it last emptied the scalar cache, which no acquire reaches.
+    EventId scalarsAcquired[2] = {};
     /// A write-back in flight, and its number among the wave's operations.
     EventId writingBack = 0;
     uint32_t writeBackOperation = 0;

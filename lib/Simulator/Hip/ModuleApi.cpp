@@ -188,6 +188,13 @@ std::string runAndRecord(const Launch &launch, const std::shared_ptr<CodeObject>
   return {};
 }
 
+/// ROCm 6 ends the process on a trap, and later releases do if they are told to.
+void abortIfTrapped(std::string_view fault) {
+  const char *skips = std::getenv("HIP_SKIP_ABORT_ON_GPU_ERROR");
+  if (skips && std::string_view(skips) == "0" && fault.find(": error: trap: ") != fault.npos)
+    std::abort();
+}
+
 Status launchKernel(const Kernel *kernel, Extent grid, Extent block, unsigned dynamicLds,
                     void *stream, void **pointers, void **extra, bool isCooperative) {
   std::shared_ptr<CodeObject> code = findOwner(kernel);
@@ -201,6 +208,9 @@ Status launchKernel(const Kernel *kernel, Extent grid, Extent block, unsigned dy
                 .ldsBytes = kernel->ldsBytes + dynamicLds};
   if (Status status = checkShape(launch, dynamicLds); status != Status::Success)
     return status;
+  std::shared_ptr<Stream> queue = Runtime::get().streams.find(stream);
+  if (queue)
+    launch.allowedUnits = queue->allowedUnits;
   if (isCooperative && launch.getWorkgroups() > launch.getResidentLimit())
     return fail(Status::CooperativeLaunchTooLarge);
   std::optional<std::vector<uint8_t>> arguments = packArguments(*kernel, pointers, extra);
@@ -214,7 +224,6 @@ Status launchKernel(const Kernel *kernel, Extent grid, Extent block, unsigned dy
       !readChoice("HKC_SIM_VISIBILITY", {"auto", "all", "off"}, watching) ||
       !readChoice("HKC_SIM_PLACEMENT", {"rotation", "random"}, placement))
     return Status::InvalidValue;
-  std::shared_ptr<Stream> queue = Runtime::get().streams.find(stream);
   launch.device = queue ? queue->device : getThreadState().device;
   launch.placesRandomly = placement != 0;
   bool watchesPrivate = watching == All || (watching == WhereUsed && Watch::synchronizes(*code));
@@ -258,6 +267,7 @@ Status launchKernel(const Kernel *kernel, Extent grid, Extent block, unsigned dy
     watch.reset();
     alone.markSeen();
     std::fputs(fault.c_str(), stderr);
+    abortIfTrapped(fault);
     return fault;
   });
 }
@@ -366,8 +376,8 @@ HKC_SIM_EXPORT Status hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int *co
   const Chip &chip = code->getChip();
   *count = dynamicLds > chip.ldsBytes
                ? 0
-               : int(chip.workgroupsPerUnit(divideUp(threads, waveSize), kernel->registers,
-                                            kernel->ldsBytes + dynamicLds));
+               : int(chip.workgroupsPerUnitByHip(divideUp(threads, waveSize), kernel->registers,
+                                                 kernel->scalars, kernel->ldsBytes + dynamicLds));
   return Status::Success;
 }
 

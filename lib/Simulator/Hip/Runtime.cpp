@@ -2,6 +2,9 @@
 
 #include "Hip/Runtime.h"
 
+#include <algorithm>
+#include <charconv>
+
 namespace hkc::sim {
 
 ThreadState &getThreadState() {
@@ -24,7 +27,20 @@ Status deliver(std::string fault) {
   return fail(Status::LaunchFailure);
 }
 
-Stream::Stream(bool blocking) : blocking(blocking), thread([this] { work(); }) {}
+std::string Queue::run(uint64_t ticket, const Task &task) {
+  std::unique_lock lock(mutex);
+  changed.wait(lock, [&] { return finished == ticket; });
+  lock.unlock();
+  std::string report = task();
+  lock.lock();
+  ++finished;
+  changed.notify_all();
+  return report;
+}
+
+Stream::Stream(bool blocking, std::shared_ptr<Queue> queue, unsigned allowedUnits)
+    : blocking(blocking), allowedUnits(allowedUnits), queue(std::move(queue)),
+      thread([this] { work(); }) {}
 
 Stream::~Stream() {
   {
@@ -41,21 +57,20 @@ void Stream::work() {
     changed.wait(lock, [&] { return closing || !tasks.empty(); });
     if (tasks.empty())
       return;
-    Task task = std::move(tasks.front());
+    auto [ticket, task] = std::move(tasks.front());
     lock.unlock();
-    std::string report = task();
+    if (std::string report = queue->run(ticket, task); !report.empty())
+      addFailure(std::shared_ptr<Failure>(new Failure{std::move(report)}));
     task = nullptr;
     lock.lock();
     tasks.pop_front();
-    if (fault.empty())
-      fault = std::move(report);
     changed.notify_all();
   }
 }
 
 void Stream::enqueue(Task task) {
   std::lock_guard lock(mutex);
-  tasks.push_back(std::move(task));
+  tasks.emplace_back(queue->takeTicket(), std::move(task));
   changed.notify_all();
 }
 
@@ -72,9 +87,21 @@ void Stream::drain() {
   timeline->markSeen();
 }
 
-std::string Stream::takeFault() {
+std::string Stream::takeFault(bool evenIfDelivered) {
   std::lock_guard lock(mutex);
-  return std::exchange(fault, {});
+  std::shared_ptr<Failure> taken = std::exchange(failure, nullptr);
+  return taken && (!taken->isDelivered.exchange(true) || evenIfDelivered) ? taken->report : "";
+}
+
+std::shared_ptr<Failure> Stream::getFailure() {
+  std::lock_guard lock(mutex);
+  return failure;
+}
+
+void Stream::addFailure(std::shared_ptr<Failure> added) {
+  std::lock_guard lock(mutex);
+  if (!failure || failure->isDelivered)
+    failure = std::move(added);
 }
 
 Runtime &Runtime::get() {
@@ -132,6 +159,21 @@ Status Runtime::submit(void *handle, Task task) {
   return Status::Success;
 }
 
+std::shared_ptr<Queue> Runtime::shareQueue() {
+  unsigned most = 4;
+  if (const char *text = std::getenv("GPU_MAX_HW_QUEUES"))
+    std::from_chars(text, text + std::strlen(text), most);
+  std::lock_guard lock(mutex);
+  std::vector<std::weak_ptr<Queue>> &pool = queues[getThreadState().device];
+  pool.resize(std::clamp(most, 1u, 128u));
+  std::weak_ptr<Queue> &least =
+      *std::ranges::min_element(pool, {}, [](auto &queue) { return queue.use_count(); });
+  std::shared_ptr<Queue> queue = least.lock();
+  if (!queue)
+    least = queue = std::make_shared<Queue>();
+  return queue;
+}
+
 void Runtime::drain() {
   for (auto &stream : streams.getAll())
     if (stream->device == getThreadState().device)
@@ -143,7 +185,7 @@ Status Runtime::synchronize(bool onlyBlocking) {
   for (auto &stream : streams.getAll())
     if (stream->device == getThreadState().device && (stream->blocking || !onlyBlocking)) {
       stream->drain();
-      faults += stream->takeFault();
+      faults += stream->takeFault(/*evenIfDelivered=*/false);
     }
   return deliver(std::move(faults));
 }

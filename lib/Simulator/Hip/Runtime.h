@@ -65,29 +65,54 @@ const Chip *getCurrentChip();
 /// Work for a stream. It returns the report of a fault, or nothing.
 using Task = std::function<std::string()>;
 
+/// A hardware queue. It runs the tasks of all its streams one at a time, in the order given.
+class Queue {
+public:
+  uint64_t takeTicket() { return issued++; }
+  /// Waits for the tasks with earlier tickets.
+  std::string run(uint64_t ticket, const Task &task);
+
+private:
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::atomic<uint64_t> issued = 0;
+  uint64_t finished = 0;
+};
+
+/// The report of a fault. The streams that wait for its own share it, until one has delivered it.
+struct Failure {
+  const std::string report;
+  std::atomic<bool> isDelivered = false;
+};
+
 /// Runs tasks in order, on a thread of its own.
 class Stream {
 public:
-  explicit Stream(bool blocking);
+  Stream(bool blocking, std::shared_ptr<Queue> queue, unsigned allowedUnits = ~0u);
   ~Stream();
 
   void enqueue(Task task);
   bool isIdle();
   void drain();
-  /// The first fault since the last call.
-  std::string takeFault();
+  /// The first fault since the last call, and unless `evenIfDelivered`, only a new one.
+  std::string takeFault(bool evenIfDelivered = true);
+  std::shared_ptr<Failure> getFailure();
+  void addFailure(std::shared_ptr<Failure> added);
 
   const bool blocking; ///< The null stream waits for it.
   const int device = getThreadState().device;
+  const unsigned allowedUnits;
   const std::shared_ptr<Timeline> timeline = std::make_shared<Timeline>();
 
 private:
   void work();
 
+  const std::shared_ptr<Queue> queue;
   std::mutex mutex;
   std::condition_variable changed;
-  std::deque<Task> tasks;
-  std::string fault;
+  /// Each with its ticket.
+  std::deque<std::pair<uint64_t, Task>> tasks;
+  std::shared_ptr<Failure> failure;
   bool closing = false;
   std::thread thread;
 };
@@ -100,6 +125,7 @@ struct Event {
   std::weak_ptr<Stream> stream;
   /// What was ordered before it when it was reached.
   EventId past = 0;
+  std::shared_ptr<Failure> failure;
 };
 
 /// Objects that the API hands out as pointers. A stale or made-up handle is found to be so, and
@@ -158,6 +184,8 @@ public:
   /// These concern the streams of the calling thread's device.
   Status synchronize(bool onlyBlocking);
   void drain();
+  /// As in ROCm, a device has few queues, and further streams share the least used.
+  std::shared_ptr<Queue> shareQueue();
 
   Handles<Mapping> allocations;
   Handles<CodeObject> modules;
@@ -167,6 +195,8 @@ public:
 private:
   std::mutex mutex;
   std::multimap<uint64_t, Range> hostRanges;
+  /// By device.
+  std::map<int, std::vector<std::weak_ptr<Queue>>> queues;
 };
 
 /// The null stream, hipStreamLegacy and hipStreamPerThread.

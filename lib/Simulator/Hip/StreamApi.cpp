@@ -10,7 +10,21 @@ HKC_SIM_EXPORT Status hipStreamCreateWithFlags(void **stream, unsigned flags) {
   constexpr unsigned nonBlocking = 1;
   if (!stream || flags > nonBlocking)
     return fail(Status::InvalidValue);
-  *stream = Runtime::get().streams.add(std::make_shared<Stream>(flags != nonBlocking));
+  *stream = Runtime::get().streams.add(
+      std::make_shared<Stream>(flags != nonBlocking, Runtime::get().shareQueue()));
+  return Status::Success;
+}
+
+/// Such a stream has a queue of its own, and the null stream waits for it.
+HKC_SIM_EXPORT Status hipExtStreamCreateWithCUMask(void **stream, uint32_t words,
+                                                   const uint32_t *mask) {
+  unsigned units = 0;
+  for (uint32_t word : std::span(mask, mask ? words : 0))
+    units += std::popcount(word);
+  if (!stream || units == 0)
+    return fail(Status::InvalidValue);
+  *stream =
+      Runtime::get().streams.add(std::make_shared<Stream>(true, std::make_shared<Queue>(), units));
   return Status::Success;
 }
 
@@ -78,9 +92,11 @@ HKC_SIM_EXPORT Status hipEventRecord(void *handle, void *streamHandle) {
   Status status = stream ? Status::Success : Runtime::get().synchronize(true);
   std::unique_lock lock(event->mutex);
   event->stream = stream;
-  Task reach = [event, number = ++event->recorded, timeline = stream ? stream->timeline : nullptr] {
+  // A stream outlasts its tasks.
+  Task reach = [event, number = ++event->recorded, own = stream.get()] {
     std::lock_guard lock(event->mutex);
-    event->past = timeline ? timeline->getLast() : 0;
+    event->past = own ? own->timeline->getLast() : 0;
+    event->failure = own ? own->getFailure() : nullptr;
     event->reached = std::max(event->reached, number);
     event->time = std::chrono::steady_clock::now();
     event->changed.notify_all();
@@ -124,17 +140,17 @@ HKC_SIM_EXPORT Status hipStreamWaitEvent(void *stream, void *handle, unsigned) {
   std::unique_lock lock(event->mutex);
   uint64_t number = event->recorded;
   lock.unlock();
-  std::shared_ptr<Stream> waiting = Runtime::get().streams.find(stream);
-  return Runtime::get().submit(
-      stream, [event, number, timeline = waiting ? waiting->timeline : nullptr] {
-        std::unique_lock lock(event->mutex);
-        event->changed.wait(lock, [&] { return event->reached >= number; });
-        timeline ? timeline->append(event->past) : Timeline::markSeen(event->past);
-        // What follows a fault has failed too.
-        std::shared_ptr<Stream> leader = event->stream.lock();
-        lock.unlock();
-        return leader ? leader->takeFault() : std::string();
-      });
+  Stream *waiting = Runtime::get().streams.find(stream).get();
+  return Runtime::get().submit(stream, [event, number, waiting] {
+    std::unique_lock lock(event->mutex);
+    event->changed.wait(lock, [&] { return event->reached >= number; });
+    waiting ? waiting->timeline->append(event->past) : Timeline::markSeen(event->past);
+    // What follows a fault has failed too.
+    std::shared_ptr<Failure> failure = event->failure;
+    if (waiting && failure && !failure->isDelivered)
+      waiting->addFailure(failure);
+    return !waiting && failure && !failure->isDelivered.exchange(true) ? failure->report : "";
+  });
 }
 
 /// The time that the host took, which says nothing about the chip.

@@ -1,5 +1,6 @@
 // Branches, waits, barriers and the hardware registers.
 
+#include "Device/Visibility.h"
 #include "Device/Wave.h"
 #include "Device/Workgroup.h"
 #include "Isa/Opcodes.h"
@@ -118,10 +119,13 @@ void addControlOpcodes(OpcodeTable &t) {
     return true;
   };
   control("s_setprio", Priority, doNothing);
-  for (const char *name :
-       {"s_wakeup", "s_icache_inv", "s_incperflevel", "s_decperflevel", "s_ttracedata",
-        "s_dcache_inv", "s_dcache_wb", "s_dcache_inv_vol", "s_dcache_wb_vol"})
+  for (const char *name : {"s_wakeup", "s_icache_inv", "s_incperflevel", "s_decperflevel",
+                           "s_ttracedata", "s_dcache_wb", "s_dcache_inv_vol", "s_dcache_wb_vol"})
     control(name, 0, doNothing);
+  control("s_dcache_inv", 0, [](Wave &w, In) {
+    if (w.group.visibility)
+      w.group.visibility->invalidateScalars(w);
+  });
   t.add("v_nop", doNothing, Unit::Vector, NoDestination);
 
   scalar("s_getreg_b32", 0, getRegister);
