@@ -13,6 +13,7 @@
 
 #include <deque>
 #include <dlfcn.h>
+#include <set>
 #include <sys/mman.h>
 
 using namespace llvm;
@@ -27,6 +28,8 @@ struct Simulator {
   decltype(&hkcSimBeginProfile) beginProfile = nullptr;
   decltype(&hkcSimBeginRehearsal) beginRehearsal = nullptr;
   decltype(&hkcSimRegisterHost) registerHost = nullptr;
+  decltype(&hkcSimRepeatProfile) repeatProfile = nullptr;
+  decltype(&hkcSimProfileReads) profileReads = nullptr;
   decltype(&hkcSimGetProfile) getProfile = nullptr;
   decltype(&hkcSimEndProfile) endProfile = nullptr;
 
@@ -42,6 +45,8 @@ struct Simulator {
                       get("hkcSimBeginProfile", simulator.beginProfile) &&
                       get("hkcSimBeginRehearsal", simulator.beginRehearsal) &&
                       get("hkcSimRegisterHost", simulator.registerHost) &&
+                      get("hkcSimRepeatProfile", simulator.repeatProfile) &&
+                      get("hkcSimProfileReads", simulator.profileReads) &&
                       get("hkcSimGetProfile", simulator.getProfile) &&
                       get("hkcSimEndProfile", simulator.endProfile);
     if (library)
@@ -64,21 +69,30 @@ public:
   }
 
   Error provide(const Arguments &arguments);
+  /// For a repeat of the launch: restores the inputs, and makes up those that are now computed
+  /// with.
+  Error refill(const Arguments &arguments, const Simulator &simulator);
   void warnOfInventions() const {
     if (!invented.empty())
       warn("no file was given for " + join(invented, ", ") +
            ", so any indices and lengths there are small random numbers; give real ones as "
            "NAME=FILE");
+    if (!inventedData.empty())
+      warn("no file was given for " + join(inventedData, ", ") +
+           ", and indices or branches follow from random numbers there; give real ones as "
+           "NAME=FILE");
   }
 
   std::vector<HkcArgument> list;
-  /// Inputs that may decide addresses or trip counts, and were made up.
-  std::vector<std::string> invented;
 
 private:
+  /// Inputs that may decide addresses or trip counts, and were made up: indices, and other data.
+  std::set<std::string> invented, inventedData;
   std::vector<MutableArrayRef<char>> mappings;
   std::vector<Tensor> tensors;
 };
+
+bool holdsIndices(HkcType type) { return !bundle::isFloat(type) && bundle::typeBits(type) >= 32; }
 
 Error StandIns::provide(const Arguments &arguments) {
   list = arguments.list();
@@ -91,13 +105,12 @@ Error StandIns::provide(const Arguments &arguments) {
     if (given && parameter.role != HKC_ROLE_INOUT)
       continue;
     int bits = bundle::typeBits(parameter.type);
-    bool holdsIndices = !bundle::isFloat(parameter.type) && bits >= 32;
-    if (given || (holdsIndices && parameter.role != HKC_ROLE_OUT)) {
+    if (given || (holdsIndices(parameter.type) && parameter.role != HKC_ROLE_OUT)) {
       HKC_LET(tensor,
               given ? given->convert(parameter.type) : Tensor::create(parameter.type, shape));
       if (!given) {
         tensor.fillRandomly(index);
-        invented.push_back("'" + parameter.name + "'");
+        invented.insert("'" + parameter.name + "'");
       }
       view.data = tensors.emplace_back(std::move(tensor)).view().data;
       continue;
@@ -113,19 +126,46 @@ Error StandIns::provide(const Arguments &arguments) {
   return Error::success();
 }
 
-/// Launches the entry, and returns its profile in each of the formats.
-Expected<std::vector<std::string>> takeProfile(StringRef bundleBytes,
-                                               ArrayRef<HkcArgument> arguments, StringRef chip,
-                                               bool exact, ArrayRef<HkcSimProfileFormat> formats) {
+Error StandIns::refill(const Arguments &arguments, const Simulator &simulator) {
+  constexpr size_t mostInventedBytes = 1 << 30;
+  for (auto [index, parameter] : enumerate(arguments.entry().parameters)) {
+    if (!parameter.isTensor() || parameter.isProvided() || parameter.role == HKC_ROLE_OUT)
+      continue;
+    const HkcTensor &view = list[index].as.tensor;
+    size_t bytes = bundle::byteRange(view).end;
+    if (const Tensor *given = arguments.tensor(index)) {
+      if (parameter.role == HKC_ROLE_INOUT)
+        copy(given->bytes(), static_cast<char *>(view.data));
+    } else if (bytes <= mostInventedBytes && simulator.profileReads(view.data, bytes)) {
+      HKC_LET(tensor, Tensor::create(parameter.type, {view.shape, view.shape + view.rank}));
+      tensor.fillRandomly(index);
+      copy(tensor.bytes(), static_cast<char *>(view.data));
+      if (!holdsIndices(parameter.type))
+        inventedData.insert("'" + parameter.name + "'");
+    }
+  }
+  return Error::success();
+}
+
+/// Launches the entry, and returns its profile in each of the formats. With no stand-ins it is
+/// exact.
+Expected<std::vector<std::string>> takeProfile(StringRef bundleBytes, const Arguments &arguments,
+                                               StandIns *standIns, StringRef chip,
+                                               ArrayRef<HkcSimProfileFormat> formats) {
   HKC_LET(target, targetOfChip(chip));
   HKC_LET(device, openDevice(("sim:" + target).str()));
   HKC_LET(simulator, Simulator::find());
   simulator.selectChip(chip.lower().c_str());
   HKC_LET(kernel, LoadedKernel::load(bundleBytes, device));
-  simulator.beginProfile(!exact);
+  simulator.beginProfile(standIns != nullptr);
   scope_exit end([&] { simulator.endProfile(); });
-  HKC_RETURN_IF_ERROR(
-      toError(hkcRunOnHostMemory(kernel.handle(), arguments.data(), arguments.size())));
+  ArrayRef<HkcArgument> list = standIns ? ArrayRef(standIns->list) : arguments.list();
+  for (;;) {
+    HKC_RETURN_IF_ERROR(toError(hkcRunOnHostMemory(kernel.handle(), list.data(), list.size())));
+    if (!standIns || !simulator.repeatProfile())
+      break;
+    HKC_RETURN_IF_ERROR(standIns->refill(arguments, simulator));
+  }
   std::vector<std::string> texts;
   for (HkcSimProfileFormat format : formats)
     texts.emplace_back(simulator.getProfile(format));
@@ -173,7 +213,6 @@ Expected<std::vector<std::string>> profileRanks(const ProfileRequest &request, S
     HKC_RETURN_IF_ERROR(
         openDeviceOfRank(("sim:" + target).str(), number).moveInto(devices.emplace_back()));
   }
-  ranks[0].standIns.warnOfInventions();
   HKC_LET(simulator, Simulator::find());
   simulator.selectChip(StringRef(request.chip).lower().c_str());
   std::vector<HkcKernel *> kernels;
@@ -192,13 +231,20 @@ Expected<std::vector<std::string>> profileRanks(const ProfileRequest &request, S
 
   simulator.beginRehearsal();
   scope_exit end([&] { simulator.endProfile(); });
-  for (auto [number, rank] : enumerate(ranks)) {
-    HkcWorld *world = worlds[number];
-    std::vector<HkcArgument> &list = rank.standIns.list;
-    HKC_RETURN_IF_ERROR(toError(
-        hkcWorldLaunch(world, kernels[number], list.data(), list.size(), hkcWorldStream(world))));
-    HKC_RETURN_IF_ERROR(toError(hkcWorldSynchronize(world, hkcWorldStream(world))));
+  for (;;) {
+    for (auto [number, rank] : enumerate(ranks)) {
+      HkcWorld *world = worlds[number];
+      std::vector<HkcArgument> &list = rank.standIns.list;
+      HKC_RETURN_IF_ERROR(toError(
+          hkcWorldLaunch(world, kernels[number], list.data(), list.size(), hkcWorldStream(world))));
+      HKC_RETURN_IF_ERROR(toError(hkcWorldSynchronize(world, hkcWorldStream(world))));
+    }
+    if (!simulator.repeatProfile())
+      break;
+    for (ProfiledRank &rank : ranks)
+      HKC_RETURN_IF_ERROR(rank.standIns.refill(rank.problem.arguments, simulator));
   }
+  ranks[0].standIns.warnOfInventions();
   std::vector<std::string> texts;
   for (HkcSimProfileFormat format : formats)
     texts.emplace_back(simulator.getProfile(format));
@@ -212,10 +258,11 @@ Expected<std::vector<std::string>> profileAlone(const ProfileRequest &request, S
   Arguments &arguments = problem.arguments;
   StandIns standIns;
   HKC_RETURN_IF_ERROR(request.exact ? arguments.fill(0) : standIns.provide(arguments));
-  standIns.warnOfInventions();
   HKC_LET(code, compileFor(problem.instance, arguments.binding()));
-  return takeProfile(code.bytes, request.exact ? arguments.list() : ArrayRef(standIns.list),
-                     request.chip, request.exact, formats);
+  HKC_LET(texts, takeProfile(code.bytes, arguments, request.exact ? nullptr : &standIns,
+                             request.chip, formats));
+  standIns.warnOfInventions();
+  return texts;
 }
 
 } // namespace
@@ -233,7 +280,7 @@ Expected<double> driver::estimateSeconds(StringRef bundleBytes, const Arguments 
                                          StringRef chip) {
   StandIns standIns;
   HKC_RETURN_IF_ERROR(standIns.provide(arguments));
-  HKC_LET(texts, takeProfile(bundleBytes, standIns.list, chip, false, {HkcSimProfileJson}));
+  HKC_LET(texts, takeProfile(bundleBytes, arguments, &standIns, chip, {HkcSimProfileJson}));
   HKC_LET(value, parseJson(texts.front()));
   const json::Object *object = value.getAsObject();
   if (std::optional<double> seconds =

@@ -10,7 +10,7 @@ add_library(hkc-sim SHARED
   Isa/ScalarOps.cpp Isa/Transfers.cpp
   Profile/Banks.cpp Profile/Caches.cpp Profile/Costs.cpp Profile/Estimate.cpp Profile/Profiler.cpp
   Profile/Report.cpp Profile/Skimmer.cpp Profile/Slice.cpp Profile/Tracer.cpp Profile/UnitModel.cpp
-  Profile/Contacts.cpp Profile/Taxes.cpp)
+  Profile/Contacts.cpp Profile/Feeders.cpp Profile/Taxes.cpp)
 hkc_optimize(hkc-sim)
 target_include_directories(hkc-sim PRIVATE .)
 target_compile_options(hkc-sim PRIVATE -fno-math-errno -fno-strict-aliasing)

@@ -41,6 +41,13 @@ void hkcSimBeginProfile(int skipsArithmetic);
 void hkcSimBeginRehearsal(void);
 void hkcSimEndProfile(void);
 
+/// For when the launches have ended. Nonzero if results that were skipped decide the addresses or
+/// the branches of a launch. The profile is then emptied: restore the inputs and make the same
+/// launches again, and those that compute such results will run in full.
+int hkcSimRepeatProfile(void);
+/// Nonzero if a launch that will run in full has read any of this memory.
+int hkcSimProfileReads(const void *pointer, size_t bytes);
+
 enum HkcSimProfileFormat { // NOLINT(performance-enum-size)
   HkcSimProfileJson,
   HkcSimProfileText,

@@ -24,8 +24,8 @@ struct CodeObject::File {
   std::unique_ptr<DWARFContext> dwarf;
 };
 
-/// No code object comes near this; it bounds what a damaged header can ask for.
-constexpr uint64_t largestImage = uint64_t(1) << 32;
+/// No code object comes near these; they bound what a damaged header can ask for.
+constexpr uint64_t largestImage = uint64_t(1) << 32, mostArgumentBytes = 1 << 20;
 /// For a kernel that recurses or calls through pointers.
 constexpr unsigned dynamicStackBytes = 16 << 10;
 
@@ -299,8 +299,7 @@ Error Loader::readDescriptor(StringRef name, uint64_t address) {
   kernel.preloadOffset = AMDHSA_BITS_GET(descriptor.kernarg_preload, KERNARG_PRELOAD_SPEC_OFFSET);
 
   // Firmware that preloads arguments skips the prologue that would load them.
-  constexpr unsigned preloadPrologueBytes = 256, mostArgumentBytes = 1 << 20,
-                     mostPrivateBytes = 1 << 18;
+  constexpr unsigned preloadPrologueBytes = 256, mostPrivateBytes = 1 << 18;
   const Instruction *entry =
       code.findInstruction(address + descriptor.kernel_code_entry_byte_offset +
                            (kernel.preloadCount ? preloadPrologueBytes : 0));
@@ -317,11 +316,17 @@ Error Loader::describeKernel(const MetadataNode &node) {
       continue;
     if (uint64_t threads = node[".max_flat_workgroup_size"].number)
       kernel.maxThreads = std::min<uint64_t>(threads, Chip::maxWorkgroupSize);
+    // A descriptor may leave the size of the arguments unspecified, as 0.
+    bool isSpecified = kernel.argumentBytes != 0;
+    if (!isSpecified)
+      kernel.argumentBytes = std::min(node[".kernarg_segment_size"].number, mostArgumentBytes);
     for (const MetadataNode &argument : node[".args"].children) {
       uint64_t offset = argument[".offset"].number;
       uint64_t size = argument[".size"].number;
-      if (offset > kernel.argumentBytes || size > kernel.argumentBytes - offset)
+      uint64_t room = isSpecified ? kernel.argumentBytes : mostArgumentBytes;
+      if (offset > room || size > room - offset)
         return createStringError("the metadata of kernel '" + kernel.name + "' is damaged");
+      kernel.argumentBytes = std::max<unsigned>(kernel.argumentBytes, offset + size);
       kernel.arguments.push_back(
           {argument[".value_kind"].text.str(), unsigned(offset), unsigned(size)});
     }

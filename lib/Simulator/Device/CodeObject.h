@@ -34,6 +34,9 @@ struct Kernel {
   uint32_t floatMode = 0;
   unsigned scalars = 0; ///< The SGPRs that a wave asks for.
   bool wantsWorkgroupId[3] = {};
+
+  /// What to take from an AGPR's number to get the VGPR that is the same register.
+  unsigned getAgprShift() const { return reg::firstAgpr - reg::firstVgpr - vgprs; }
 };
 
 struct SourceLocation {

@@ -42,6 +42,8 @@ struct Launch {
   double patienceSeconds = 0;
   unsigned hostThreads = 1;
 
+  /// Races, missing waits and hazards are faults. Otherwise the code runs on, as on the chip.
+  bool isStrict = true;
   /// The observer runs the waves, doing only part of their work. The checks are then off.
   bool skims = false;
   std::function<std::unique_ptr<Observer>()> createObserver;

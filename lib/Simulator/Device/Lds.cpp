@@ -6,16 +6,18 @@
 
 namespace hkc::sim {
 
-Lds::Lds(unsigned size, unsigned waves, bool checksRaces)
-    : bytes(roundUp(size, 16)), waves(waves), checksRaces(checksRaces) {
+Lds::Lds(const Launch &launch)
+    : size(roundUp(launch.ldsBytes, launch.isStrict ? widestAccess : launch.chip->ldsBlockBytes)),
+      bytes(size + widestAccess), waves(launch.getWaves()),
+      checksRaces(launch.isStrict && !launch.skims) {
   if (checksRaces) {
-    cells.resize(bytes.size() >> cellShift);
+    cells.resize(size >> cellShift);
     reads.resize(cells.size() * waves);
   }
 }
 
 void Lds::fillWithPoison() {
-  for (size_t i = 0; i < bytes.size(); i += 4)
+  for (size_t i = 0; i < size; i += 4)
     storeBytes(&bytes[i], poison);
 }
 
@@ -37,7 +39,7 @@ bool Lds::prepare(Wave &wave, const LdsAccess &access) {
   for (unsigned lane : Lanes(access.lanes)) {
     uint32_t address = access.addresses[lane];
     alignment |= address;
-    if (uint64_t(address) + access.bytes <= bytes.size())
+    if (uint64_t(address) + access.bytes <= size || !wave.launch.isStrict)
       continue;
     wave.fail(Fault::BadAccess,
               formatText("lane %u %s %u bytes at LDS address %d, and the workgroup has %u bytes",

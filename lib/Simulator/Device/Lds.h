@@ -19,7 +19,7 @@ using LaneData = uint8_t[waveSize][16];
 
 class Lds {
 public:
-  Lds(unsigned bytes, unsigned waves, bool checksRaces);
+  explicit Lds(const Launch &launch);
 
   void fillWithPoison();
   /// Orders what the wave has completed before all that follows.
@@ -30,7 +30,12 @@ public:
   void write(Wave &wave, const LdsAccess &access, const LaneData &data, Counter counter);
   bool checkUpdate(Wave &wave, const LdsAccess &access);
 
-  uint8_t *at(uint32_t address) { return &bytes[address]; }
+  /// As on the chip, what lies beyond the allocation reads as zero and keeps no write.
+  uint8_t *at(uint32_t address) {
+    if (address < size) [[likely]]
+      return &bytes[address];
+    return static_cast<uint8_t *>(std::memset(&bytes[size], 0, widestAccess));
+  }
 
 private:
   struct Cell {
@@ -51,6 +56,8 @@ private:
   bool checkAfterWrite(Wave &wave, const Cell &cell, uint32_t address, const char *verb);
   bool checkAfterReads(Wave &wave, uint32_t cell);
 
+  static constexpr unsigned widestAccess = 16;
+  unsigned size;
   std::vector<uint8_t> bytes;
   unsigned waves;
   bool checksRaces;

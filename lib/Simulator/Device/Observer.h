@@ -35,6 +35,8 @@ public:
   virtual void accessLds(const Wave &wave, const Instruction &in, const LdsAccess &access) = 0;
   virtual void accessMemory(const Wave &wave, const Instruction &in,
                             const MemoryAccess &access) = 0;
+  virtual void accessScalars(const Wave &wave, const Instruction &in, uint64_t address,
+                             unsigned bytes) = 0;
 };
 
 } // namespace hkc::sim

@@ -18,7 +18,8 @@ void Wave::start() {
   const Kernel &kernel = *launch.kernel;
   code = launch.code->getInstructions().data();
   next = code + kernel.entry;
-  vgprs = kernel.vgprs;
+  vgprs = kernel.registers;
+  agprShift = kernel.getAgprShift();
   agprs = std::min(kernel.registers - kernel.vgprs, 256U);
   state = State::Running;
   modeBits = kernel.floatMode;
@@ -30,10 +31,8 @@ void Wave::start() {
   clock += longestHazard;
 
   std::ranges::fill(scalars, poison);
-  if (!launch.skims) {
+  if (!launch.skims)
     std::fill_n(row(reg::firstVgpr).lanes, vgprs * waveSize, poison);
-    std::fill_n(row(reg::firstAgpr).lanes, agprs * waveSize, poison);
-  }
   setScc(false);
 
   unsigned count = 0;
@@ -51,6 +50,9 @@ void Wave::start() {
     unsigned z = kernel.threadIdAxes > 2 ? plane / launch.block[1] : 0;
     row(reg::firstVgpr)[lane] = thread % launch.block[0] | y << 10 | z << 20;
   }
+  current = next;
+  if (modeBits & mode::rounding)
+    fail(Fault::UnknownOpcode, "the simulator rounds only to nearest even");
 }
 
 void Wave::fail(Fault fault, const std::string &message, const Instruction *other,
@@ -134,7 +136,7 @@ void Wave::failTooSoon(const char *verb, unsigned number, const Instruction *oth
 }
 
 void Wave::checkRead(const Instruction &in, Span span, unsigned number) {
-  const RegisterState &last = registers[number];
+  const RegisterState &last = registers[place(number)];
   if (last.operation > completed[last.counter])
     return failBeforeWait("read", number, last);
   unsigned needed = getReadWaitStates(*last.writer, in, span, architecture);
@@ -158,11 +160,15 @@ void Wave::checkWrite(const Instruction &in, unsigned number, const RegisterStat
 
 inline void Wave::step(const Instruction &in) {
   if (in.vgprsNeeded > vgprs || in.agprsNeeded > agprs) [[unlikely]]
-    return fail(Fault::IllegalInstruction,
-                formatText("the kernel has only %u VGPRs and %u AGPRs", vgprs, agprs));
+    return fail(
+        Fault::IllegalInstruction,
+        formatText("the kernel has only %u vector registers, of which the last %u are AGPRs", vgprs,
+                   agprs));
+  if (!launch.isStrict)
+    return in.execute(*this, in);
   for (Span span : in.getReads())
     for (unsigned i = span.first, end = i + span.count; i < end; ++i) {
-      const RegisterState &last = registers[i];
+      const RegisterState &last = registers[place(i)];
       if (clock < last.settlesAt || last.operation > completed[last.counter])
         checkRead(in, span, i);
     }
@@ -175,7 +181,7 @@ inline void Wave::step(const Instruction &in) {
   uint64_t after = clock + in.waitStates;
   for (Span span : in.getWrites())
     for (unsigned i = span.first, end = i + span.count; i < end; ++i) {
-      RegisterState &last = registers[i];
+      RegisterState &last = registers[place(i)];
       if (clock < std::max(last.settlesAt, last.releasedAt) ||
           last.operation > completed[last.counter])
         checkWrite(in, i, last);
@@ -189,9 +195,10 @@ inline void Wave::step(const Instruction &in) {
     for (Span span : in.getReads())
       if (span.role == Span::Accumulator || span.role == Span::Data)
         for (unsigned i = span.first, end = i + span.count; i < end; ++i) {
-          registers[i].reader = current;
-          registers[i].readAt = after;
-          registers[i].releasedAt = after + in.dataReach;
+          RegisterState &last = registers[place(i)];
+          last.reader = current;
+          last.readAt = after;
+          last.releasedAt = after + in.dataReach;
         }
   clock = after;
 }
@@ -201,8 +208,9 @@ void Wave::stepIndexed(const Instruction &in) {
   unsigned distance = scalars[reg::m0] & 255, enabled = scalars[reg::m0] >> 12;
   for (Operand *operand : {&moved.src[0], &moved.src[1], &moved.src[2], &moved.dst}) {
     if ((enabled & 1) && operand->kind == Operand::Vector) {
-      unsigned end =
-          operand->reg < reg::firstAgpr ? reg::firstVgpr + vgprs : reg::firstAgpr + agprs;
+      unsigned end = operand->reg < reg::firstAgpr
+                         ? std::min(reg::firstVgpr + vgprs, reg::firstAgpr)
+                         : reg::firstAgpr + agprs;
       // Out of range, the hardware drops a write and reads the first register.
       if (operand->reg + distance + operand->count <= end)
         operand->reg += distance;
@@ -227,7 +235,9 @@ void Wave::run(unsigned budget) {
       ++steps;
       if (observer)
         observer->execute(*this, in);
-      if (indexing && in.unit == Unit::Vector) [[unlikely]]
+      if (skips(in)) [[unlikely]]
+        ++clock;
+      else if (indexing && in.unit == Unit::Vector) [[unlikely]]
         stepIndexed(in);
       else
         step(in);
@@ -242,6 +252,8 @@ void Wave::run(unsigned budget) {
 void Wave::executeUnchecked(const Instruction &in) {
   current = &in;
   next = current + 1;
+  if (skips(in))
+    return;
   if (!indexing || in.unit != Unit::Vector)
     return in.execute(*this, in);
   waitFor(0, 0);
@@ -258,7 +270,6 @@ uint64_t Wave::hashRegisters() const {
   };
   add(scalars, sizeof(scalars));
   add(&row(reg::firstVgpr), vgprs * sizeof(Row));
-  add(&row(reg::firstAgpr), agprs * sizeof(Row));
   return hash;
 }
 

@@ -39,7 +39,7 @@ struct alignas(32) Row {
 /// Bits of the MODE register.
 namespace mode {
 constexpr uint32_t rounding = 0xF, keepF32Inputs = 1 << 4, keepF32Results = 1 << 5;
-constexpr uint32_t saturateNarrow = 1 << 23;
+constexpr uint32_t saturateNarrow = 1 << 23, skipVectors = 1 << 28;
 } // namespace mode
 
 /// A count of operations for each Counter. Operations are numbered from 1.
@@ -94,13 +94,14 @@ public:
   }
 
   // Vector operands.
-  Row &row(unsigned number) { return vectors[number - reg::firstVgpr]; }
-  const Row &row(unsigned number) const { return vectors[number - reg::firstVgpr]; }
+  Row &row(unsigned number) { return vectors[place(number) - reg::firstVgpr]; }
+  const Row &row(unsigned number) const { return vectors[place(number) - reg::firstVgpr]; }
 
   /// Register `part` of a source with its modifiers applied; `spare` holds it if need be.
   const Row &read(const Instruction &in, unsigned source, Row &spare, unsigned part = 0) const {
     const Operand &operand = in.src[source];
-    return operand.plain ? row(operand.reg + part) : materialize(in, source, spare, part);
+    return operand.plain && !flushes(operand) ? row(operand.reg + part)
+                                              : materialize(in, source, spare, part);
   }
   /// Writes the destination's active lanes, applying the modifiers to `values` first.
   void write(const Instruction &in, Row *values);
@@ -150,6 +151,14 @@ private:
     Counter counter = Counter::None;
   };
 
+  unsigned place(unsigned number) const { return reg::place(number, agprShift); }
+  bool flushes(const Operand &source) const {
+    return !(modeBits & mode::keepF32Inputs) &&
+           (source.type == Type::F32 || source.type == Type::PackedF32);
+  }
+  bool skips(const Instruction &in) const {
+    return modeBits & mode::skipVectors && in.unit >= Unit::Vector;
+  }
   void step(const Instruction &in);
   void stepIndexed(const Instruction &in);
   void checkRead(const Instruction &in, Span span, unsigned number);
@@ -164,7 +173,8 @@ private:
   const Instruction *stopAt = nullptr; ///< Yield on branching here.
   uint64_t clock = 0;                  ///< In wait states.
   Counter issuedCounter = Counter::None;
-  unsigned vgprs = 0, agprs = 0;
+  /// How many registers each kind of name reaches. The VGPRs run on through the AGPRs.
+  unsigned vgprs = 0, agprs = 0, agprShift = 0;
 
   static constexpr unsigned rememberedLdsOperations = 512;
   const Instruction *ldsOperations[rememberedLdsOperations];

@@ -9,8 +9,7 @@
 
 namespace hkc::sim {
 
-Workgroup::Workgroup(const Launch &launch)
-    : launch(launch), lds(launch.ldsBytes, launch.getWaves(), !launch.skims) {
+Workgroup::Workgroup(const Launch &launch) : launch(launch), lds(launch) {
   if (launch.createObserver)
     observer = launch.createObserver();
   if (launch.watch && !launch.skims)
@@ -51,7 +50,7 @@ void Workgroup::start(uint64_t linearId) {
   // Operations are numbered on from one workgroup to the next. Start afresh before they can wrap.
   if (std::ranges::any_of(waves,
                           [](auto &wave) { return std::ranges::max(wave->issued.counts) >> 30; })) {
-    lds = Lds(launch.ldsBytes, launch.getWaves(), !launch.skims);
+    lds = Lds(launch);
     createWaves();
   }
   if (!launch.skims)
@@ -97,7 +96,7 @@ Workgroup::Status Workgroup::schedule() {
   constexpr unsigned quantum = 1 << 16, longestTurn = 1 << 13, pollsBeforeYielding = 64;
   uint64_t stepsBefore = sum(&Wave::steps), pollsBefore = sum(&Wave::polls);
   uint64_t readsBefore = 0;
-  unsigned spinning = 0;
+  unsigned spinning = 0, turnsInStep = 0;
   for (;;) {
     unsigned ready[maxWaves], count = 0;
     for (auto &wave : waves)
@@ -112,11 +111,24 @@ Workgroup::Status Workgroup::schedule() {
       return Status::Faulted;
     }
     if (count == 0) {
+      turnsInStep = 0;
       if (releaseBarrier())
         continue;
       if (observer)
         observer->end(*this);
       return Status::Finished;
+    }
+
+    // Code that is not checked may count on the chip's waves keeping pace after a barrier.
+    constexpr unsigned shortTurn = 8, mostTurnsInStep = 1 << 10;
+    if (!launch.isStrict && !launch.skims && !wasStuck && turnsInStep++ < mostTurnsInStep) {
+      for (unsigned number : std::span(ready, count))
+        if (fault.empty())
+          waves[number]->run(shortTurn);
+      if (!fault.empty())
+        return Status::Faulted;
+      spinning = 0;
+      continue;
     }
 
     Wave &wave = *waves[ready[random.below(count)]];

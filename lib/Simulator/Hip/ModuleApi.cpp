@@ -2,7 +2,7 @@
 
 #include "Device/Visibility.h"
 #include "Hip/Runtime.h"
-#include "Profile/Profiler.h"
+#include "Profile/Feeders.h"
 #include "Profile/Report.h"
 #include "hkc/Simulator/Simulator.h"
 
@@ -19,6 +19,8 @@ struct Session {
   bool skims = false, rehearses = false;
   std::mutex mutex;
   std::vector<Profile> profiles;
+  size_t queued = 0;
+  Feeders feeders;
 };
 
 namespace {
@@ -168,8 +170,9 @@ std::string runAndRecord(const Launch &launch, const std::shared_ptr<CodeObject>
                          Profile profile) {
   if (!recording && path.empty())
     return runLaunch(launch);
-  std::string fault = profileLaunch(launch, recording && recording->skims, profile,
-                                    recording && recording->rehearses ? &rehearsal : nullptr);
+  bool skims = recording && recording->skims && !recording->feeders.contains(profile);
+  std::string fault =
+      profileLaunch(launch, skims, profile, skims && recording->rehearses ? &rehearsal : nullptr);
   if (!fault.empty())
     return fault;
   profile.code = code;
@@ -219,11 +222,15 @@ Status launchKernel(const Kernel *kernel, Extent grid, Extent block, unsigned dy
                 "the arguments of '" + kernel->name + "' are missing or malformed");
   MemorySnapshot memory = Runtime::get().captureMemory();
   enum Watching : uint8_t { WhereUsed, All, Off };
-  size_t watching = 0, placement = 0;
+  size_t watching = 0, placement = 0, leniency = 0;
   if (!readSettings(launch, !memory.shared.empty()) ||
       !readChoice("HKC_SIM_VISIBILITY", {"auto", "all", "off"}, watching) ||
-      !readChoice("HKC_SIM_PLACEMENT", {"rotation", "random"}, placement))
+      !readChoice("HKC_SIM_PLACEMENT", {"rotation", "random"}, placement) ||
+      !readChoice("HKC_SIM_STRICT", {"1", "0"}, leniency))
     return Status::InvalidValue;
+  launch.isStrict = leniency == 0;
+  if (!launch.isStrict || getThreadState().skims)
+    watching = Off;
   launch.device = queue ? queue->device : getThreadState().device;
   launch.placesRandomly = placement != 0;
   bool watchesPrivate = watching == All || (watching == WhereUsed && Watch::synchronizes(*code));
@@ -238,10 +245,11 @@ Status launchKernel(const Kernel *kernel, Extent grid, Extent block, unsigned dy
           }))
         shadows.push_back(Shadow::ofPrivate(range));
   const char *profilePath = std::getenv("HKC_SIM_PROFILE");
+  std::shared_ptr<Session> recording = getThreadState().session;
+  size_t number = recording ? recording->queued++ : 0;
 
   getThreadState().lastFault.clear();
-  return Runtime::get().submit(stream, [launch, code, recording = getThreadState().session,
-                                        memory = std::move(memory),
+  return Runtime::get().submit(stream, [launch, code, recording, number, memory = std::move(memory),
                                         arguments = std::move(*arguments),
                                         profilePath = std::string(profilePath ? profilePath : ""),
                                         shadows, timeline = queue ? queue->timeline : nullptr,
@@ -261,9 +269,11 @@ Status launchKernel(const Kernel *kernel, Extent grid, Extent block, unsigned dy
     Rehearsal rehearsal;
     for (const auto &heap : memory.shared)
       rehearsal.heaps.emplace_back(heap->getRange(), heap->device);
-    std::string fault = runAndRecord(
-        launch, code, recording.get(), profilePath, rehearsal,
-        {.device = launch.device, .stream = timeline ? timeline->number : 0, .queuedAt = queuedAt});
+    std::string fault = runAndRecord(launch, code, recording.get(), profilePath, rehearsal,
+                                     {.device = launch.device,
+                                      .stream = timeline ? timeline->number : 0,
+                                      .queuedAt = queuedAt,
+                                      .number = number});
     watch.reset();
     alone.markSeen();
     std::fputs(fault.c_str(), stderr);
@@ -283,6 +293,20 @@ HKC_SIM_EXPORT void hkcSimBeginProfile(int skipsArithmetic) {
 HKC_SIM_EXPORT void hkcSimBeginRehearsal() {
   hkcSimBeginProfile(1);
   getThreadState().session->rehearses = true;
+}
+
+HKC_SIM_EXPORT int hkcSimRepeatProfile() {
+  Session *session = getThreadState().session.get();
+  if (!session || !session->feeders.extend(session->profiles, session->rehearses))
+    return 0;
+  session->profiles.clear();
+  session->queued = 0;
+  return 1;
+}
+
+HKC_SIM_EXPORT int hkcSimProfileReads(const void *pointer, size_t bytes) {
+  Session *session = getThreadState().session.get();
+  return session && session->feeders.read({toAddress(pointer), toAddress(pointer) + bytes});
 }
 
 HKC_SIM_EXPORT const char *hkcSimGetProfile(HkcSimProfileFormat format) {

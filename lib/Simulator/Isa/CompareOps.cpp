@@ -77,7 +77,7 @@ void addCompareOpcodes(OpcodeTable &table) {
   addFamily<float>(table, "f32", real);
   addFamily<double>(table, "f64", real);
   add(table, "class_f16", classify<uint16_t, 10>, Type::F16, Type::B32);
-  add(table, "class_f32", classify<uint32_t, 23>, Type::F32, Type::B32);
+  add(table, "class_f32", classify<uint32_t, 23>, Type::B32, Type::B32);
   add(table, "class_f64", classify<uint64_t, 52>, Type::F64, Type::B32);
 }
 

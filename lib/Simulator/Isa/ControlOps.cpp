@@ -132,6 +132,11 @@ void addControlOpcodes(OpcodeTable &t) {
   scalar("s_setreg_b32", NoDestination, setRegister);
   scalar("s_setreg_imm32_b32", NoDestination, setRegister);
 
+  scalar("s_setvskip", NoDestination, [](Wave &w, In in) {
+    bool skips = w.readScalar(in.src[0]) >> (w.readScalar(in.src[1]) & 31) & 1;
+    w.modeBits = (w.modeBits & ~mode::skipVectors) | (skips ? mode::skipVectors : 0);
+  });
+
   scalar("s_set_gpr_idx_on", NoDestination | WritesM0, [](Wave &w, In in) {
     setIndex(w, in);
     setIndexedOperands(w, in.immediate >> 8);

@@ -138,10 +138,10 @@ void addConversion(OpcodeTable &table, const char *prefix, NamedFormat to, Named
                    uint8_t count, uint8_t options) {
   bool widens = getWidth(to.format) > getWidth(from.format);
   bool isPartial = count * getWidth(to.format) < 32;
-  Opcode &opcode = table.addVector(formatText("v_cvt_%s%s_%s", prefix, to.name, from.name),
-                                   widens ? widen : narrow,
-                                   OwnModifiers | (isPartial ? ReadsDestination : NoTraits),
-                                   Type::B32, {from.type, Type::F32, Type::F32});
+  Opcode &opcode = table.addVector(
+      formatText("v_cvt_%s%s_%s", prefix, to.name, from.name), widens ? widen : narrow,
+      OwnModifiers | (isPartial ? ReadsDestination : NoTraits), Type::B32,
+      {from.type, options & Stochastic ? Type::B32 : Type::F32});
   opcode.parameters[Small] = uint8_t((widens ? from : to).format);
   opcode.parameters[Large] = uint8_t((widens ? to : from).format);
   opcode.parameters[Count] = count;

@@ -54,9 +54,8 @@ double sineOfTurns(double turns) {
   return std::sin(2 * std::numbers::pi * reduced);
 }
 
-/// v_div_scale only guards the Newton steps of a division against overflow, and v_div_fixup ends
-/// them with the correctly rounded quotient. So the first passes its operand through, and the
-/// second divides.
+/// v_div_scale only guards the Newton steps of a division against overflow and underflow. Here it
+/// passes its operand through, and wherever it would have scaled, v_div_fixup divides.
 template <typename T>
 void scaleForDivision(Wave &wave, const Instruction &in) {
   Source<T> a(wave, in, 0);
@@ -65,6 +64,16 @@ void scaleForDivision(Wave &wave, const Instruction &in) {
     setLane(result, lane, a[lane]);
   wave.write(in, result);
   wave.writeScalar(in.scalarDst, 0);
+}
+
+template <typename T>
+T fixQuotient(T quotient, T denominator, T numerator) {
+  using Limits = std::numeric_limits<Wide<T>>;
+  Wide<T> d = denominator, n = numerator, exact = n / d;
+  bool isUnscaled = std::isnormal(d) && std::isnormal(1 / d) && std::isnormal(exact) &&
+                    std::ilogb(n) >= Limits::min_exponent + Limits::digits &&
+                    std::ilogb(n) - std::ilogb(d) < Limits::max_exponent * 3 / 4;
+  return T{isUnscaled ? std::copysign(Wide<T>(quotient), exact) : exact};
 }
 
 template <typename T>
@@ -91,7 +100,8 @@ void addCommon(OpcodeTable &t, const std::string &type, Wide<T>) {
   addLanewise(t, (sizeof(Exponent) == 2 ? "v_frexp_exp_i16_" : "v_frexp_exp_i32_") + type, [](T a) {
     return Exponent(std::isfinite(W(a)) && a != 0 ? std::ilogb(W(a)) + 1 : 0);
   });
-  addLanewise(t, "v_div_fixup_" + type, [](T, T b, T c) { return T{c / b}; }, PreservesHalf);
+  addLanewise(
+      t, "v_div_fixup_" + type, [](T a, T b, T c) { return fixQuotient(a, b, c); }, PreservesHalf);
   addTranscendental<T>(t, "v_rcp_" + type, [](W a) { return 1 / a; });
   addTranscendental<T>(t, "v_sqrt_" + type, [](W a) { return std::sqrt(a); });
   addTranscendental<T>(t, "v_rsq_" + type, [](double a) { return 1 / std::sqrt(a); });
@@ -159,7 +169,8 @@ void addFloatOpcodes(OpcodeTable &t) {
 
   t.addVector("v_div_scale_f32", scaleForDivision<float>, ScalarResult, Type::F32, {Type::F32});
   t.addVector("v_div_scale_f64", scaleForDivision<double>, ScalarResult, Type::F64, {Type::F64});
-  addLanewise(t, "v_div_fixup_legacy_f16", [](Half, Half b, Half c) { return Half{c / b}; });
+  addLanewise(t, "v_div_fixup_legacy_f16",
+              [](Half a, Half b, Half c) { return fixQuotient(a, b, c); });
   addTranscendental<float>(t, "v_rcp_iflag_f32", [](float a) { return 1 / a; });
   addLanewise(t, "v_mul_legacy_f32", [](float a, float b) { return a == 0 || b == 0 ? 0 : a * b; });
   addLanewise(t, "v_minimum3_f32",

@@ -46,7 +46,7 @@ unsigned afterVectorWritesScalar(const Instruction &reader, Span span) {
     return scalarToLaneSelect;
   if (reader.unit == Unit::Memory)
     return span.first == reg::m0 ? 0 : scalarToMemory;
-  if (reader.unit != Unit::Vector)
+  if (reader.unit != Unit::Vector || span.role == Span::Carry)
     return 0;
   return reader.is(ReadsVcc) && span.first == reg::vcc ? vccToDivide : scalarToVector;
 }

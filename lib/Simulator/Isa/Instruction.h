@@ -18,6 +18,11 @@ namespace reg {
 constexpr unsigned flatScratch = 102, xnackMask = 104, vcc = 106, trapTemporary = 108, m0 = 124;
 constexpr unsigned exec = 126, scc = 128, vccz = 129, execz = 130;
 constexpr unsigned firstVgpr = 256, firstAgpr = 512, count = 768;
+
+/// VGPRs and AGPRs are one file, in which each kernel says where a0 lies.
+constexpr unsigned place(unsigned number, unsigned agprShift) {
+  return number >= firstAgpr ? number - agprShift : number;
+}
 } // namespace reg
 
 std::string getRegisterName(unsigned number);
@@ -111,7 +116,7 @@ enum class Dpp : uint8_t {
 
 /// Consecutive registers that an instruction reads or writes.
 struct Span {
-  enum Role : uint8_t { Plain, Accumulator, LaneSelect, LaneMask, Data };
+  enum Role : uint8_t { Plain, Accumulator, LaneSelect, LaneMask, Carry, Data };
   uint16_t first;
   uint8_t count;
   Role role;

@@ -171,7 +171,8 @@ void addArithmetic(OpcodeTable &t) {
 
   auto carrying = [&](const char *first, const char *chained, Handler execute) {
     for (const char *name : {first, chained})
-      t.addVector(name, execute, ScalarResult, Type::B32, {Type::B32, Type::B32, Type::B64});
+      t.addVector(name, execute, ScalarResult, Type::B32, {Type::B32, Type::B32, Type::B64})
+          .takesCarry = true;
   };
   carrying("v_add_co_u32", "v_addc_co_u32", addWithCarry<false, false>);
   carrying("v_sub_co_u32", "v_subb_co_u32", addWithCarry<true, false>);
@@ -206,7 +207,8 @@ void addBitwise(OpcodeTable &t) {
        {"v_mov_b32", "v_accvgpr_read_b32", "v_accvgpr_write_b32", "v_accvgpr_mov_b32"})
     addLanewise(t, name, [](u32 a) { return a; });
   addLanewise(t, "v_mov_b64", [](u64 a) { return a; });
-  t.addVector("v_cndmask_b32", choose, 0, Type::B32, {Type::F32, Type::F32, Type::B64});
+  t.addVector("v_cndmask_b32", choose, 0, Type::B32, {Type::B32, Type::B32, Type::B64}).takesCarry =
+      true;
 
   addLanewise(t, "v_not_b32", [](u32 a) { return ~a; });
   addLanewise(t, "v_and_b32", [](u32 a, u32 b) { return a & b; });

@@ -334,7 +334,7 @@ void add(OpcodeTable &table, const char *prefix, const Types &types, uint8_t sid
   Handler execute = isSparse ? executeSparse : types.a == F64 ? executeDouble : executeDense;
   Opcode &opcode = table.add(name, execute, Unit::Matrix);
   opcode.bind = bindMatrix;
-  opcode.sources[2] = types.a == F64 ? Type::F64 : Type::F32;
+  opcode.sources[2] = types.a == F64 ? Type::F64 : Type::B32;
   uint8_t parameters[] = {side, depth, blocks, types.a, types.b, isSparse};
   std::ranges::copy(parameters, opcode.parameters);
 }

@@ -47,10 +47,8 @@ void locateInBuffer(Wave &wave, const Instruction &in, Transfer &transfer) {
   const Row &indices = in.idxen ? wave.row(in.src[Address].reg) : zeros;
   const Row &offsets = in.offen ? wave.row(in.src[Address].reg + in.idxen) : zeros;
   uint32_t scalarOffset = wave.readScalar(in.src[ScalarOffset]), furthest = 0;
-  // The manuals leave the scalar offset out of the range check, but gfx950 was seen to count it.
-  // Each chip follows one reading, so that code which passes on both is right under either.
-  int64_t limit =
-      int64_t(buffer.records) - (wave.architecture == Architecture::Gfx950 ? scalarOffset : 0);
+  // The manuals leave the scalar offset out of the range check, but both chips count it.
+  int64_t limit = int64_t(buffer.records) - scalarOffset;
   for (unsigned lane = 0; lane < waveSize; ++lane) {
     uint32_t offset = offsets[lane] + in.offset;
     furthest = std::max(furthest, offset);
@@ -303,16 +301,60 @@ void update(Wave &wave, const Instruction &in) {
     noteRead(wave, in, transfer);
 }
 
-void loadScalars(Wave &wave, const Instruction &in) {
+/// Gives the bytes at which a scalar instruction points, less those beyond its buffer.
+Range locateScalars(Wave &wave, const Instruction &in, unsigned wanted) {
   wave.issue(Counter::ScalarMemory);
   uint64_t offset = wave.readScalar(in.src[1]) + in.offset, address = wave.getPair(in.src[0].reg);
-  uint64_t wanted = uint64_t(4) * in.dst.count, bytes = wanted;
+  uint64_t bytes = wanted;
   if (in.is(Buffer)) {
     BufferDescriptor buffer(wave, in.src[0]);
     address = buffer.base;
     bytes = std::min(bytes, (buffer.records - std::min<uint64_t>(offset, buffer.records)) & ~3);
   }
   address = (address + offset) & ~uint64_t(3);
+  if (wave.observer && bytes)
+    wave.observer->accessScalars(wave, in, address, bytes);
+  return {address, address + bytes};
+}
+
+/// Scalar stores and atomics.
+void storeScalars(Wave &wave, const Instruction &in) {
+  auto operation = Atomic(in.opcode->parameters[Operation]);
+  unsigned wanted = in.opcode->parameters[Bytes];
+  Range target = locateScalars(wave, in, wanted);
+  uint64_t address = target.begin, bytes = target.size(), old = 0;
+  if (wave.skipsData)
+    return;
+  if (bytes && !wave.launch.memory->find(address).contains(address, bytes))
+    return wave.fail(Fault::BadAccess,
+                     formatText("the wave writes %lu bytes at 0x%lx, %s", bytes, address,
+                                wave.launch.memory->describe(address, bytes).c_str()));
+  unsigned data = in.src[2].reg;
+  if (!in.is(Updates)) {
+    std::copy_n(&wave.scalars[data], bytes / 4, std::bit_cast<uint32_t *>(address));
+    ++wave.changes;
+  } else if (address % wanted) {
+    return wave.fail(
+        Fault::BadAccess,
+        formatText("the wave makes a %u-byte atomic access at 0x%lx, which is not aligned", wanted,
+                   address));
+  } else if (bytes == wanted) {
+    old = wanted == 8 ? updateAtomically<uint64_t>(wave, toPointer(address), operation,
+                                                   wave.getPair(data), wave.getPair(data + 2))
+                      : updateAtomically<uint32_t>(wave, toPointer(address), operation,
+                                                   wave.scalars[data], wave.scalars[data + 1]);
+  }
+  if (!in.is(Loads))
+    return;
+  wave.writeScalar(in.dst, old);
+  ++wave.memoryReads;
+  ++wave.polls;
+}
+
+void loadScalars(Wave &wave, const Instruction &in) {
+  unsigned wanted = 4 * in.dst.count;
+  Range source = locateScalars(wave, in, wanted);
+  uint64_t address = source.begin, bytes = source.size();
   uint32_t values[16] = {};
   if (bytes) {
     // Compilers widen scalar loads past the end of an object, and ignore the excess.
@@ -384,6 +426,32 @@ bool bindFlat(Instruction &in, std::span<const Operand> operands, Architecture) 
   return next == operands.size();
 }
 
+/// Data, a base and an offset.
+bool bindScalarStore(Instruction &in, std::span<const Operand> operands, Architecture) {
+  if (operands.size() != 3)
+    return false;
+  for (unsigned position : {1, 2, 0})
+    in.src[in.numSources++] = operands[position];
+  if (in.is(Updates) && in.sc0) {
+    in.traits |= Loads;
+    in.dst = operands[0];
+    in.dst.count = in.opcode->parameters[Bytes] / 4;
+  }
+  return true;
+}
+
+void addScalarStore(OpcodeTable &table, const std::string &name, unsigned bytes,
+                    Atomic operation = Atomic::None) {
+  uint32_t traits = operation == Atomic::None ? Stores : Stores | Updates;
+  for (bool isBuffer : {false, true}) {
+    Opcode &opcode = table.add((isBuffer ? "s_buffer_" : "s_") + name, storeScalars,
+                               Unit::ScalarMemory, isBuffer ? traits | Buffer : traits);
+    opcode.bind = bindScalarStore;
+    opcode.parameters[Bytes] = bytes;
+    opcode.parameters[Operation] = uint8_t(operation);
+  }
+}
+
 void add(OpcodeTable &table, const std::string &name, Handler execute, uint32_t traits,
          unsigned bytes, unsigned placement, Atomic operation = Atomic::None) {
   for (auto [prefix, space] : {std::pair<const char *, uint32_t>{"buffer_", Buffer},
@@ -440,7 +508,12 @@ void addMemoryOpcodes(OpcodeTable &t) {
   for (auto [name, operation] : integerAtomics) {
     atomic(name, operation, 4);
     atomic(std::string(name) + "_x2", operation, 8);
+    addScalarStore(t, formatText("atomic_%s", name), 4, operation);
+    addScalarStore(t, formatText("atomic_%s_x2", name), 8, operation);
   }
+  addScalarStore(t, "store_dword", 4);
+  addScalarStore(t, "store_dwordx2", 8);
+  addScalarStore(t, "store_dwordx4", 16);
   atomic("add_f32", Atomic::FloatAdd, 4);
   atomic("add_f64", Atomic::FloatAdd, 8);
   atomic("min_f64", Atomic::FloatMin, 8);

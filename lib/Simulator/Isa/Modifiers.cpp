@@ -95,6 +95,11 @@ void insertField(const Instruction &in, const Row &old, Row &values) {
   }
 }
 
+void flushSubnormals(Row &values) {
+  for (uint32_t &bits : values.lanes)
+    bits = std::bit_cast<uint32_t>(flushSubnormal(std::bit_cast<float>(bits)));
+}
+
 HKC_SIM_MULTIVERSION void blend(Row &__restrict to, const Row &__restrict from, uint64_t lanes) {
   for (unsigned half = 0; half < 2; ++half) {
     uint32_t mask = lanes >> 32 * half;
@@ -129,6 +134,8 @@ const Row &Wave::materialize(const Instruction &in, unsigned source, Row &spare,
       value = operand.signExtend ? uint32_t(int32_t(top) >> (32 - bits)) : top >> (32 - bits);
     }
   }
+  if (flushes(operand))
+    flushSubnormals(spare);
   if ((operand.negate || operand.absolute) && (operand.type != Type::F64 || part == 1)) {
     uint32_t sign = operand.type == Type::F16 || operand.type == Type::BF16 ? 1u << 15 : 1u << 31;
     uint32_t keep = operand.absolute ? ~sign : ~0u, flip = operand.negate ? sign : 0;
@@ -147,9 +154,9 @@ void Wave::writeLanes(unsigned number, const Row &values, uint64_t lanes) {
 
 void Wave::write(const Instruction &in, Row *values) {
   uint64_t lanes = exec();
-  if (!(modeBits & mode::keepF32Results) && in.dst.type == Type::F32) [[unlikely]]
-    for (uint32_t &bits : values[0].lanes)
-      bits = std::bit_cast<uint32_t>(flushSubnormal(std::bit_cast<float>(bits)));
+  if (!(modeBits & mode::keepF32Results) &&
+      (in.dst.type == Type::F32 || in.dst.type == Type::PackedF32)) [[unlikely]]
+    std::for_each_n(values, in.dst.count, flushSubnormals);
   if (!in.plainResult) {
     if (in.clamp || in.outputScale != 1)
       scaleAndClamp(in, values);

@@ -20,7 +20,8 @@ struct Opcode {
   uint32_t traits = 0;
   Type result = Type::B32;
   Type sources[4] = {};
-  Binder bind = nullptr; ///< Null for the usual order: destinations, then sources.
+  Binder bind = nullptr;   ///< Null for the usual order: destinations, then sources.
+  bool takesCarry = false; ///< Its third source has a bit for each lane.
   /// Lets one handler serve a family. Each family says what these mean.
   uint8_t parameters[8] = {};
 };

@@ -215,13 +215,12 @@ void addPackedOpcodes(OpcodeTable &t) {
   packedF32("v_pk_add_f32", executePackedF32<Arithmetic::Add>);
   packedF32("v_pk_mul_f32", executePackedF32<Arithmetic::Multiply>);
   packedF32("v_pk_fma_f32", executePackedF32<Arithmetic::Fused>);
-  packedF32("v_pk_mov_b32", movePacked);
+  t.addVector("v_pk_mov_b32", movePacked, OwnModifiers, Type::B64, {});
 
   for (auto [name, part] : {std::pair{"v_fma_mix_f32", Select::Dword},
                             {"v_fma_mixlo_f16", Select::Word0},
                             {"v_fma_mixhi_f16", Select::Word1}}) {
-    Opcode &opcode =
-        t.addVector(name, executeMixed, OwnModifiers, Type::B32, {Type::F32, Type::F32, Type::F32});
+    Opcode &opcode = t.addVector(name, executeMixed, OwnModifiers, Type::B32, {});
     opcode.bind = bindMixed;
     opcode.parameters[0] = uint8_t(part);
   }
@@ -230,7 +229,7 @@ void addPackedOpcodes(OpcodeTable &t) {
     for (bool accumulates : {false, true})
       t.addVector(formatText("v_dot%s%s_%s", terms, accumulates ? "c" : "", types), execute,
                   OwnModifiers | DotProduct | (accumulates ? ReadsDestination : NoTraits),
-                  Type::B32, {factor, factor, Type::F32});
+                  Type::B32, {factor, factor});
   };
   dot("2", "f32_f16", dotFloats<fromF16>, Type::PackedF16);
   dot("2", "f32_bf16", dotFloats<fromBf16>, Type::BF16);

@@ -350,6 +350,8 @@ void collectRegisters(Instruction &in) {
       role = Span::Accumulator;
     else if (in.is(LaneAccess) && i == 1)
       role = Span::LaneSelect;
+    else if (in.opcode->takesCarry && i == 2)
+      role = Span::Carry;
     else if (accessesMemory && (i == Data0 || i == Data1))
       role = Span::Data;
     read(in.src[i].reg, in.src[i].count, role);

@@ -22,9 +22,9 @@ public:
         entries(sets * ways) {}
 
   struct Entry {
-    uint64_t line : 62 = 0;
-    bool isValid : 1 = false, isDirty : 1 = false;
-    double arrival = 0;
+    uint64_t line : 61 = 0;
+    bool isValid : 1 = false, isDirty : 1 = false, isFromHbm : 1 = false;
+    float askedAt = 0, arrival = 0;
   };
 
   /// Makes the line the most recent in its set. It is not valid if it had to be brought in.
@@ -57,8 +57,16 @@ bool passesThrough(Cache::Entry &entry, bool writes) {
 /// More ways than the chip has make up for that.
 constexpr size_t llcWays = 4 * Chip::cacheWays;
 
+constexpr double longestStepCycles = 16384;
+
 struct Tally {
-  double touches = 0, llc = 0, hbm = 0;
+  double touches = 0, llc = 0, hbm = 0, awaitsLlc = 0, awaitsHbm = 0;
+
+  void add(const Tally &other) {
+    for (auto field :
+         {&Tally::touches, &Tally::llc, &Tally::hbm, &Tally::awaitsLlc, &Tally::awaitsHbm})
+      this->*field += other.*field;
+  }
 };
 
 /// A place for one workgroup on a chiplet.
@@ -68,6 +76,8 @@ struct Slot {
   size_t next = 0;
   double speed = 1;
   double time = 0, done = 0, missCost = 0; ///< In units of work.
+  /// Workgroups that ask for a line within this time of each other are in step.
+  double step = 0;
 };
 
 class ChipModel {
@@ -118,7 +128,8 @@ bool ChipModel::dispatch(Slot &slot, unsigned chiplet) {
           .isCounted = id >= firstCounted,
           .speed = 1 + fitted::speedSpread * deviation,
           .time = slot.time,
-          .missCost = fitted::missSlowdown * trace.work / double(trace.touches.size() + 1)};
+          .missCost = fitted::missSlowdown * trace.work / double(trace.touches.size() + 1),
+          .step = std::min(trace.work / 4, longestStepCycles * recording.launch.getWaves())};
   return true;
 }
 
@@ -130,17 +141,27 @@ void ChipModel::play(Slot &slot, unsigned chiplet, const Touch &touch) {
   bool leaves = passesThrough(entry, writes) || in.sc1;
   // The published LLC hit rates show that a kernel's output does not push its inputs out.
   bool isOutput = writes && !in.is(Updates) && !in.sc1;
-  bool reachesHbm = leaves && (isOutput || passesThrough(llc.access(touch.line), writes));
+  bool reachesHbm = leaves && isOutput;
+  auto isRecent = [&](const Cache::Entry &line) { return slot.time - line.askedAt < slot.step; };
+  if (leaves && !isOutput) {
+    Cache::Entry &behind = llc.access(touch.line);
+    reachesHbm = passesThrough(behind, writes);
+    if (reachesHbm)
+      behind.askedAt = float(slot.time);
+    entry.isFromHbm = isRecent(behind);
+  }
+  if (leaves)
+    entry.askedAt = float(slot.time);
+  bool awaitsLlc = isRecent(entry) && (leaves || !entry.isDirty);
   if (!writes) {
     if (leaves)
-      entry.arrival = slot.time + slot.missCost;
+      entry.arrival = float(slot.time + slot.missCost);
     // A hit on a line that is still on its way waits too.
     slot.time += std::clamp(entry.arrival - slot.time, 0.0, slot.missCost);
   }
-  Tally &tally = tallies[touch.instruction];
-  tally.touches += slot.isCounted;
-  tally.llc += slot.isCounted && leaves;
-  tally.hbm += slot.isCounted && reachesHbm;
+  if (slot.isCounted)
+    tallies[touch.instruction].add({1, double(leaves), double(reachesHbm), double(awaitsLlc),
+                                    double(awaitsLlc && entry.isFromHbm)});
 }
 
 /// False once the slot is empty for good.
@@ -227,19 +248,22 @@ void modelSharedCaches(const Recording &recording, uint64_t first, uint64_t coun
   const std::vector<Tally> &tallies = chip.tallies;
   // Loads, and then stores: for the instructions that sampling missed.
   Tally totals[2];
+  double turns = 0;
   for (const Instruction &in : code) {
-    Tally &total = totals[in.is(Stores)];
-    total.touches += tallies[in.index].touches;
-    total.llc += tallies[in.index].llc;
-    total.hbm += tallies[in.index].hbm;
+    totals[in.is(Stores)].add(tallies[in.index]);
+    turns += recording.counts[in.index].turns;
   }
+  double busiestChannel = turns > 0 ? std::ranges::max(recording.channelTurns) / turns : 0;
   for (const Instruction &in : code) {
     const Tally &tally = tallies[in.index].touches > 0 ? tallies[in.index] : totals[in.is(Stores)];
     Reach &shares = reach[in.index];
     if (tally.touches > 0) {
       shares.llc = tally.llc / tally.touches;
       shares.hbm = tally.hbm / tally.touches;
+      shares.awaitsLlc = tally.awaitsLlc / tally.touches;
+      shares.awaitsHbm = tally.awaitsHbm / tally.touches;
     }
+    shares.busiestChannel = busiestChannel;
     // A line that hits in L1 was read a moment ago, so leaving L1 out above changed no L2 miss.
     shares.l2 = std::max(shares.l2, shares.llc);
   }

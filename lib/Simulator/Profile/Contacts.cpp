@@ -7,6 +7,15 @@
 namespace hkc::sim {
 
 static bool polls(const Instruction &in) { return in.sc1 && !in.is(Stores); }
+static bool orders(const Instruction &in) { return in.is(Updates) || in.sc1; }
+
+bool overlap(std::span<const Range> first, std::span<const Range> second) {
+  AddressMap merged({second.begin(), second.end()});
+  return std::ranges::any_of(first, [&](Range range) {
+    auto next = std::ranges::upper_bound(merged.getRanges(), range.begin, {}, &Range::end);
+    return next != merged.getRanges().end() && next->begin < range.end;
+  });
+}
 
 void Rehearsal::undo() {
   for (auto [address, word] : std::exchange(originals, {}))
@@ -40,6 +49,17 @@ void ContactTracer::rehearse(const Wave &wave, const Instruction &in, const Memo
     }
 }
 
+void ContactTracer::cover(const Wave &wave, const Instruction &in, Range hull, int64_t moved) {
+  std::vector<Hull> &known = hulls[in.index];
+  auto found = std::ranges::find_if(
+      known, [&](const Hull &each) { return each.allocation.contains(hull.begin, 1); });
+  if (Range whole = found == known.end() ? launch.memory->find(hull.begin) : Range(); whole.size())
+    found = known.insert(found, {whole, hull, !wave.skipsData});
+  if (found != known.end())
+    found->used = {std::min({found->used.begin, hull.begin, hull.begin + moved}),
+                   std::max({found->used.end, hull.end, hull.end + moved})};
+}
+
 void ContactTracer::access(const Wave &wave, const Instruction &in, const MemoryAccess &access,
                            uint64_t clock, int64_t stride, uint64_t period, uint64_t times) {
   if (!access.lanes)
@@ -48,25 +68,15 @@ void ContactTracer::access(const Wave &wave, const Instruction &in, const Memory
   for (unsigned lane : Lanes(access.lanes))
     hull = {std::min(hull.begin, access.addresses[lane]),
             std::max(hull.end, access.addresses[lane] + access.bytes)};
-  bool orders = in.is(Updates) || in.sc1;
-  if (!orders) {
-    auto &known = hulls[in.index];
-    auto found = std::ranges::find_if(
-        known, [&](auto &entry) { return entry.first.contains(hull.begin, 1); });
-    if (Range whole = found == known.end() ? launch.memory->find(hull.begin) : Range();
-        whole.size())
-      found = known.insert(found, {whole, hull});
-    if (int64_t moved = stride * int64_t(times - 1); found != known.end())
-      found->second = {std::min({found->second.begin, hull.begin, hull.begin + moved}),
-                       std::max({found->second.end, hull.end, hull.end + moved})};
-  }
+  cover(wave, in, hull, stride * int64_t(times - 1));
   if (!rehearsal)
     return;
   rehearse(wave, in, access);
 
   constexpr int mostFlagLanes = 8;
   Contact contact{.begin = double(clock), .end = double(clock + period * (times - 1))};
-  if (orders && (access.bytes == 8 || polls(in) || std::popcount(access.lanes) <= mostFlagLanes)) {
+  if (orders(in) &&
+      (access.bytes == 8 || polls(in) || std::popcount(access.lanes) <= mostFlagLanes)) {
     contact.kind = polls(in) ? Contact::Poll : in.is(Loads) ? Contact::Count : Contact::Signal;
     for (unsigned lane : Lanes(access.lanes)) {
       if (std::exchange(contact.address, access.addresses[lane]) == access.addresses[lane])
@@ -123,10 +133,23 @@ std::vector<Contact> ContactTracer::finish(uint64_t clock) {
 }
 
 void ContactTracer::addFootprints(Footprints &footprints) const {
+  std::vector<Range> fetched, leftOut;
   for (const Instruction &in : launch.code->getInstructions())
-    for (auto [whole, used] : hulls[in.index])
-      (in.is(Stores) ? footprints.written : footprints.read)
-          .push_back({std::max(used.begin, whole.begin), std::min(used.end, whole.end)});
+    for (auto [whole, used, movesData] : hulls[in.index]) {
+      Range range{std::max(used.begin, whole.begin), std::min(used.end, whole.end)};
+      auto addIf = [&](bool holds, std::vector<Range> &list) {
+        if (holds)
+          list.push_back(range);
+      };
+      addIf(in.unit == Unit::Memory && !orders(in),
+            in.is(Stores) ? footprints.written : footprints.read);
+      addIf(in.is(Loads | Updates), footprints.inputs);
+      addIf(in.is(Stores), footprints.outputs);
+      addIf(in.is(Loads) && movesData, footprints.steering);
+      addIf(in.is(Loads) && movesData && !orders(in), fetched);
+      addIf(in.is(Stores) && !movesData, leftOut);
+    }
+  footprints.missesOwnWrites |= overlap(fetched, leftOut);
 }
 
 } // namespace hkc::sim

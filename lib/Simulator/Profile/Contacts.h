@@ -40,8 +40,17 @@ struct Contact {
 
 /// The least ranges that hold what each instruction reads and writes in each allocation.
 struct Footprints {
+  /// By plain vector instructions.
   std::vector<Range> read, written;
+  /// By any instruction.
+  std::vector<Range> inputs, outputs;
+  /// The inputs whose data was fetched. In a slice, they decide addresses and branches.
+  std::vector<Range> steering;
+  /// It fetches, with a plain load, from where it leaves out a store.
+  bool missesOwnWrites = false;
 };
+
+bool overlap(std::span<const Range> first, std::span<const Range> second);
 
 class ContactTracer {
 public:
@@ -53,6 +62,8 @@ public:
   /// apart.
   void access(const Wave &wave, const Instruction &in, const MemoryAccess &access, uint64_t clock,
               int64_t stride, uint64_t period, uint64_t times);
+  /// Adds to the instruction's footprint, which is `hull` and then moves by `moved` bytes.
+  void cover(const Wave &wave, const Instruction &in, Range hull, int64_t moved = 0);
   /// Ends a workgroup whose first wave took this many cycles.
   std::vector<Contact> finish(uint64_t clock);
   void addFootprints(Footprints &footprints) const;
@@ -63,8 +74,11 @@ private:
 
   const Launch &launch;
   Rehearsal *rehearsal;
-  /// By instruction: an allocation, and the part that is used.
-  std::vector<std::vector<std::pair<Range, Range>>> hulls;
+  struct Hull {
+    Range allocation, used;
+    bool movesData;
+  };
+  std::vector<std::vector<Hull>> hulls; ///< By instruction.
   std::vector<Contact> contacts;
   /// The first wave's transfers stand for all. By device and kind: its bytes, and those of all.
   std::map<std::pair<int, Contact::Kind>, std::pair<double, double>> volumes;

@@ -15,10 +15,12 @@ constexpr double l1BytesPerCycle = 128;
 constexpr double l2BytesPerCycle = 16 * 128; ///< For each chiplet.
 constexpr double unitBytesPerCycle = 64;     ///< From L2 to one compute unit.
 constexpr double llcBytesPerSecond = 17e12;
+constexpr unsigned memoryChannels = 128; ///< Of the LLC, where the chiplets' atomics meet.
 
 struct Cost {
   unsigned issue = issueCycles; ///< Until the wave, and the port that it used, can issue again.
   unsigned matrix = 0;          ///< Until the matrix unit is free.
+  unsigned laneBytes = 0;       ///< Of a vector memory instruction, whatever lanes take part.
 };
 
 Cost getCost(const Instruction &in, Architecture architecture);

@@ -120,8 +120,10 @@ std::string Profiler::record(Recording &recording, const Slice *slice,
     return std::make_unique<Tracer>(recording);
   };
   std::string fault = runLaunch(traced, ids);
-  for (auto part : {&Footprints::read, &Footprints::written})
+  for (auto part : {&Footprints::read, &Footprints::written, &Footprints::inputs,
+                    &Footprints::outputs, &Footprints::steering})
     std::ranges::copy(recording.footprints.*part, std::back_inserter(profile.footprints.*part));
+  profile.footprints.missesOwnWrites |= recording.footprints.missesOwnWrites;
   if (rehearsal)
     rehearsal->undo();
   return fault;
@@ -196,7 +198,10 @@ std::string Profiler::sample(const Slice &slice) {
   Recording pilot(launch);
   pilot.touchesPerWorkgroup = 0;
   constexpr uint64_t pilotSamples = 8;
-  if (std::string fault = record(pilot, &slice, spreadOver(total, pilotSamples)); !fault.empty())
+  // The first workgroup often has a job of its own, such as to write a total.
+  std::vector<uint64_t> pilots = spreadOver(total, pilotSamples);
+  pilots[0] = 0;
+  if (std::string fault = record(pilot, &slice, pilots); !fault.empty())
     return fault;
   double effort = double(pilot.effort) / double(pilot.workgroups.size()), lines = 0;
   for (const Counts &counts : pilot.counts)

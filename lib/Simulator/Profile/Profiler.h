@@ -46,6 +46,7 @@ struct Profile {
   unsigned device = 0;
   uint32_t stream = 0;
   uint64_t queuedAt = 0;
+  size_t number = 0; ///< Among the launches of its profile, in the order of queueing.
   Footprints footprints;
   /// In a rehearsal, each workgroup's work and its contacts.
   std::vector<std::pair<double, std::vector<Contact>>> contacts;

@@ -2,7 +2,7 @@
 
 #include "Profile/Report.h"
 #include "Profile/Costs.h"
-
+#include "Profile/Feeders.h"
 #include "Profile/Taxes.h"
 
 #include "llvm/Support/JSON.h"
@@ -119,8 +119,17 @@ void putSummary(json::OStream &out, const Summary &summary) {
   putMix(out, summary);
 }
 
-void putLaunch(json::OStream &out, const Profile &profile) {
+/// The kernels whose results the launch needed, and did not get.
+std::set<std::string> nameFeeders(std::span<const Profile> profiles, const Profile &profile) {
+  std::set<std::string> names;
+  for (const Profile *feeder : findFeeders(profiles, profile))
+    names.insert(clean(feeder->kernel->name));
+  return names;
+}
+
+void putLaunch(json::OStream &out, std::span<const Profile> profiles, const Profile &profile) {
   out.attribute("kernel", clean(profile.kernel->name));
+  out.attribute("lacks_results_of", json::Array(nameFeeders(profiles, profile)));
   putSummary(out, Summary({&profile, 1}));
   out.attribute("workgroups", profile.workgroups);
   out.attribute("traced_workgroups", profile.tracedWorkgroups);
@@ -200,7 +209,7 @@ std::string describeTaxes(const Taxes &taxes) {
   return text + "\n";
 }
 
-std::string describeLaunch(const Profile &profile) {
+std::string describeLaunch(std::span<const Profile> profiles, const Profile &profile) {
   Summary summary({&profile, 1});
   const Estimate &estimate = profile.estimate;
   const Traffic &traffic = profile.traffic;
@@ -209,6 +218,9 @@ std::string describeLaunch(const Profile &profile) {
   auto row = [&](const char *label, const std::string &value) {
     text += formatText("  %-10s %s\n", label, value.c_str());
   };
+  for (const std::string &name : nameFeeders(profiles, profile))
+    row("unreliable",
+        "its addresses or branches depend on results of " + name + ", which were not computed");
   row("time",
       formatText("%s: %.1f TFLOP/s and %s of HBM, at %.2f GHz",
                  scaled(estimate.seconds, "s").c_str(), summary.perSecond(profile.flops) / 1e12,
@@ -266,7 +278,7 @@ std::string writeJson(std::span<const Profile> profiles) {
     out.attributeObject("taxes", [&] { putTaxes(out, taxes); });
     out.attributeArray("launches", [&] {
       for (const Profile &profile : profiles)
-        out.object([&] { putLaunch(out, profile); });
+        out.object([&] { putLaunch(out, profiles, profile); });
     });
     out.attributeArray("lines", [&] {
       for (const auto &[place, totals] : sumByLine(profiles))
@@ -303,7 +315,7 @@ std::string writeText(std::span<const Profile> profiles) {
   profiles = ofFirstRank(profiles);
   std::string text;
   for (const Profile &profile : profiles)
-    text += describeLaunch(profile) + "\n";
+    text += describeLaunch(profiles, profile) + "\n";
   Summary summary(profiles);
   if (profiles.size() > 1 || taxes.ranks > 1)
     text += describeTaxes(taxes);

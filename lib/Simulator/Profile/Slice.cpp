@@ -30,6 +30,8 @@ public:
   Slicer(const Kernel &kernel, bool withLdsAddresses, bool isRehearsal)
       : kernel(kernel), code(kernel.code->getInstructions()), withLdsAddresses(withLdsAddresses),
         isRehearsal(isRehearsal), masks(code.size()), lives(code.size()) {
+    maySkipVectors =
+        std::ranges::any_of(code, [&](const Instruction &in) { return isNamed(in, "s_setvskip"); });
     slice.entries.resize(code.size());
   }
 
@@ -57,6 +59,7 @@ private:
   bool isNamed(const Instruction &in, std::string_view prefix) const {
     return kernel.code->getText(in).starts_with(prefix);
   }
+  unsigned place(unsigned number) const { return reg::place(number, kernel.getAgprShift()); }
 
   Mask advance(const Instruction &in, Mask mask) const;
   void findMasks();
@@ -70,7 +73,7 @@ private:
   std::vector<Mask> masks;
   std::vector<Live> lives;
   Slice slice;
-  bool needsEverything = false, needsLds = false, needsAllPrivate = false;
+  bool maySkipVectors = false, needsEverything = false, needsLds = false, needsAllPrivate = false;
   std::vector<int32_t> privateOffsets; ///< Of spill slots that are needed.
 };
 
@@ -143,7 +146,14 @@ Action Slicer::choose(const Instruction &in, bool resultIsNeeded) const {
       return Action::Execute;
     return in.is(Loads | Stores) ? Action::Locate : Action::Skip;
   }
+  case Unit::ScalarMemory:
+    if (in.is(Stores) && !resultIsNeeded)
+      return slice.workgroupsCommunicate ? Action::Execute : Action::Locate;
+    [[fallthrough]];
   default:
+    // A mode decides what later instructions do.
+    if (isNamed(in, "s_setvskip") || isNamed(in, "s_setreg"))
+      return Action::Execute;
     bool synchronizes =
         (in.is(Barrier | Sleep) && slice.wavesCommunicate) || marksStage(*kernel.code, in);
     return resultIsNeeded || synchronizes || in.is(Branch | Jump | NoFallThrough) ||
@@ -174,11 +184,12 @@ bool Slicer::update(const Instruction &in) {
   });
   bool isFull = masks[in.index].isFull, resultIsNeeded = false;
   bool writesSomeLanes = in.is(LaneAccess) || in.dpp != Dpp::None;
+  bool mayNotWrite = maySkipVectors && in.unit >= Unit::Vector;
   for (Span span : in.getWrites())
-    for (unsigned i = span.first; i < unsigned(span.first) + span.count; ++i) {
+    for (unsigned i = place(span.first); i < place(span.first) + span.count; ++i) {
       resultIsNeeded |= live.needed[i] || needsEverything;
       bool isWhole = !writesSomeLanes && (isFull || !live.inOtherLanes[i]);
-      if (i < reg::firstVgpr || isWhole)
+      if (!mayNotWrite && (i < reg::firstVgpr || isWhole))
         live.needed[i] = live.inOtherLanes[i] = false;
     }
   if (writesExec(in) && !isNamed(in, "s_and_saveexec") && !isNamed(in, "v_cmpx"))
@@ -192,7 +203,7 @@ bool Slicer::update(const Instruction &in) {
     for (Span span : in.getReads()) {
       if (action == Action::Locate && (span.role == Span::Data || span.first == reg::m0))
         continue;
-      for (unsigned i = span.first; i < unsigned(span.first) + span.count; ++i) {
+      for (unsigned i = place(span.first); i < place(span.first) + span.count; ++i) {
         live.needed[i] = true;
         live.inOtherLanes[i] = live.inOtherLanes[i] || crossesLanes;
       }

@@ -3,7 +3,6 @@
 #include "Profile/Tracer.h"
 #include "Device/Workgroup.h"
 #include "Profile/Banks.h"
-#include "Profile/Costs.h"
 
 #include <algorithm>
 #include <numeric>
@@ -57,6 +56,8 @@ Tracer::~Tracer() {
     counts[i].executions = double(executions += executionSteps[i]);
     recording.counts[i].add(counts[i]);
   }
+  std::ranges::transform(recording.channelTurns, channelTurns, recording.channelTurns.begin(),
+                         std::plus());
   recording.effort += effort;
   contacts.addFootprints(recording.footprints);
 }
@@ -227,9 +228,32 @@ private:
 
 } // namespace
 
+void Tracer::countTurns(const Instruction &in, const MemoryAccess &access, int64_t stride,
+                        uint64_t times) {
+  uint64_t sorted[waveSize], *end = sorted;
+  for (unsigned lane : Lanes(access.lanes))
+    *end++ = access.addresses[lane];
+  std::sort(sorted, end);
+  // A loop that moves on visits a new line, and so a new channel, every so many trips.
+  uint64_t visited = std::clamp<uint64_t>(times * std::abs(stride) / lineBytes, 1,
+                                          std::min<uint64_t>(times, memoryChannels));
+  for (const uint64_t *next = sorted; next != end;) {
+    uint64_t line = *next / lineBytes, turns = 0;
+    for (const uint64_t *first = next; next != end && *next / lineBytes == line; ++next) {
+      first = *first == *next ? first : next;
+      turns = std::max<uint64_t>(turns, next - first + 1);
+    }
+    counts[in.index].turns += double(turns * times);
+    for (uint64_t i = 0, channel = mixBits(normalize(line)); i < visited; ++i)
+      channelTurns[(channel + i) % memoryChannels] += double(turns * times) / double(visited);
+  }
+}
+
 void Tracer::touch(const Wave &wave, const Instruction &in, const MemoryAccess &access,
                    uint64_t clock, int64_t stride, uint64_t period, uint64_t times) {
   contacts.access(wave, in, access, clock, stride, period, times);
+  if (in.is(Updates))
+    countTurns(in, access, stride, times);
   std::vector<Touch> &touches = waves[wave.number].touches;
   bool isWanted = recording.touchesLeft > 0 || !trace.paths.empty();
   size_t room = isWanted ? recording.touchesPerWorkgroup / recording.launch.getWaves() : 0;

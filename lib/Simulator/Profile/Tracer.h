@@ -7,6 +7,7 @@
 #include "Device/Launch.h"
 #include "Device/Observer.h"
 #include "Profile/Contacts.h"
+#include "Profile/Costs.h"
 
 #include <atomic>
 #include <map>
@@ -44,6 +45,8 @@ struct Counts {
   double executions = 0;
   double ldsCycles = 0, conflictCycles = 0;
   double lines = 0, usedBytes = 0;
+  /// The turns that atomics take at their lines: lanes go together unless they share an address.
+  double turns = 0;
 
   void add(const Counts &other, double weight = 1) {
     executions += weight * other.executions;
@@ -51,8 +54,12 @@ struct Counts {
     conflictCycles += weight * other.conflictCycles;
     lines += weight * other.lines;
     usedBytes += weight * other.usedBytes;
+    turns += weight * other.turns;
   }
 };
+
+/// The atomics' turns at each channel of the memory system.
+using ChannelTurns = std::array<double, memoryChannels>;
 
 /// What all the tracers of one run of a launch share.
 struct Recording {
@@ -74,6 +81,7 @@ struct Recording {
   std::mutex mutex;
   std::vector<Counts> counts;
   std::map<uint64_t, WorkgroupTrace> workgroups;
+  ChannelTurns channelTurns = {};
   Footprints footprints;
   Rehearsal *rehearsal = nullptr;
   uint64_t effort = 0; ///< The host's work, in units of about a scalar instruction.
@@ -89,6 +97,10 @@ public:
   void execute(const Wave &wave, const Instruction &in) override { count(wave, {in.index, 1}); }
   void accessLds(const Wave &wave, const Instruction &in, const LdsAccess &access) override;
   void accessMemory(const Wave &wave, const Instruction &in, const MemoryAccess &access) override;
+  void accessScalars(const Wave &wave, const Instruction &in, uint64_t address,
+                     unsigned bytes) override {
+    contacts.cover(wave, in, {address, address + bytes});
+  }
 
 protected:
   struct WaveTrace {
@@ -115,11 +127,14 @@ protected:
 
 private:
   uint64_t normalize(uint64_t line);
+  void countTurns(const Instruction &in, const MemoryAccess &access, int64_t stride,
+                  uint64_t times);
   /// False for a run that only polls.
   bool followStages(unsigned wave, Run &run);
   WorkgroupTrace cutStage(size_t stage) const;
 
   std::vector<Counts> counts;
+  ChannelTurns channelTurns = {};
   ContactTracer contacts{recording.launch, recording.rehearsal};
   std::vector<int64_t> executionSteps; ///< Differences between neighbours' executions.
   WorkgroupTrace trace;

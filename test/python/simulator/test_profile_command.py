@@ -72,6 +72,50 @@ def test_lengths_come_from_files(tmp_path):
     assert "arithmetic skipped" in text
 
 
+def test_a_kernel_gets_the_indices_that_an_earlier_one_computes(tmp_path):
+    np.save(tmp_path / "expert.npy", np.arange(512, dtype=np.int32).reshape(256, 2) % 3)
+    words = [ROOT / "examples/moe_gemm.tile", "--chip=mi355x", "--json", "-DE=4", "-DK=512"]
+    words += ["-DN=512", f"Expert={tmp_path}/expert.npy"]
+    quick, exact = (profile(*words, *x)["launches"][1] for x in ([], ["--exact"]))
+    assert quick["skipped_arithmetic"] and not quick["lacks_results_of"]
+    assert quick["flops"] == exact["flops"] >= 2 * 512**3
+    assert quick["used_bytes"] == exact["used_bytes"]
+
+
+ROUTED = """program routed<K>(X: f32[T, K], Table: f32[K, 64], out Y: f32[T, 64]) {
+  temp Score: f32[T, K]
+  temp Best: i32[T]
+  score(X, Score)
+  choose(Score, Best)
+  fetch(Table, Best, Y)
+}
+kernel score(X: f32[T, K], out Score: f32[T, K]) {
+  grid t in T, k in tiles(K) { Score[t, k] = 2 * X[t, k] }
+}
+kernel choose<K>(Score: f32[T, K], out Best: i32[T]) {
+  grid t in T {
+    axis k = K
+    Best[t] = i32(argmax[k](Score[t, k]))
+  }
+}
+kernel fetch(Table: f32[K, 64], Best: i32[T], out Y: f32[T, 64]) {
+  grid t in T {
+    axis n = 64
+    Y[t, n] = Table[Best[t], n]
+  }
+}"""
+
+
+def test_indices_that_follow_from_data(tmp_path):
+    source = tmp_path / "routed.tile"
+    source.write_text(ROUTED)
+    words = [source, "--chip=mi300x", "-DK=256"]
+    fetch = profile(*words, "-DT=2048", "--json")["launches"][2]
+    # Random scores choose every row of the table, and zeros would choose one.
+    assert fetch["hbm_bytes"] == pytest.approx((256 + 2048) * 256, rel=0.01)
+    assert "no file was given for 'X', and indices" in profile(*words, "-DT=64")
+
+
 def test_empty_grid_and_bad_chip():
     assert profile(*cube(0), "--chip=mi355x", "--json")["estimated_seconds"] == 0
     assert "mi300x, mi325x and mi355x" in profile(*cube(64), "--chip=h100", status=2)

@@ -174,7 +174,7 @@ CASES = {
         "4096",
         "bad access.*LDS address 4096",
     ),
-    "unallocated register": ("v_mov_b32 {}, 0", "v95", "v96", "illegal instruction"),
+    "unallocated register": ("v_mov_b32 {}, 0", "v127", "v128", "illegal instruction"),
     "missing opcode": (
         "{} v1, v2, v3, v4",
         "v_fma_f32",
@@ -265,7 +265,9 @@ def test_barrier_deadlock(name, monkeypatch):
         load_hip(WAITING, "gfx950").launch(name, 1, 128, np.zeros(1, np.uint32))
 
 
-def test_workgroups_wait_for_each_other(monkeypatch):
+@pytest.mark.parametrize("strict", "10")
+def test_workgroups_wait_for_each_other(strict, monkeypatch):
+    monkeypatch.setenv("HKC_SIM_STRICT", strict)
     module, resident = load_hip(WAITING, "gfx942"), 304
     for name in ["meet", "meet_quietly"]:
         counts = np.zeros(1 + resident, np.uint32)
