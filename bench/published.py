@@ -18,6 +18,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("HKC_BUILD", ROOT / "build"))
 SIZES = [1024, 2048, 4096, 8192, 16384]
+SMALL_TILES = "tile m = 128, n = 128, k = 64; waves = 8"
 
 Profile = dict[str, Any]
 Table = Iterator[list[object]]
@@ -74,7 +75,9 @@ def gemm_sizes() -> Table:
         ("mi355x", [139, 665, 1413, 1610, 1571]),
         ("mi325x", [60, 298, 714, 749, 714]),
     ]:
-        cells = [beside(tflops(2 * n**3, gemm(n, chip)), p) for n, p in zip(SIZES, speeds)]
+        # HipKittens has smaller tiles for the two smallest sizes.
+        results = [gemm(n, chip, SMALL_TILES * (n < 4096)) for n in SIZES]
+        cells = [beside(tflops(2 * n**3, r), p) for n, r, p in zip(SIZES, results, speeds)]
         yield [chip.upper(), *cells]
 
 

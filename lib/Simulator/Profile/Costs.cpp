@@ -1,6 +1,7 @@
 // Issue costs, from the manuals and AMD's matrix instruction calculator.
 
 #include "Profile/Costs.h"
+#include "Isa/Transfers.h"
 
 namespace hkc::sim {
 
@@ -14,6 +15,8 @@ Cost getCost(const Instruction &in, Architecture architecture) {
                                           : issueCycles,
             cycles};
   }
+  if (in.unit == Unit::Memory)
+    return {.laneBytes = waveSize * std::max<unsigned>(in.opcode->parameters[Bytes], 4)};
   if (in.unit != Unit::Vector)
     return {in.waitStates * issueCycles};
   unsigned slots = in.dst.type == Type::F64 && isGfx950 ? 2 : 1;

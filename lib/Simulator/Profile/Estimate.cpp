@@ -12,38 +12,29 @@
 namespace hkc::sim {
 namespace {
 
-struct Phase {
-  UnitTiming timing;
-  double hertz = 0;
-  double getSeconds() const { return timing.cycles / hertz; }
-};
+/// How long a resource of the whole chip must work, however well the rest overlaps it.
+using Floor = std::pair<Resource, double>;
 
-/// The clock and the timing depend on each other. Power goes with the cube of the clock, because
-/// the voltage follows it.
-Phase modelPhase(UnitLoad load) {
-  const Chip &chip = *load.launch.chip;
-  double peak = chip.peakMegahertz * 1e6, sustained = fitted::getSustainedHertz(chip);
-  constexpr unsigned iterations = 2;
-  Phase phase{.hertz = sustained};
-  for (unsigned i = 0; i < iterations; ++i) {
-    load.hertz = phase.hertz;
-    phase.timing = modelUnit(load);
-    const auto &busy = phase.timing.busy;
-    double hbm = busy[HbmBandwidth] * chip.memoryBytesPerSecond * fitted::hbmEfficiency;
-    double demand = (busy[MatrixUnits] + phase.timing.arithmetic * fitted::vectorPower) *
-                        load.activeUnits / chip.computeUnits() +
-                    hbm / fitted::hbmBytesAtFullPower +
-                    busy[LlcBandwidth] * llcBytesPerSecond / fitted::llcBytesAtFullPower;
-    // A kernel that waits for memory takes as long at any clock, so the last timing stands as it is
-    // unless the clock barely moves.
-    double hertz = std::min(peak, sustained / std::cbrt(demand));
-    if (i + 1 < iterations)
-      phase.hertz = hertz;
-    else
-      phase.timing.cycles *=
-          std::pow(phase.hertz / hertz, 1 - std::max(busy[HbmBandwidth], busy[LlcBandwidth]));
+Floor findFloor(const Launch &launch, const Profile &profile) {
+  double read = profile.traffic.read[Traffic::Hbm], written = profile.traffic.written[Traffic::Hbm];
+  double hbm = (read + written + fitted::turnaround * std::min(read, written)) /
+               (launch.chip->memoryBytesPerSecond * fitted::hbmEfficiency);
+  double atomics = 0;
+  for (size_t i = 0; i < profile.counts.size(); ++i)
+    atomics += profile.counts[i].turns * profile.reach[i].busiestChannel * fitted::atomicSeconds;
+  return atomics > hbm ? Floor{Atomics, atomics} : Floor{HbmBandwidth, hbm};
+}
+
+/// The cycles that the matrix units work, and the vector units, for the mean SIMD.
+std::pair<double, double> countArithmetic(const Launch &launch, const Profile &profile) {
+  double matrix = 0, vector = 0, simds = launch.chip->computeUnits() * Chip::simdsPerUnit;
+  for (const Instruction &in : launch.code->getInstructions()) {
+    Cost cost = getCost(in, launch.chip->architecture);
+    double executions = profile.counts[in.index].executions / simds;
+    matrix += executions * cost.matrix;
+    vector += in.unit == Unit::Vector ? executions * cost.issue : 0;
   }
-  return phase;
+  return {matrix, vector};
 }
 
 /// How long the chip takes, in units of work, when each chiplet gives its next workgroup to its
@@ -92,32 +83,67 @@ std::vector<Counts> getMeans(const Profile &profile) {
   return means;
 }
 
-double getRooflineSeconds(const Launch &launch, const Profile &profile) {
+/// Completes what `model` estimates for a given clock. The chip takes the highest clock at which
+/// the launch's energy over its time stays within the power limit. The voltage follows the clock,
+/// so the energy of an operation goes with the clock's square.
+Estimate settleClock(const Launch &launch, const Profile &profile,
+                     const std::function<Estimate(double)> &model) {
   const Chip &chip = *launch.chip;
-  double matrixCycles = 0;
-  for (const Instruction &in : launch.code->getInstructions())
-    matrixCycles += profile.counts[in.index].executions * getCost(in, chip.architecture).matrix;
-  return std::max(matrixCycles /
-                      (chip.computeUnits() * Chip::simdsPerUnit * 1e6 * chip.peakMegahertz),
-                  profile.traffic.getBytes(Traffic::Hbm) / chip.memoryBytesPerSecond);
+  auto [matrixCycles, vectorCycles] = countArithmetic(launch, profile);
+  double peak = chip.peakMegahertz * 1e6, sustained = fitted::getSustainedHertz(chip);
+  double hbmBytes = profile.traffic.getBytes(Traffic::Hbm);
+  auto exceedsLimit = [&, cycles = matrixCycles + vectorCycles * fitted::vectorPower](
+                          double hertz, double seconds) {
+    return cycles / sustained * std::pow(hertz / sustained, 2) +
+               profile.traffic.getBytes(Traffic::Llc) / fitted::llcBytesAtFullPower +
+               hbmBytes / fitted::hbmBytesAtFullPower >
+           seconds + fitted::launchSeconds;
+  };
+  auto [scarcest, least] = findFloor(launch, profile);
+  double roofline = std::max(matrixCycles / peak, hbmBytes / chip.memoryBytesPerSecond);
+  double floor = std::max(least, roofline);
+
+  Estimate estimate = model(peak);
+  estimate.hertz = peak;
+  if (double atPeak = estimate.seconds; exceedsLimit(peak, std::max(atPeak, floor))) {
+    // Part of the time is counted in cycles and part is not. A second timing tells how much.
+    constexpr double slower = 0.75, slowest = 0.4;
+    estimate = model(slower * peak);
+    double cycles = std::max(estimate.seconds - atPeak, 0.0) * peak / (1 / slower - 1);
+    auto getSeconds = [&](double hertz) { return atPeak + cycles * (1 / hertz - 1 / peak); };
+    double low = slowest * peak;
+    for (double high = peak; high - low > 1e3;) {
+      double middle = (low + high) / 2;
+      (exceedsLimit(middle, std::max(getSeconds(middle), floor)) ? high : low) = middle;
+    }
+    estimate.hertz = low;
+    estimate.seconds = getSeconds(low);
+  }
+
+  double seconds = std::max(estimate.seconds, floor);
+  auto &busy = estimate.timing.busy;
+  for (double &share : busy)
+    share *= estimate.seconds / seconds;
+  busy[scarcest] = std::max(busy[scarcest], least / seconds);
+  estimate.rooflineSeconds = roofline;
+  estimate.seconds = fitted::launchSeconds + seconds;
+  estimate.limit = findLimit(launch, estimate);
+  return estimate;
 }
 
-/// Adds `seconds` of a phase. The shares are divided by the whole time later.
-void addPhase(Estimate &estimate, const Phase &phase, double seconds) {
+/// Adds `seconds` of a timing. The shares are divided by the whole time later.
+void addPhase(Estimate &estimate, const UnitTiming &phase, double seconds) {
   auto add = [&](auto &sums, const auto &shares) {
     for (size_t i = 0; i < shares.size(); ++i)
       sums[i] += shares[i] * seconds;
   };
-  add(estimate.timing.busy, phase.timing.busy);
-  add(estimate.timing.spent, phase.timing.spent);
-  add(estimate.timing.shares, phase.timing.shares);
-  estimate.hertz += phase.hertz * seconds;
+  add(estimate.timing.busy, phase.busy);
+  add(estimate.timing.spent, phase.spent);
+  add(estimate.timing.shares, phase.shares);
   estimate.seconds += seconds;
 }
 
-} // namespace
-
-Estimate estimateStages(const Profile &profile, const Recording &recording) {
+Estimate modelStages(const Profile &profile, const Recording &recording, double hertz) {
   const Launch &launch = recording.launch;
   std::vector<Counts> means = getMeans(profile);
   Estimate estimate;
@@ -134,38 +160,41 @@ Estimate estimateStages(const Profile &profile, const Recording &recording) {
     constexpr unsigned parts = 4;
     double part = longest.work / parts;
     unsigned modelled = 0;
-    Phase phase;
+    UnitTiming phase;
     for (unsigned i = 0; i < parts && part > 0; ++i) {
       double working = 0;
       for (const WorkgroupTrace *trace : traces)
         working += std::clamp(trace->work / part - i, 0.0, 1.0);
       if (auto active = unsigned(std::lround(working)); std::exchange(modelled, active) != active) {
         auto concurrent = unsigned(divideUp(active, launch.chip->computeUnits()));
-        phase = modelPhase({launch, longest.paths, means, profile.reach, concurrent, concurrent,
-                            unsigned(divideUp(active, concurrent)), 0});
+        phase = modelUnit({launch, longest.paths, means, profile.reach, concurrent, concurrent,
+                           unsigned(divideUp(active, concurrent)), hertz});
       }
-      addPhase(estimate, phase, phase.getSeconds() / parts);
+      addPhase(estimate, phase, phase.cycles / hertz / parts);
     }
     constexpr size_t mostIntervals = 100'000;
-    for (Interval interval : phase.timing.intervals)
+    for (Interval interval : phase.intervals)
       if (auto start = float(timing.cycles); timing.intervals.size() < mostIntervals) {
         interval.begin += start;
         interval.end += start;
         timing.intervals.push_back(interval);
       }
-    timing.cycles += phase.timing.cycles;
+    timing.cycles += phase.cycles;
   }
-  for (std::span<double> sums : {std::span<double>(timing.busy), std::span<double>(timing.spent),
-                                 std::span(timing.shares), std::span(&estimate.hertz, 1)})
+  for (std::span<double> sums :
+       {std::span<double>(timing.busy), std::span<double>(timing.spent), std::span(timing.shares)})
     for (double &sum : sums)
       sum /= estimate.seconds;
-  estimate.rooflineSeconds = getRooflineSeconds(launch, profile);
   // What comes before the first mark is no stage, and the first stage waits for nothing.
-  double events = std::max(double(stages) - 2, 0.0) * fitted::eventSeconds;
-  estimate.seconds =
-      fitted::launchSeconds + std::max(estimate.seconds + events, estimate.rooflineSeconds);
-  estimate.limit = findLimit(launch, estimate);
+  estimate.seconds += std::max(double(stages) - 2, 0.0) * fitted::eventSeconds;
   return estimate;
+}
+
+} // namespace
+
+Estimate estimateStages(const Profile &profile, const Recording &recording) {
+  return settleClock(recording.launch, profile,
+                     [&](double hertz) { return modelStages(profile, recording, hertz); });
 }
 
 Estimate estimateTime(const Launch &launch, const Profile &profile, const WorkgroupTrace &typical,
@@ -182,33 +211,24 @@ Estimate estimateTime(const Launch &launch, const Profile &profile, const Workgr
   double mean = 0;
   for (double amount : work)
     mean += amount / double(work.size());
+  double makespan = !isEven && rounds ? getMakespan(launch, work) : 0;
 
-  Phase full, last;
-  if (rounds)
-    full = modelPhase(
-        {launch, typical.paths, means, profile.reach, perUnit, rounds * perUnit, units, 0});
-  if (rest && (isEven || !rounds)) {
-    auto concurrent = unsigned(divideUp(rest, units));
-    last = modelPhase({launch, typical.paths, means, profile.reach, concurrent, concurrent,
-                       unsigned(divideUp(rest, concurrent)), 0});
-  }
-  double seconds = 0;
-  if (isEven)
-    seconds = ((rounds ? full.getSeconds() : 0) + (rest ? last.getSeconds() : 0)) * mean;
-  else if (rounds)
-    seconds = full.getSeconds() / double(rounds) * getMakespan(launch, work);
-  else
-    seconds = last.getSeconds() * most;
-
-  Estimate estimate;
-  Phase &main = rounds ? full : last;
-  estimate.hertz = main.hertz;
-  estimate.timing = std::move(main.timing);
-  estimate.rooflineSeconds = getRooflineSeconds(launch, profile);
-  estimate.seconds =
-      fitted::launchSeconds + std::max(seconds / typical.work, estimate.rooflineSeconds);
-  estimate.limit = findLimit(launch, estimate);
-  return estimate;
+  return settleClock(launch, profile, [&](double hertz) {
+    UnitTiming full, last;
+    if (rounds)
+      full = modelUnit(
+          {launch, typical.paths, means, profile.reach, perUnit, rounds * perUnit, units, hertz});
+    if (rest && (isEven || !rounds)) {
+      auto concurrent = unsigned(divideUp(rest, units));
+      last = modelUnit({launch, typical.paths, means, profile.reach, concurrent, concurrent,
+                        unsigned(divideUp(rest, concurrent)), hertz});
+    }
+    double cycles = isEven   ? (full.cycles + last.cycles) * mean
+                    : rounds ? full.cycles / double(rounds) * makespan
+                             : last.cycles * most;
+    return Estimate{.seconds = cycles / typical.work / hertz,
+                    .timing = std::move(rounds ? full : last)};
+  });
 }
 
 } // namespace hkc::sim

@@ -1,6 +1,5 @@
-// Every constant of the performance model that is not in a manual, with its source. "Fitted" ones
-// were chosen to match the rows that docs/profiling.md marks; "assumed" ones are typical values
-// that no published figure at hand confirms.
+// Every constant of the performance model that is not in a manual, with its source.
+// docs/profiling.md gives the method of the fit, and the error that remains.
 
 #ifndef HKC_SIMULATOR_PROFILE_FITTED_H
 #define HKC_SIMULATOR_PROFILE_FITTED_H
@@ -9,35 +8,41 @@
 
 namespace hkc::sim::fitted {
 
-/// The clock that the power limit allows when the matrix units never rest and memory is idle.
-/// Fitted to HipKittens' bf16 GEMM at 8192^3 on MI355X and MI325X. MI300X is MI325X scaled by the
+// Fitted together to the times that AMD measured for AITER's GEMMs on an MI355X. The times fix the
+// ratio of the lines in flight to the latencies more firmly than any one of them.
+
+/// From a kernel's dispatch to its first instruction, and from its last to its end.
+constexpr double launchSeconds = 3.3e-6;
+/// How many lines one unit's L1 can await.
+constexpr double linesInFlight = 182;
+/// What a miss in L2 adds to a load's latency, and what a miss in the LLC adds to that. Each of the
+/// two levels adds `queueSeconds` more when it is always busy.
+constexpr double llcSeconds = 105e-9, hbmSeconds = 85e-9, queueSeconds = 130e-9;
+/// The share of HBM's peak that a stream reaches.
+constexpr double hbmEfficiency = 0.78;
+/// The traffic that would alone reach the power limit. What reaches HBM counts in both.
+constexpr double llcBytesAtFullPower = 15.2e12, hbmBytesAtFullPower = 17.6e12;
+
+/// The clock that the power limit allows when the matrix units never rest and all else is idle.
+/// MI325X's is fitted to HipKittens' bf16 GEMMs from 4096^3 up. MI300X's is that, scaled by the
 /// cube root of their power limits, 750 W and 1000 W.
 inline double getSustainedHertz(const Chip &chip) {
   std::string_view name = chip.name;
-  return name == "mi355x" ? 2.05e9 : name == "mi325x" ? 1.6e9 : 1.45e9;
+  return name == "mi355x" ? 1.74e9 : name == "mi325x" ? 1.42e9 : 1.29e9;
 }
 
-/// The power of busy vector units over that of busy matrix units. A round number, at which the
-/// errors for HipKittens' and Triton's attention have about the same size and opposite signs.
+// GEMMs say nothing of the next constants, which come from HipKittens' figures.
+
+/// The power of busy vector units over that of busy matrix units. A round number, from attention.
 constexpr double vectorPower = 1;
-
-/// The traffic that lowers the clock as much as busy matrix units do. What reaches HBM counts in
-/// both. Fitted to the speeds in HipKittens' grid-order table.
-constexpr double llcBytesAtFullPower = 5e12, hbmBytesAtFullPower = 10e12;
-
-/// What a hit in the LLC and a miss there add to a hit in L2, from the HipKittens paper.
-constexpr double llcSeconds = 300e-9, hbmSeconds = 500e-9;
-/// Queues add a delay to those, which is exponential with this multiple of them as its mean. Fitted
-/// to the speeds in the grid-order table.
-constexpr double queueing = 0.9;
+/// HBM's time to turn from reads to writes and back, over that of moving the lesser of the two.
+/// From LayerNorm.
+constexpr double turnaround = 1.25;
 
 /// These three decide which workgroups stay close enough to share lines: the part of L2 that is
 /// effective, how much the speeds of unhindered workgroups differ, and the extra time that one
 /// takes if all its reads miss. Fitted together to the L2 hit rates in the grid-order table.
 constexpr double l2Share = 0.5, speedSpread = 0.11, missSlowdown = 1;
-
-/// The share of HBM's peak that a stream reaches. Fitted to HipKittens' LayerNorm.
-constexpr double hbmEfficiency = 0.55;
 
 /// What a link between two GPUs carries each way: three quarters of its rated 64 GB/s, from AMD's
 /// article on RCCL and xGMI on the MI300X. The other chips are assumed to be the same.
@@ -45,7 +50,10 @@ constexpr double linkBytesPerSecond = 48e9;
 
 /// Assumed.
 constexpr double linkSeconds = 1e-6; ///< One way.
-constexpr double launchSeconds = 3e-6;
+/// From one atomic update of an address to the next.
+constexpr double atomicSeconds = 2e-9;
+/// Between L1 and the registers, so that 16 bytes for each lane take 16 cycles.
+constexpr double laneBytesPerCycle = 64;
 /// From a stage's last store to the next one's first poll: L2's write-back, and the event's way.
 constexpr double eventSeconds = 1e-6;
 constexpr double l1Cycles = 120, l2Cycles = 300, ldsCycles = 64, scalarLoadCycles = 200;

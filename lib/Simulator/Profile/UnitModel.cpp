@@ -1,5 +1,8 @@
 // Issues instructions in order of time. Each wave is in order and stalls only at a busy port, a
 // full queue, a wait or a barrier; the compiler has already padded its hazards with s_nop.
+//
+// L1 takes memory instructions in order, and can await only so many lines. By Little's law, that
+// and the latency bound what one unit can fetch, however far ahead its code loads.
 
 #include "Profile/UnitModel.h"
 #include "Profile/Costs.h"
@@ -7,13 +10,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
 namespace hkc::sim {
 
 const char *getName(Resource resource) {
-  static constexpr const char *names[] = {"matrix units", "vector units", "LDS",
-                                          "L1 bandwidth", "L2 bandwidth", "LLC bandwidth",
-                                          "HBM bandwidth"};
+  static constexpr const char *names[] = {"matrix units",  "vector units", "LDS",
+                                          "L1 bandwidth",  "L2 bandwidth", "LLC bandwidth",
+                                          "HBM bandwidth", "atomics"};
   return names[resource];
 }
 
@@ -78,7 +82,9 @@ private:
   double getIssueTime(const TimedWave &wave);
   void issue(TimedWave &wave, double time);
   double occupy(Resource resource, double time, double cycles);
-  double accessMemory(const Instruction &in, double time);
+  double makeRoom(double lines, double time);
+  double getLatency(const Reach &reach, double time) const;
+  double accessMemory(const Instruction &in, const Cost &cost, double time);
   void settle(size_t slot, double time);
   void account(TimedWave &wave, const Instruction &in, Activity activity, double end);
 
@@ -90,7 +96,11 @@ private:
   double freeAt[ResourceCount] = {}, cyclesPerLine[ResourceCount] = {};
   uint64_t started = 0, workgroups = 0, instructionsPerGroup = 0;
   double end = 0;
-  Random random;
+  struct Miss {
+    double arrival, lines;
+  };
+  std::deque<Miss> misses;
+  double awaitedLines = 0;
   UnitTiming timing;
 };
 
@@ -105,6 +115,7 @@ UnitModel::UnitModel(const UnitLoad &load)
   cyclesPerLine[LlcBandwidth] = line * units * load.hertz / llcBytesPerSecond;
   cyclesPerLine[HbmBandwidth] =
       line * units * load.hertz / (chip.memoryBytesPerSecond * fitted::hbmEfficiency);
+  cyclesPerLine[Atomics] = units * load.hertz * fitted::atomicSeconds;
   for (const Path &path : load.paths)
     for (Run run : path)
       instructionsPerGroup += run.count;
@@ -168,37 +179,62 @@ double UnitModel::occupy(Resource resource, double time, double cycles) {
   return freeAt[resource] = std::max(freeAt[resource], time) + cycles;
 }
 
-double UnitModel::accessMemory(const Instruction &in, double time) {
+/// When L1 can await these lines too.
+double UnitModel::makeRoom(double lines, double time) {
+  awaitedLines += lines;
+  while (awaitedLines > fitted::linesInFlight && !misses.empty()) {
+    Miss &oldest = misses.front();
+    time = std::max(time, oldest.arrival);
+    double excess = awaitedLines - fitted::linesInFlight;
+    if (excess < oldest.lines) {
+      oldest.lines -= excess;
+      awaitedLines = fitted::linesInFlight;
+    } else {
+      awaitedLines -= oldest.lines;
+      misses.pop_front();
+    }
+  }
+  return time;
+}
+
+/// The mean over a load's lines. It grows with the share of its time that each level is busy.
+double UnitModel::getLatency(const Reach &reach, double time) const {
+  constexpr double warmUpCycles = 2000;
+  auto getQueueing = [&](Resource level) {
+    return fitted::queueSeconds * std::min(timing.busy[level] / (time + warmUpCycles), 1.0);
+  };
+  return std::lerp(fitted::l1Cycles, fitted::l2Cycles, std::max(reach.l2, reach.awaitsLlc)) +
+         load.hertz * (reach.awaitsLlc * (fitted::llcSeconds + getQueueing(LlcBandwidth)) +
+                       reach.awaitsHbm * (fitted::hbmSeconds + getQueueing(HbmBandwidth)));
+}
+
+double UnitModel::accessMemory(const Instruction &in, const Cost &cost, double time) {
   const Counts &mean = load.means[in.index];
-  double width = std::max<double>({1, double(in.dst.count), double(in.src[Data0].count)});
-  double lines = in.is(Private) ? width * sizeof(Row) / Chip::lineBytes : mean.lines;
-  time =
-      occupy(L1Bandwidth, time, std::max<double>(issueCycles, lines * cyclesPerLine[L1Bandwidth]));
+  const Reach &reach = load.reach[in.index];
+  double lines = in.is(Private) ? 0 : mean.lines, missing = in.is(Stores) ? 0 : lines * reach.l2;
+  double start = makeRoom(missing, std::max(time, freeAt[L1Bandwidth]));
+  time = occupy(
+      L1Bandwidth, start,
+      std::max(cost.laneBytes / fitted::laneBytesPerCycle, lines * cyclesPerLine[L1Bandwidth]));
   if (in.is(ToLds))
     occupy(LdsBanks, std::min(time, freeAt[LdsBanks]), mean.usedBytes / l1BytesPerCycle);
-  if (in.is(Private) || lines == 0)
+  if (lines == 0)
     return time + fitted::l1Cycles;
 
-  // Bandwidth goes by the mean. For latency, the lines of one instruction share their fate.
-  const Reach &reach = load.reach[in.index];
-  double draw = random.uniform(), latency = fitted::l1Cycles, through = time;
-  struct Level {
-    Resource resource;
-    double share, latency;
+  double through = time;
+  auto pass = [&](Resource resource, double from, double amount) {
+    if (amount > 0)
+      through = std::max(through, occupy(resource, from, amount * cyclesPerLine[resource]));
   };
-  for (Level level : {Level{L2Bandwidth, reach.l2, 0},
-                      {LlcBandwidth, reach.llc, fitted::llcSeconds * load.hertz},
-                      {HbmBandwidth, reach.hbm, fitted::hbmSeconds * load.hertz}}) {
-    double served =
-        occupy(level.resource, time, lines * level.share * cyclesPerLine[level.resource]);
-    if (level.share > 0)
-      through = std::max(through, served);
-    // A store is done when it reaches L2.
-    if (draw < level.share && (in.is(Loads) || level.resource == L2Bandwidth))
-      latency =
-          fitted::l2Cycles + level.latency * (1 - fitted::queueing * std::log1p(-random.uniform()));
-  }
-  return through + latency;
+  pass(L2Bandwidth, start, lines * reach.l2);
+  pass(LlcBandwidth, time, lines * reach.llc);
+  pass(HbmBandwidth, time, lines * reach.hbm);
+  pass(Atomics, time, mean.turns * reach.busiestChannel);
+  // A store is done when it reaches L2.
+  double arrival = through + (in.is(Loads) ? getLatency(reach, time) : fitted::l2Cycles);
+  if (missing > 0)
+    misses.push_back({arrival, missing});
+  return arrival;
 }
 
 void UnitModel::account(TimedWave &wave, const Instruction &in, Activity activity, double until) {
@@ -232,7 +268,6 @@ void UnitModel::issue(TimedWave &wave, double time) {
     [[fallthrough]];
   case Unit::Vector:
     timing.busy[VectorUnits] += double(cost.issue) / Chip::simdsPerUnit;
-    timing.arithmetic += in.unit == Unit::Vector ? double(cost.issue) / Chip::simdsPerUnit : 0;
     activity = in.unit == Unit::Matrix ? InMatrix : InVector;
     break;
   case Unit::Lds:
@@ -242,7 +277,9 @@ void UnitModel::issue(TimedWave &wave, double time) {
     activity = InLds;
     break;
   case Unit::Memory:
-    wave.memory.push(accessMemory(in, time));
+    wave.memory.push(accessMemory(in, cost, time));
+    // The wave goes on once L1 has taken its addresses.
+    after = freeAt[L1Bandwidth];
     activity = InMemory;
     break;
   case Unit::ScalarMemory:
@@ -320,7 +357,6 @@ UnitTiming UnitModel::run() {
   timing.isExtrapolated = limit < total || workgroups < load.workgroups;
   for (double &busy : timing.busy)
     busy = std::min(busy / elapsed, 1.0);
-  timing.arithmetic /= elapsed;
   double waveCycles = 0;
   for (double cycles : timing.spent)
     waveCycles += cycles;

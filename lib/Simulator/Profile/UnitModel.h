@@ -16,6 +16,7 @@ enum Resource : uint8_t {
   L2Bandwidth,
   LlcBandwidth,
   HbmBandwidth,
+  Atomics,
   ResourceCount
 };
 
@@ -59,8 +60,6 @@ struct UnitTiming {
   std::array<double, ActivityCount> spent = {}; ///< Shares of the waves' time.
   std::vector<double> shares;                   ///< The same, by instruction.
   std::vector<Interval> intervals;              ///< The start of the run, in cycles.
-  /// The share of the time that the vector units work, apart from issuing matrix instructions.
-  double arithmetic = 0;
   bool isExtrapolated = false;
 };
 

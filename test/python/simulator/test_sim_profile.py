@@ -192,6 +192,46 @@ def test_prefetching_hides_latency():
     assert cycles_per_trip(load + 16 * MFMA + wait) + 50 < cycles_per_trip(load + wait + 16 * MFMA)
 
 
+def test_one_unit_awaits_only_so_many_lines():
+    """Loading further ahead helps until L1 is full of misses."""
+
+    def seconds(ahead):
+        body = f"""v_lshlrev_b32 v1, 4, v0\n.rept 1024\nglobal_load_dwordx4 v[4:7], v1, s[4:5]
+                   v_add_u32 v1, 1024, v1\ns_waitcnt vmcnt({ahead - 1})\n.endr"""
+        with profiling() as profile:
+            run_assembly(body, "gfx950", zeros(MIB, np.uint8))
+        return profile["estimated_seconds"]
+
+    assert seconds(2) / seconds(4) == pytest.approx(2, rel=0.1)
+    assert seconds(30) == pytest.approx(seconds(60), rel=0.01)
+
+
+def test_workgroups_in_step_all_wait_for_a_line():
+    source = """KERNEL k(const f32 *in, f32 *out, u32 apart) { f32 s = 0;
+        _Pragma("nounroll") for (u32 i = 0; i < 500; ++i) s += in[BID * apart + i * 64 + TID];
+        out[GID] = s; }"""
+    shared, private = (
+        profile_hip(source, "gfx950", 64, 64, zeros(1 << 21), zeros(4096), apart)
+        for apart in (0, 1 << 15)
+    )
+    assert (shared["l2_hit_rate"], private["l2_hit_rate"]) == (7 / 8, 0)
+    assert shared["estimated_seconds"] == pytest.approx(private["estimated_seconds"], rel=0.1)
+
+
+@pytest.mark.parametrize(("place", "turns"), [("0", 64), ("TID % 4", 16), ("TID % 32", 2)])
+def test_atomics_on_one_address_take_turns(place, turns):
+    def profile(index):
+        source = f"""KERNEL k(f32 *bins, const f32 *in) {{
+            u32 i = {index}; asm("" : "+v"(i));
+            __builtin_amdgcn_global_atomic_fadd_f32(bins + i, in[TID]); }}"""
+        return profile_hip(source, "gfx942", 1 << 16, 64, zeros(1 << 21), zeros(64))
+
+    contended, spread = profile(place), profile("GID")
+    assert contended["limit"] == "atomics" != spread["limit"]
+    assert contended["estimated_seconds"] == pytest.approx((turns << 16) * 2e-9, rel=0.05)
+    assert contended["estimated_seconds"] > 10 * spread["estimated_seconds"]
+
+
 def test_a_partial_round_costs_a_whole_one():
     source = """KERNEL k(f32 *out) {
         SHARED volatile f32 large[30000]; f32 x = large[TID];
@@ -202,6 +242,26 @@ def test_a_partial_round_costs_a_whole_one():
         for n in (256, 257, 512)
     ]
     assert times[1] == pytest.approx(times[2], rel=0.01) == pytest.approx(2 * times[0], rel=0.05)
+
+
+@pytest.mark.parametrize(("trips", "is_affordable"), [(10, True), (100_000, False)])
+def test_a_launch_that_feeds_another_is_repeated_or_named(trips, is_affordable):
+    source = """KERNEL count(f32 *lengths, u32 trips) { f32 x = 0;
+          _Pragma("nounroll") for (u32 i = 0; i < trips; ++i) x += 3;
+          lengths[GID] = x; }
+        KERNEL use(const f32 *lengths, f32 *out) { if (TID < lengths[0]) out[TID] = 1; }"""
+    module, lengths = load_hip(source, "gfx950"), zeros(1 << 18, np.float32)
+    with profiling() as profile:
+        for repeats in range(3):
+            module.launch("count", 1024, 256, lengths, trips)
+            module.launch("use", 1, 64, lengths, zeros(64))
+            if not hip.hkcSimRepeatProfile():
+                assert repeats == is_affordable
+                break
+    use = profile["launches"][1]
+    assert use["lacks_results_of"] == ([] if is_affordable else ["count"])
+    assert use["used_bytes"] == 4 * 30 * is_affordable
+    assert ("results of count, which were not computed" in profile["text"]) != is_affordable
 
 
 def test_environment_appends_a_line_for_each_launch(tmp_path, monkeypatch):
