@@ -11,7 +11,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,16 +35,31 @@ def _comparable(array: Array) -> Array:
     return array if array.dtype.type.__module__ == "numpy" else array.astype(np.float32)
 
 
-def compare(actual: Array, expected: Array, rtol: Any = 0, atol: Any = 0) -> str | None:
-    """Says how and where the two differ. NaN equals NaN."""
+def differs(actual: Array, expected: Array, rtol: Any, atol: Any, signed: bool) -> Array:
+    """NaN equals NaN, and an infinite `atol` allows anything.
+
+    With `signed`, a zero that has no tolerance must have the right sign.
+    """
+    with np.errstate(all="ignore"):
+        right = actual == expected
+        if signed:
+            right &= (np.signbit(actual) == np.signbit(expected)) | (np.asarray(atol) > 0)
+        right |= ((actual != actual) & (expected != expected)) | np.isinf(atol)
+        if np.any(rtol) or np.any(atol):
+            got, wanted = actual.astype(np.float64), expected.astype(np.float64)
+            allowed = atol + rtol * np.abs(wanted)
+            right |= np.isfinite(wanted) & (allowed > 0) & (np.abs(got - wanted) <= allowed)
+    return np.asarray(~right)
+
+
+def compare(
+    actual: Array, expected: Array, rtol: Any = 0, atol: Any = 0, signed: bool = False
+) -> str | None:
+    """Says how and where the two differ."""
     if actual.shape != expected.shape:
         return f"the shape is {actual.shape}, not {expected.shape}"
     actual, expected = _comparable(actual), _comparable(expected)
-    with np.errstate(all="ignore"):
-        right = (actual == expected) | ((actual != actual) & (expected != expected))
-        if np.any(rtol) or np.any(atol):
-            got, wanted = actual.astype(np.float64), expected.astype(np.float64)
-            right |= np.isfinite(wanted) & (np.abs(got - wanted) <= atol + rtol * np.abs(wanted))
+    right = ~differs(actual, expected, rtol, atol, signed)
     if right.all():
         return None
     wrong = np.argwhere(~right)
@@ -76,6 +91,7 @@ def save(
     rtol: Tolerance = 0,
     atol: Tolerance = 0,
     kernel: str | None = None,
+    signed: Sequence[str] = (),
 ) -> None:
     """Stores a case. `arguments` holds arrays as they are before the run, scalars and sizes."""
     arrays = {name: value for name, value in arguments.items() if isinstance(value, np.ndarray)}
@@ -109,7 +125,9 @@ def save(
             chosen = tolerance.get(name, 0) if isinstance(tolerance, Mapping) else tolerance
             stored[f"{kind}.{name}"] = np.asarray(chosen, np.float64)
     case = {"version": VERSION, "kernel": kernel, "tensors": tensors, "scalars": scalars}
-    stored["case"] = np.array(json.dumps({**case, "expected": list(expected)}))
+    stored["case"] = np.array(
+        json.dumps({**case, "expected": list(expected), "signed": list(signed)})
+    )
     stored["bundle"] = np.fromfile(bundle, np.uint8)
     with Path(path).open("wb") as file:
         np.savez_compressed(file, **stored)
@@ -139,7 +157,7 @@ def run(path: Path, device: str) -> str:
         **dict(zip(outputs, [result] if len(outputs) == 1 else result or (), strict=True)),
     }
     for name in case["expected"]:
-        tolerances = stored[f"rtol.{name}"], stored[f"atol.{name}"]
+        tolerances = stored[f"rtol.{name}"], stored[f"atol.{name}"], name in case.get("signed", [])
         if problem := compare(results[name], stored[f"expected.{name}"], *tolerances):
             raise MismatchError(f"{name}: {problem}")
     for parameter in kernel.parameters:

@@ -105,6 +105,11 @@ uint64_t hkc::runtime::argumentWord(const Step &step, const LaunchArgument &argu
     return uintptr_t(heap);
   case LaunchArgument::Kind::Duties:
     return std::bit_cast<std::array<uint64_t, 2>>(step.duties)[argument.dim];
+  case LaunchArgument::Kind::Bound: {
+    const GridRange &range = step.variant->grid[argument.dim / 3];
+    return std::array{&range.lower, &range.upper, &range.step}[argument.dim % 3]->evaluate(
+        binding.values);
+  }
   case LaunchArgument::Kind::TensorMap:
     break;
   }

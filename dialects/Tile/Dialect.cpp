@@ -194,6 +194,10 @@ Type valueType(ArrayRef<StringAttr> axes, Type element) {
 
 bool isComparison(MapKind kind) { return kind >= MapKind::Eq && kind <= MapKind::Ge; }
 
+bool isRealFunction(MapKind kind) {
+  return (kind >= MapKind::Exp && kind <= MapKind::Cos) || kind >= MapKind::Log1p;
+}
+
 Value createMap(OpBuilder &builder, Location loc, MapKind kind, ValueRange inputs, Type element) {
   if (isComparison(kind))
     element = builder.getI1Type();

@@ -222,8 +222,14 @@ void mapFloats(MapKind kind, const Loop<T> &each) {
     return each([](double a) { return std::tanh(a); });
   case MapKind::Erf:
     return each([](double a) { return std::erf(a); });
+  case MapKind::Erfc:
+    return each([](double a) { return std::erfc(a); });
+  case MapKind::Log1p:
+    return each([](double a) { return std::log1p(a); });
+  case MapKind::Expm1:
+    return each([](double a) { return std::expm1(a); });
   case MapKind::Sigmoid:
-    return each([](double a) { return 1 / (1 + std::exp(-a)); });
+    return each([](double a) { return std::exp(std::min(a, 0.0)) / (1 + std::exp(-std::abs(a))); });
   case MapKind::Sin:
     return each([](double a) { return std::sin(a); });
   case MapKind::Cos:

@@ -134,7 +134,7 @@ static size_t arityOf(MapKind kind) {
 
 bool isDefinedOn(MapKind kind, Type element) {
   Format format = formatOf(element);
-  if (kind >= MapKind::Select)
+  if (kind >= MapKind::Select && kind <= MapKind::Bitcast)
     return true;
   if (format == Format::Bool)
     return llvm::is_contained(
@@ -201,6 +201,8 @@ LogicalResult StoreOp::verify() {
 
 bool isDefinedOn(AtomicKind kind, Type element) {
   Format format = formatOf(element);
+  if (appendsToLog(kind))
+    return format == Format::I64;
   if (kind == AtomicKind::Wait)
     return !isFloat(format) && widthOf(format) >= 32;
   if (!isFloat(format))
@@ -212,6 +214,11 @@ LogicalResult AtomicOp::verify() {
   TensorType tensor = getTensor().getType();
   Type element = tensor.getElementType();
   size_t count = getKind() == AtomicKind::Cas ? 2 : getKind() != AtomicKind::Load;
+  if (appendsToLog(getKind())) {
+    if (tensor.getRank() != 1 || !getResult().use_empty())
+      return emitOpError("needs a log of one dimension, and has no result to use");
+    count = std::max<size_t>(getValues().size(), 1);
+  }
   if (getValues().size() != count ||
       llvm::any_of(getValues().getTypes(), [&](Type type) { return elementOf(type) != element; }))
     return emitOpError("needs ") << count << " value(s) of the tensor's element type";
@@ -242,8 +249,8 @@ LogicalResult DotOp::verify() {
   auto rhsAxes = remainingAxes(*this, getRhs().getType(), getAxes().getValue());
   if (failed(rhsAxes))
     return failure();
-  if (!llvm::is_contained({Format::F32, Format::F64, Format::I32}, formatOf(getType())))
-    return emitOpError("should give f32, f64 or i32 elements");
+  if (widthOf(formatOf(getType())) < 32)
+    return emitOpError("should give elements of 32 or 64 bits");
   llvm::append_range(*axes, *rhsAxes);
   return verifyResult(getResult(), *axes, elementOf(getType()));
 }

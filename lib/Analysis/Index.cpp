@@ -107,19 +107,27 @@ std::optional<Steps> stepsOf(Value value) {
 }
 
 bool isAtMost(Value value, Value bound, bool strictly) {
-  std::optional<int64_t> a = constantOf(value), b = constantOf(bound);
-  if (a && b)
-    return strictly ? *a < *b : *a <= *b;
-  if (value == bound)
-    return !strictly;
-  if (auto steps = stepsOf(value))
-    return isAtMost(steps->upper, bound);
-  auto holds = [&](Value input) { return isAtMost(input, bound, strictly); };
-  if (auto least = mapOf(value, MapKind::Min))
-    return llvm::any_of(least.getInputs(), holds);
-  if (auto choice = mapOf(value, MapKind::Select))
-    return llvm::all_of(choice.getInputs().drop_front(), holds);
-  return false;
+  // Values share operands, so each answer is kept. One that is too deep to find is "not known".
+  llvm::SmallDenseMap<std::pair<Value, int>, bool> answers;
+  auto holds = [&](auto &self, Value own, bool strict, unsigned depth) -> bool {
+    std::optional<int64_t> a = constantOf(own), b = constantOf(bound);
+    if (a && b)
+      return strict ? *a < *b : *a <= *b;
+    if (own == bound || depth == kRangeDepth)
+      return own == bound && !strict;
+    if (auto known = answers.find({own, strict}); known != answers.end())
+      return known->second;
+    auto ofInput = [&](Value input) { return self(self, input, strict, depth + 1); };
+    bool answer = false;
+    if (auto steps = stepsOf(own))
+      answer = self(self, steps->upper, false, depth + 1);
+    else if (auto least = mapOf(own, MapKind::Min))
+      answer = llvm::any_of(least.getInputs(), ofInput);
+    else if (auto choice = mapOf(own, MapKind::Select))
+      answer = llvm::all_of(choice.getInputs().drop_front(), ofInput);
+    return answers[{own, strict}] = answer;
+  };
+  return holds(holds, value, strictly, 0);
 }
 
 static Interval rangeOfType(Type type) {
@@ -152,7 +160,7 @@ IndexAnalysis::IndexAnalysis(Kernel kernel) : kernel(kernel) {
     for (auto [dim, size] : llvm::enumerate(shape.getSizes())) {
       if (constantOf(size))
         continue;
-      ranges[size] = {0, largest};
+      ranges[size] = {facts.aligned || ranges.lookup(size).low > 0, largest};
       if (facts.aligned && int(dim) == facts.unitDim)
         divisors[size] = std::max(divisors[size], vectorElements(shape.getTensor().getType()));
     }
@@ -172,8 +180,11 @@ Interval IndexAnalysis::computeRange(Value value) {
   if (auto known = constantOf(value))
     return {*known, *known};
   if (auto steps = stepsOf(value)) {
-    __int128 low = range(steps->lower).low;
-    return {low, std::max(low, range(steps->upper).high - 1)};
+    Interval lower = range(steps->lower);
+    __int128 high = range(steps->upper).high - 1;
+    if (auto point = value.getDefiningOp<block::CoordinateOp>())
+      high = std::min(high, lower.high + product(range(point.getIndex()), range(steps->step)).high);
+    return {lower.low, std::max(lower.low, high)};
   }
   Operation *op = value.getDefiningOp();
   if (isa_and_present<block::PositionOp>(op))
@@ -294,6 +305,48 @@ int64_t IndexAnalysis::computeDivisor(Value value) {
   }
 }
 
+IndexAnalysis::Run IndexAnalysis::run(Value value, StringRef axis, int64_t width) {
+  if (!llvm::is_contained(block::axisNames(value.getType()), axis))
+    return Run::Constant;
+  if (auto known = runs.find({value, axis, width}); known != runs.end())
+    return known->second;
+  llvm::SaveAndRestore deeper(depth, depth + 1);
+  Run found = depth < kRangeDepth ? computeRun(value, axis, width) : Run::Other;
+  return runs[{value, axis, width}] = found;
+}
+
+IndexAnalysis::Run IndexAnalysis::computeRun(Value value, StringRef axis, int64_t width) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_present<block::PositionOp>(op))
+    return Run::Rising;
+  if (isa_and_present<tile::BroadcastOp>(op))
+    return run(op->getOperand(0), axis, width);
+  auto map = dyn_cast_if_present<tile::MapOp>(op);
+  if (!map)
+    return Run::Other;
+  ValueRange in = map.getInputs();
+  auto is = [&](Value input, Run kind) { return run(input, axis, width) == kind; };
+  if (llvm::all_of(in, [&](Value input) { return is(input, Run::Constant); }))
+    return Run::Constant;
+  if (!tile::elementOf(value.getType()).isSignlessInteger(64))
+    return Run::Other;
+  auto risesBeside = [&](Value rising, Value multiple) {
+    return is(rising, Run::Rising) && is(multiple, Run::Constant) && divisor(multiple) % width == 0;
+  };
+  switch (map.getKind()) {
+  case MapKind::Add:
+    return risesBeside(in[0], in[1]) || risesBeside(in[1], in[0]) ? Run::Rising : Run::Other;
+  case MapKind::Sub:
+    return risesBeside(in[0], in[1]) ? Run::Rising : Run::Other;
+  case MapKind::Div:
+    return risesBeside(in[0], in[1]) && range(in[1]).low >= 0 ? Run::Constant : Run::Other;
+  case MapKind::Rem:
+    return risesBeside(in[0], in[1]) && range(in[1]).low > 0 ? Run::Rising : Run::Other;
+  default:
+    return Run::Other;
+  }
+}
+
 FailureOr<SetVector<Operation *>> sliceWithin(Operation *scope, ValueRange roots, Value argument,
                                               function_ref<bool(Operation *)> accept) {
   SetVector<Operation *> slice;
@@ -324,7 +377,7 @@ bool isRepeatable(Operation *op) {
   if (auto load = dyn_cast<block::LoadOp>(op))
     return !mayChange(load.getTensor());
   return isa<tile::MapOp, tile::ConstantOp, tile::BroadcastOp, tile::OnOp, block::PositionOp,
-             block::LiveOp, block::CoordinateOp, block::WorkgroupOp>(op);
+             block::LiveOp, block::CoordinateOp, block::WorkgroupOp, block::BoundOp>(op);
 }
 
 Positional::Positional(Operation *root) {

@@ -125,6 +125,14 @@ int64_t vectorElements(Type type) {
          (tile::elementOf(type).isInteger(1) ? 2 : 1);
 }
 
+/// Whether an index rises by one along some axis, or does so between the wraps of a remainder.
+static bool mayRise(Value index) {
+  return !adjacentAxis(index).empty() || llvm::any_of(Affine(index).tiles, [](auto term) {
+    tile::MapOp remainder = mapOf(term.first, tile::MapKind::Rem);
+    return remainder && term.second == 1 && !adjacentAxis(remainder.getInputs()[0]).empty();
+  });
+}
+
 Facts fastestFacts(tile::KernelOp kernel) {
   Facts facts{{}, true};
   for (auto shape : kernel.getRegion().getOps<tile::ShapeOp>()) {
@@ -143,9 +151,8 @@ Facts fastestFacts(tile::KernelOp kernel) {
           auto load = dyn_cast<tile::LoadOp>(user);
           return (load && readsSparseRows(load)) ||
                  TypeSwitch<Operation *, bool>(user)
-                     .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp>([](auto access) {
-                       return !adjacentAxis(access.getIndices().back()).empty();
-                     })
+                     .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(
+                         [](auto access) { return mayRise(access.getIndices().back()); })
                      .Default(false);
         });
   }

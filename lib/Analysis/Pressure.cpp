@@ -1,6 +1,7 @@
 // Estimates register demand from the lifetimes of tiles.
 
 #include "hkc/Analysis/Pressure.h"
+#include "hkc/Analysis/Index.h"
 
 using namespace mlir;
 
@@ -32,11 +33,21 @@ static bool isFused(Operation *op) {
   return map || isa<tile::BroadcastOp, block::ScaledOp>(op);
 }
 
-/// The reads of a chain of dots each have a pattern of their own, whose addresses a loop keeps.
+/// What a loop keeps for its addresses. Each read of a chain of dots has a pattern of its own, and
+/// each vector of a copy has the parts of its indices that are computed from its position.
 static int64_t addressesAround(Operation *op, Kernel kernel) {
-  if (!isa<block::DotOp>(op) || !kernel.op->hasAttr(Kernel::kChained))
+  if (!isa<block::DotOp>(op))
     return 0;
-  return kReadAddresses * int64_t(llvm::range_size(op->getBlock()->getOps<block::ReadOp>()));
+  int64_t registers = 0;
+  if (kernel.op->hasAttr(Kernel::kChained))
+    registers = kReadAddresses * int64_t(llvm::range_size(op->getBlock()->getOps<block::ReadOp>()));
+  for (auto copy : op->getBlock()->getOps<block::CopyOp>()) {
+    const Layout &layout = copy.getLayout().getValue();
+    for (Value index : copy.getIndices())
+      for (auto [term, factor] : Affine(index).tiles)
+        registers += block::layoutOf(term) ? 0 : 2 * layout.numRegisters() / layout.vector;
+  }
+  return registers;
 }
 
 RegisterShares registerShares(Kernel kernel) {

@@ -1,5 +1,6 @@
 hkc_add_library(HkcConversion MLIR
-  SOURCES TileToBlock.cpp BlockToWave/BlockToWave.cpp BlockToWave/Elements.cpp
+  SOURCES TileToBlock.cpp BlockToWave/Arithmetic.cpp BlockToWave/BlockToWave.cpp
+          BlockToWave/Elements.cpp
           BlockToWave/Fragments.cpp BlockToWave/GlobalMemory.cpp BlockToWave/MatrixUnits.cpp
           BlockToWave/Ordering.cpp BlockToWave/Roles.cpp
           BlockToWave/SharedMemory.cpp

@@ -125,11 +125,17 @@ private:
 
   /// Whether the positions from `limit` on are either at or past `dim`, or in no tile at all.
   bool endsAtEdge(const Axis &axis, Value limit, Value dim, int64_t size) {
-    if (isAtMost(dim, limit) || endsEvenly(axis, limit, size))
-      return true;
-    auto least = mapOf(limit, MapKind::Min);
-    return least && llvm::all_of(least.getInputs(),
-                                 [&](Value input) { return endsAtEdge(axis, input, dim, size); });
+    SetVector<Value> limits;
+    limits.insert(limit);
+    for (size_t next = 0; next < limits.size(); ++next) {
+      if (isAtMost(dim, limits[next]) || endsEvenly(axis, limits[next], size))
+        continue;
+      auto least = mapOf(limits[next], MapKind::Min);
+      if (!least)
+        return false;
+      limits.insert_range(least.getInputs());
+    }
+    return true;
   }
 
   /// Whether every live position of an axis is below `dim`.
@@ -154,21 +160,36 @@ private:
            index.range(axis.begin).low + sizeOf(name) >= index.range(dim).high;
   }
 
+  /// Whether each aligned group of `width` positions lies side by side in memory, aligned too.
+  bool isVector(StringRef along, int64_t width, int unitDim, ValueRange indices) {
+    using Run = IndexAnalysis::Run;
+    for (auto [dim, value] : llvm::enumerate(indices))
+      if (int(dim) != unitDim && index.run(value, along, width) != Run::Constant)
+        return false;
+    Affine sum(indices[unitDim]);
+    int64_t slope = sum.positions.lookup(along);
+    bool whole = sum.constant % width == 0;
+    for (auto [axis, factor] : sum.positions)
+      whole &= axis == along || factor % width == 0;
+    for (auto [value, factor] : llvm::concat<std::pair<Value, int64_t>>(sum.scalars, sum.tiles)) {
+      Run run = index.run(value, along, width);
+      if (run == Run::Rising && slope == 0 && factor == 1)
+        slope = 1;
+      else
+        whole &=
+            run == Run::Constant && index.divisor(value) % width * (factor % width) % width == 0;
+    }
+    return whole && slope == 1;
+  }
+
   int64_t widthAlong(StringRef along, Value tensor, ValueRange indices, bool clipped) {
     TensorFacts facts = Kernel::facts(tensor);
-    if (!facts.aligned || along.empty() || adjacentAxis(indices[facts.unitDim]) != along)
+    if (!facts.aligned || along.empty())
       return 1;
-    for (auto [dim, value] : llvm::enumerate(indices))
-      if (int(dim) != facts.unitDim && llvm::is_contained(block::axisNames(value.getType()), along))
-        return 1;
     int64_t width = vectorElements(tensor.getType());
+    while (width > 1 && !isVector(along, width, facts.unitDim, indices))
+      width /= 2;
     auto divide = [&](int64_t multiple) { width = std::gcd(width, multiple % width); };
-    Affine sum(indices[facts.unitDim]);
-    divide(sum.constant);
-    for (auto [value, factor] : llvm::concat<std::pair<Value, int64_t>>(sum.scalars, sum.tiles))
-      divide(index.divisor(value) % width * (factor % width));
-    for (auto [axis, factor] : sum.positions)
-      divide(axis == along ? 0 : factor);
     // Stored elements that end with their tensor's row end on a whole vector.
     if (const Axis &axis = axes[along]; axis.live && !(clipped && stored.axes.contains(along))) {
       divide(sizeOf(along));
@@ -417,12 +438,13 @@ private:
 LogicalResult convertTileToBlock(Kernel kernel) {
   WalkResult checked = kernel->walk([](Operation *op) -> WalkResult {
     auto reduce = dyn_cast<tile::ReduceOp>(op);
-    bool known = isa<tile::KernelOp, tile::ShapeOp, tile::RequireOp, tile::AxisOp, tile::ConstantOp,
-                     tile::MapOp, tile::ExternOp, tile::BroadcastOp, tile::LoadOp, tile::StoreOp,
-                     tile::AtomicOp, tile::FenceOp, tile::OnOp, block::MeetOp, tile::DotOp,
-                     tile::SparseOp, tile::ReindexOp, block::WorkgroupOp, block::CoordinateOp,
-                     scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op) ||
-                 (reduce && reduce.getKind() != tile::ReduceKind::Argmax);
+    bool known =
+        isa<tile::KernelOp, tile::ShapeOp, tile::RequireOp, tile::AxisOp, tile::ConstantOp,
+            tile::MapOp, tile::ExternOp, tile::BroadcastOp, tile::LoadOp, tile::StoreOp,
+            tile::AtomicOp, tile::FenceOp, tile::OnOp, block::MeetOp, tile::DotOp, tile::SparseOp,
+            tile::ReindexOp, block::WorkgroupOp, block::BoundOp, block::CoordinateOp, scf::ForOp,
+            scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op) ||
+        (reduce && reduce.getKind() != tile::ReduceKind::Argmax);
     if (known)
       return WalkResult::advance();
     return op->emitOpError("must be gone by now; run tile-expand and tile-map-grid first");

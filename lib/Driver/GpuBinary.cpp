@@ -35,12 +35,14 @@ Attribute targetAttribute(MLIRContext *context, StringRef target) {
 }
 
 Attribute describeArgument(Builder &b, const KernelArgument &argument) {
-  constexpr std::array kinds = {"pointer", "stride", "value", "workgroups", "tensor_map"};
+  constexpr std::array kinds = {"pointer",    "stride", "value",  "workgroups",
+                                "tensor_map", "world",  "duties", "bound"};
   NamedAttrList fields;
   fields.append("kind", b.getStringAttr(kinds[static_cast<size_t>(argument.kind)]));
-  if (argument.kind != KernelArgument::Kind::Workgroups)
+  if (!argument.parameter.empty())
     fields.append("parameter", b.getStringAttr(argument.parameter));
-  if (argument.kind == KernelArgument::Kind::Stride)
+  if (argument.kind == KernelArgument::Kind::Stride ||
+      argument.kind >= KernelArgument::Kind::Duties)
     fields.append("dim", b.getI64IntegerAttr(argument.dim));
   if (argument.kind == KernelArgument::Kind::TensorMap) {
     fields.append("dims", b.getDenseI32ArrayAttr(argument.mapDims));
@@ -63,9 +65,10 @@ gpu::KernelMetadataAttr describeKernel(const Instance &instance, const CompiledV
     Type value = kernel.getRegion().getNumArguments() > launched.parameter
                      ? kernel.getRegion().getArgument(launched.parameter).getType()
                      : Type();
-    std::array<Type, 5> byKind = {LLVM::LLVMPointerType::get(b.getContext()), b.getI64Type(), value,
-                                  b.getI32Type(),
-                                  LLVM::LLVMArrayType::get(b.getI8Type(), tensorMapBytes)};
+    Type pointer = LLVM::LLVMPointerType::get(b.getContext()), word = b.getI64Type();
+    Type tensorMap = LLVM::LLVMArrayType::get(b.getI8Type(), tensorMapBytes);
+    std::array<Type, 8> byKind = {pointer,   word,    value, b.getI32Type(),
+                                  tensorMap, pointer, word,  word};
     types.push_back(byKind[static_cast<size_t>(argument.kind)]);
   }
   SmallVector<Attribute> grid;

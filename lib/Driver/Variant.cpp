@@ -146,8 +146,6 @@ Expected<toolchain::Compilation> driver::compileSource(const Instance &instance,
     reporter.reportInternal(result.messages);
     return reported();
   }
-  if (toolchain::isAmd(target))
-    toolchain::repairStoreHazards(*result.assembly);
   return result;
 }
 
@@ -167,6 +165,7 @@ static bool agrees(const KernelArgument &argument, Type type, const toolchain::C
     return actual.kind == toolchain::CType::Kind::Pointer;
   case KernelArgument::Kind::Stride:
   case KernelArgument::Kind::Duties:
+  case KernelArgument::Kind::Bound:
     return isPlain(sizeof(int64_t));
   case KernelArgument::Kind::Workgroups:
     return isPlain(sizeof(uint32_t));
@@ -198,7 +197,7 @@ launchArguments(tile::KernelOp kernel, const bundle::Entry &entry, const Lowered
     Type type = index ? kernel.getBody()->getArgument(*index).getType() : Type();
     if ((!index && !argument.parameter.empty()) || !agrees(argument, type, actual))
       return mismatch("argument " + Twine(arguments.size()) + " (" + actual.spelling + ")");
-    static_assert(int(KernelArgument::Kind::Duties) == int(bundle::LaunchArgument::Kind::Duties));
+    static_assert(int(KernelArgument::Kind::Bound) == int(bundle::LaunchArgument::Kind::Bound));
     arguments.push_back({bundle::LaunchArgument::Kind(argument.kind), index.value_or(0),
                          argument.dim, argument.mapDims, argument.box, argument.swizzleBytes});
   }

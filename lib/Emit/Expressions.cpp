@@ -104,7 +104,7 @@ static std::optional<Operator> operatorFor(tile::MapOp op) {
   bool wraps = real || exact || (type.isUnsignedInteger() && width >= 32);
   APInt right;
   bool constant = !real && matchPattern(op.getInputs().back(), m_ConstantInt(&right));
-  bool divides = !real && type.isUnsignedInteger() && (exact || (constant && !right.isZero()));
+  bool divides = constant && type.isUnsignedInteger() && !right.isZero();
   bool shifts = constant && right.ult(width);
   auto when = [](bool holds, StringRef symbol, Text::Binding binding) {
     return holds ? std::optional(Operator{symbol, binding}) : std::nullopt;

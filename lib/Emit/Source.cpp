@@ -277,6 +277,8 @@ static Source enclose(wave::KernelOp kernel, const Prelude &prelude, const Sourc
     os << llvm::formatv("\n#ifndef HK_EXTERN_{0:X-}\n#define HK_EXTERN_{0:X-}\n{1}\n#endif\n",
                         llvm::xxh3_64bits(preamble), preamble);
   os << "\nnamespace hk_" << source.symbol << " {\n\n"
+     << "// A product fuses with a sum only where `fused` says so.\n#pragma clang fp "
+        "contract(off)\n\n"
      << llvm::formatv("[[maybe_unused]] constexpr unsigned WAVES = {0}, THREADS = {1}, "
                       "SHARED_BYTES = {2};\n\n",
                       kernel->getAttrOfType<IntegerAttr>(wave::kComputingWaves).getInt(),

@@ -37,6 +37,8 @@ Value Generator::castLiteral(Position position, const Literal &literal, Format t
 Value Generator::cast(const Item &number, Format to) {
   if (number.isLiteral())
     return castLiteral(number.position, number.literal, to);
+  if (to == Format::F64 && number.wide && isFloat(defaultFormat(number)))
+    return number.wide;
   return convert(number.position, number.value, to);
 }
 
@@ -105,7 +107,7 @@ Value Generator::toIndex(const Item &item, StringRef what) {
   if (isFloat(defaultFormat(item)) || defaultFormat(item) == Format::Bool)
     return error(Diag::OperandType, item.position, "{0} must be an integer, and this is {1}", what,
                  describe(item));
-  return adapt(item, Format::I64);
+  return adapt(asIndex(item), Format::I64);
 }
 
 Value Generator::checkScalar(Value value, Position position, StringRef what) {
@@ -116,7 +118,6 @@ Value Generator::checkScalar(Value value, Position position, StringRef what) {
 }
 
 static bool isBitwise(MapKind kind) { return kind >= MapKind::And && kind <= MapKind::Xor; }
-static bool needsFloat(MapKind kind) { return kind >= MapKind::Exp && kind <= MapKind::Cos; }
 
 /// Whether the low bits of the result depend only on the low bits of the operands.
 static bool isModular(MapKind kind) {
@@ -125,7 +126,7 @@ static bool isModular(MapKind kind) {
 
 Item Generator::foldLiterals(Name op, MapKind kind, ArrayRef<Item> operands) {
   Format format = commonFormat(operands);
-  if (isFloat(format) || needsFloat(kind))
+  if (isFloat(format) || tile::isRealFunction(kind))
     format = Format::F64;
   std::array<Bits, 2> bits{};
   for (auto [operand, slot] : llvm::zip(operands, bits)) {
@@ -152,7 +153,7 @@ static Format operandFormat(MapKind kind, ArrayRef<Item> operands, bool wide) {
   format = arithmeticFormat(format);
   if (isFloat(format))
     return format;
-  if (needsFloat(kind))
+  if (tile::isRealFunction(kind))
     return Format::F32;
   // `u32` is how a hash is written, and a hash must wrap wherever it stands.
   bool canOverflow = isModular(kind) || kind == MapKind::Shl || kind == MapKind::Neg;
@@ -160,16 +161,62 @@ static Format operandFormat(MapKind kind, ArrayRef<Item> operands, bool wide) {
                                                                                : format;
 }
 
+Item Generator::withDouble(Item result, ArrayRef<Item> operands,
+                           function_ref<Item(ArrayRef<Item>)> operation) {
+  if (result.kind != Item::Kind::Value || defaultFormat(result) != Format::F32 ||
+      !llvm::all_of(operands, isUntypedReal))
+    return result;
+  result.wide = operation(llvm::map_to_vector<2>(operands, [&](const Item &operand) {
+                  return Item::of(cast(operand, Format::F64), operand.position);
+                })).value;
+  return result;
+}
+
+Item Generator::withWide(ArrayRef<Item> operands, bool wide, bool overflows, Arithmetic operation) {
+  auto indices = llvm::map_to_vector<3>(operands, asIndex);
+  if (wide)
+    return operation(indices, true);
+  Item result = operation(operands, false);
+  bool isKnown = result.isLiteral() && !result.literal.isChoice();
+  bool differs = overflows || !llvm::equal(operands, indices, [](const Item &a, const Item &b) {
+                   return a.value == b.value;
+                 });
+  if (result && !isKnown && differs && !isFloat(defaultFormat(result)))
+    result.wide = toValue(operation(indices, true));
+  return result;
+}
+
 Item Generator::elementwise(Name op, MapKind kind, ArrayRef<Item> operands, bool wide) {
   if (!checkNumbers(operands))
     return {};
+  bool overflows = operandFormat(kind, operands, true) != operandFormat(kind, operands, false);
+  Item result = withWide(operands, wide, overflows, [&](ArrayRef<Item> inputs, bool inIndex) {
+    return compute(op, kind, inputs, inIndex);
+  });
+  return withDouble(result, operands,
+                    [&](ArrayRef<Item> inputs) { return compute(op, kind, inputs, false); });
+}
+
+Item Generator::logic(Name op, MapKind kind, ArrayRef<Item> operands, bool wide) {
+  if (!checkNumbers(operands))
+    return {};
+  return withWide(operands, wide, false, [&](ArrayRef<Item> inputs, bool) {
+    Values conditions;
+    for (const Item &input : inputs)
+      if (!conditions.emplace_back(toCondition(input)))
+        return Item();
+    return Item::of(map(op.position, kind, conditions), op.position);
+  });
+}
+
+Item Generator::compute(Name op, MapKind kind, ArrayRef<Item> operands, bool wide) {
   if (commonFormat(operands) == Format::Bool && (kind == MapKind::Max || kind == MapKind::Min))
     kind = kind == MapKind::Max ? MapKind::Or : MapKind::And;
   Format format = operandFormat(kind, operands, wide);
   if (kind == MapKind::Floor && !isFloat(format))
     return operands[0];
-  Format compute = format == Format::Bool ? format : computeFormat(format);
-  if (!tile::isDefinedOn(kind, typeOf(compute))) {
+  Format working = format == Format::Bool ? format : computeFormat(format);
+  if (!tile::isDefinedOn(kind, typeOf(working))) {
     const Item &culprit = isFloat(defaultFormat(operands[0])) ? operands[0] : operands.back();
     return error(Diag::OperandType, op.position, "'{0}' needs integers, and here meets {1}",
                  op.text, describe(culprit));
@@ -183,7 +230,7 @@ Item Generator::elementwise(Name op, MapKind kind, ArrayRef<Item> operands, bool
     Value input = adapt(operand, format, modular);
     if (!input)
       return {};
-    inputs.push_back(convert(op.position, input, compute));
+    inputs.push_back(convert(op.position, input, working));
   }
   Value result = map(op.position, kind, inputs);
   if (!tile::isComparison(kind))
@@ -201,12 +248,8 @@ Item Generator::elementwise(Name op, MapKind kind, ArrayRef<Item> operands, bool
 }
 
 Item Generator::binary(Name op, const Item &left, const Item &right, bool wide) {
-  if (op.text == "and" || op.text == "or") {
-    Value a = toCondition(left);
-    Value b = a ? toCondition(right) : Value();
-    MapKind kind = op.text == "and" ? MapKind::And : MapKind::Or;
-    return Item::of(b ? map(op.position, kind, {a, b}) : Value(), op.position);
-  }
+  if (op.text == "and" || op.text == "or")
+    return logic(op, op.text == "and" ? MapKind::And : MapKind::Or, {left, right}, wide);
   static const std::map<StringRef, MapKind> kinds = {
       {"+", MapKind::Add},  {"-", MapKind::Sub},  {"*", MapKind::Mul}, {"/", MapKind::Div},
       {"%", MapKind::Rem},  {"&", MapKind::And},  {"|", MapKind::Or},  {"^", MapKind::Xor},
@@ -221,14 +264,25 @@ Item Generator::unary(Name op, const Item &operand, bool wide) {
   if (op.text == "-")
     return elementwise(op, MapKind::Neg, operand, wide);
   if (op.text == "~" && defaultFormat(operand) != Format::Bool)
-    return elementwise(op, MapKind::Xor, {operand, Item::ofLiteral(Format::I64, -1, op.position)});
-  Value condition = toCondition(operand);
-  return Item::of(condition ? map(op.position, MapKind::Not, condition) : Value(), op.position);
+    return elementwise(op, MapKind::Xor, {operand, Item::ofLiteral(Format::I64, -1, op.position)},
+                       wide);
+  return logic(op, MapKind::Not, operand, wide);
 }
 
 Item Generator::where(Position position, const Item &condition, ArrayRef<Item> choices) {
+  std::array operands = {condition, choices[0], choices[1]};
+  if (!checkNumbers(operands))
+    return {};
+  Item result = withWide(operands, false, false, [&](ArrayRef<Item> inputs, bool) {
+    return choose(position, inputs[0], inputs.drop_front());
+  });
+  return withDouble(result, choices,
+                    [&](ArrayRef<Item> inputs) { return choose(position, condition, inputs); });
+}
+
+Item Generator::choose(Position position, const Item &condition, ArrayRef<Item> choices) {
   Value test = toCondition(condition);
-  if (!test || !checkNumbers(choices))
+  if (!test)
     return {};
   Format format = choiceFormat(choices);
   const Literal &a = choices[0].literal;

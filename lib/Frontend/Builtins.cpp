@@ -34,8 +34,9 @@ const std::map<StringRef, Generator::Builtin> &Generator::builtins() {
         {"rank", &Generator::callRank},       {"ranks", &Generator::callRank},
         {"barrier", &Generator::callBarrier}, {"implements", &Generator::callImplements}};
     table["sparse"] = &Generator::callSparse;
-    for (StringRef name : {"max", "min", "cdiv", "abs", "floor", "exp", "exp2", "log", "log2",
-                           "sqrt", "rsqrt", "tanh", "erf", "sigmoid", "sin", "cos"})
+    for (StringRef name :
+         {"max", "min", "cdiv", "abs", "floor", "exp", "exp2", "log", "log2", "sqrt", "rsqrt",
+          "tanh", "erf", "sigmoid", "sin", "cos", "log1p", "expm1", "erfc"})
       table[name] = &Generator::callElementwise;
     // These have syntax of their own, which is recognised before the table is consulted.
     for (StringRef name :
@@ -163,10 +164,14 @@ Item Generator::callWhere(Call &call) {
 }
 
 Item Generator::callReduce(Call &call) {
-  ReduceKind kind = tile::symbolizeReduceKind(call.name.text).value_or(ReduceKind::Sum);
-  if (!checkCall(call, "[axis](x)", 1, kind == ReduceKind::Argmax ? 1 : many, 1, 1))
+  if (!checkCall(call, "[axis](x)", 1, call.name.text == "argmax" ? 1 : many, 1, 1))
     return {};
-  const Item &argument = call.arguments[0];
+  auto operation = [&](ArrayRef<Item> inputs) { return reduce(call, inputs[0]); };
+  return withDouble(operation(call.arguments), call.arguments, operation);
+}
+
+Item Generator::reduce(const Call &call, const Item &argument) {
+  ReduceKind kind = tile::symbolizeReduceKind(call.name.text).value_or(ReduceKind::Sum);
   Position position = call.name.position;
   Value input = toValue(argument);
   if (!input)
@@ -199,24 +204,26 @@ Value Generator::narrowExtreme(Position position, Value value, Format to, bool i
 }
 
 Item Generator::callDot(Call &call) {
-  if (!checkCall(call, "[axis](a, b)", 1, many, 2, 2))
+  if (!checkCall(call, "[axis](a, b)", 1, many, 2, 2) || !checkNumbers(call.arguments))
     return {};
-  Values operands;
-  SmallVector<StringAttr> axes;
-  Format common = Format::Bool;
-  for (const Item &argument : call.arguments) {
-    Value operand = toValue(argument);
-    if (!operand || !removeAxes(argument.position, operand, call.axes, axes))
-      return {};
-    if (defaultFormat(argument) == Format::Bool)
-      operand = convert(argument.position, operand, Format::I8);
-    operands.push_back(operand);
-    common = std::max(common, defaultFormat(argument));
-  }
-  Format format = tile::isFloat(common) ? arithmeticFormat(common) : Format::I32;
-  return Item::of(tile::DotOp::create(builder, locate(call.name.position),
-                                      tile::valueType(axes, typeOf(format)), operands[0],
-                                      operands[1], idsOf(call.axes)));
+  auto multiply = [&](ArrayRef<Item> arguments) {
+    Format format = sumFormat(commonFormat(arguments));
+    Values operands;
+    SmallVector<StringAttr> axes;
+    for (const Item &argument : arguments) {
+      Format own = defaultFormat(argument);
+      if (argument.isLiteral() || (argument.wide && own == Format::F32))
+        own = format;
+      Value operand = adapt(argument, own == Format::Bool ? Format::I8 : own);
+      if (!operand || !removeAxes(argument.position, operand, call.axes, axes))
+        return Item();
+      operands.push_back(operand);
+    }
+    return Item::of(tile::DotOp::create(builder, locate(call.name.position),
+                                        tile::valueType(axes, typeOf(format)), operands[0],
+                                        operands[1], idsOf(call.axes)));
+  };
+  return withDouble(multiply(call.arguments), call.arguments, multiply);
 }
 
 Item Generator::callSparse(Call &call) {
@@ -251,7 +258,6 @@ Item Generator::callSparse(Call &call) {
 
 Item Generator::callScan(Call &call) {
   bool isSum = call.name.text == "cumsum";
-  Position position = call.name.position;
   std::optional<int64_t> reverse = 0;
   if (Item flag = takeLabelled(call, "reverse")) {
     Value value = toCondition(flag);
@@ -264,13 +270,21 @@ Item Generator::callScan(Call &call) {
   if (!(isSum ? checkCall(call, "[axis](x)", 1, 1, 1, 1)
               : checkCall(call, "[axis](operator, x, ...)", 1, 1, 2, many)))
     return {};
-  const Item &combiner = call.arguments[0];
-  if (!isSum && combiner.kind != Item::Kind::Function)
-    return wrongKind(combiner, "the name of a function");
+  if (!isSum && call.arguments[0].kind != Item::Kind::Function)
+    return wrongKind(call.arguments[0], "the name of a function");
+  auto operation = [&](ArrayRef<Item> inputs) { return scan(call, inputs, *reverse != 0); };
+  if (!isSum)
+    return operation(ArrayRef(call.arguments).drop_front());
+  return withDouble(operation(call.arguments), call.arguments, operation);
+}
 
+Item Generator::scan(const Call &call, ArrayRef<Item> arguments, bool reverse) {
+  bool isSum = call.name.text == "cumsum";
+  Position position = call.name.position;
+  const Item &combiner = call.arguments[0];
   Values inputs;
   SmallVector<Type> elements;
-  for (const Item &argument : ArrayRef(call.arguments).drop_front(isSum ? 0 : 1)) {
+  for (const Item &argument : arguments) {
     Value input = toValue(argument);
     if (!input)
       return {};
@@ -287,23 +301,23 @@ Item Generator::callScan(Call &call) {
   if (!removeAxes(call.arguments.back().position, inputs[0], call.axes, axes))
     return {};
 
-  auto scan = tile::ScanOp::create(builder, locate(position), ValueRange(inputs).getTypes(), inputs,
-                                   call.axes[0].axis->id.getValue(), *reverse != 0);
+  auto op = tile::ScanOp::create(builder, locate(position), ValueRange(inputs).getTypes(), inputs,
+                                 call.axes[0].axis->id.getValue(), reverse);
   SmallVector<Type> pairs = elements;
   llvm::append_range(pairs, elements);
-  auto combine = [&](std::vector<Item> arguments) {
+  auto combine = [&](std::vector<Item> pair) {
     if (isSum)
-      return elementwise(call.name, MapKind::Add, arguments);
-    Call inner = {.name = {call.texts[0], combiner.position}, .arguments = std::move(arguments)};
+      return elementwise(call.name, MapKind::Add, pair);
+    Call inner = {.name = {call.texts[0], combiner.position}, .arguments = std::move(pair)};
     inner.labels.resize(pairs.size());
     inner.texts.resize(pairs.size());
     inner.variables.resize(pairs.size());
     return invoke(combiner, inner);
   };
-  if (!buildScalarFunction(scan.getRegion(), combiner.position, pairs, elements, combine))
+  if (!buildScalarFunction(op.getRegion(), combiner.position, pairs, elements, combine))
     return {};
   std::vector<Item> results;
-  for (Value result : scan.getResults())
+  for (Value result : op.getResults())
     results.push_back(Item::of(result, position));
   return Item::ofMany(std::move(results));
 }

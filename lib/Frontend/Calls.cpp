@@ -20,6 +20,8 @@ bool Generator::evaluateArguments(const Expr &expr, Call &call, bool wide) {
       return false;
     if (item.kind == Item::Kind::Tuple || item.kind == Item::Kind::Nothing)
       return wrongKind(item, "one value");
+    if (wide)
+      item = asIndex(item);
     const Item *local = argument->kind == Expr::Kind::Name ? findLocal(argument->name) : nullptr;
     bool isVariable = local && local->kind == Item::Kind::Variable;
     call.variables.push_back(isVariable ? std::optional(local->slot) : std::nullopt);
@@ -177,7 +179,8 @@ static Type placeholderType(unsigned slot, MLIRContext *context) {
 Value Generator::addReturnSite(unsigned slot, const Item &item) {
   auto placeholder = UnrealizedConversionCastOp::create(
       builder, builder.getUnknownLoc(), placeholderType(slot, builder.getContext()),
-      item.value ? ValueRange(item.value) : ValueRange());
+      llvm::filter_to_vector(std::array{item.value, item.value ? item.wide : Value()},
+                             [](Value value) { return bool(value); }));
   frame().returnSites.push_back({placeholder, slot, item});
   return placeholder.getResult(0);
 }
@@ -193,7 +196,8 @@ bool Generator::generateReturn(const Stmt &stmt) {
   for (Item &item : items) {
     item.position = items.size() == 1 || !item.position.file ? result.position : item.position;
     if (item.literal.isChoice() && (regionDepth != frame().firstRegion || frame().resultSlots))
-      item = Item::of(toValue(item), item.position);
+      item = withDouble(Item::of(toValue(item), item.position), item,
+                        [](ArrayRef<Item> widened) { return widened[0]; });
     if (!item)
       return false;
     for (const Axis *axis : axesUsedBy(item))
@@ -212,13 +216,16 @@ bool Generator::generateReturn(const Stmt &stmt) {
     return false;
   std::optional<std::vector<unsigned>> &resultSlots = frame().resultSlots;
   if (!resultSlots)
-    for (resultSlots.emplace(); resultSlots->size() < items.size();)
+    for (resultSlots.emplace(); resultSlots->size() < items.size();) {
       resultSlots->push_back(addSlot(Slot::Kind::Result, {}, frame().definition->name));
+      addSlot(Slot::Kind::Result, {});
+    }
   if (resultSlots->size() != items.size())
     return error(Diag::ValueCount, stmt.position, "this returns {0}, and an earlier 'return' {1}",
                  counted(items.size(), "value"), resultSlots->size());
   for (auto [slot, item] : llvm::zip(*resultSlots, items))
-    slots[slot] = addReturnSite(slot, item);
+    for (unsigned own : {slot, slot + 1})
+      slots[own] = addReturnSite(own, item);
   return true;
 }
 
@@ -237,16 +244,33 @@ SmallVector<const Axis *> Generator::axesUsedBy(const Item &item) {
   return axes;
 }
 
+bool Generator::widenResult(unsigned slot) {
+  auto sites = llvm::make_filter_range(frame().returnSites, [&](const ReturnSite &site) {
+    return site.slot == slot + 1 && site.item;
+  });
+  auto items = llvm::map_to_vector<2>(sites, [](const ReturnSite &site) { return site.item; });
+  Format format = choiceFormat(items);
+  bool differs = tile::isFloat(format)
+                     ? format == Format::F32 && llvm::all_of(items, isUntypedReal)
+                     : llvm::any_of(items, [](const Item &item) { return bool(item.wide); });
+  for (ReturnSite &site : sites) {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPoint(site.placeholder);
+    site.item = !differs                ? Item::of(truth(false))
+                : tile::isFloat(format) ? Item::of(cast(site.item, Format::F64))
+                                        : asIndex(site.item);
+  }
+  return differs;
+}
+
 Type Generator::settleResult(unsigned slot) {
   std::vector<Item> returned;
   SmallVector<Type> types;
   for (ReturnSite &site : frame().returnSites) {
     if (site.slot != slot || !site.item)
       continue;
-    if (site.item.value) {
-      site.item = Item::of(site.placeholder->getOperand(0), site.item.position);
+    if (site.item.value)
       types.push_back(site.item.value.getType());
-    }
     returned.push_back(site.item);
   }
   Format format = choiceFormat(returned);
@@ -275,14 +299,20 @@ Item Generator::collectResults(Operation *before) {
     return error(Diag::MissingReturn, name.position, "'{0}' can end without returning a value",
                  name.text);
 
+  // Loops have replaced values since.
+  for (ReturnSite &site : frame().returnSites)
+    for (auto [value, now] :
+         llvm::zip(std::array{&site.item.value, &site.item.wide}, site.placeholder->getOperands()))
+      *value = now;
   DenseMap<Type, Type> settled;
   std::vector<Item> results;
   for (unsigned slot : resultSlots) {
-    Type type = settleResult(slot);
-    if (!type)
-      return {};
-    settled[placeholderType(slot, builder.getContext())] = type;
+    bool hasWide = widenResult(slot);
+    for (unsigned own : {slot, slot + 1})
+      if (!(settled[placeholderType(own, builder.getContext())] = settleResult(own)))
+        return {};
     results.push_back(Item::of(slots.at(slot), name.position));
+    results.back().wide = hasWide ? slots.at(slot + 1) : Value();
   }
   auto retype = [&](ValueRange values) {
     for (Value value : values)

@@ -235,9 +235,13 @@ Item Generator::evaluateReindex(const Expr &expr, const Item &base) {
   if (!removeAxes(base.position, input, axes, remaining))
     return {};
   llvm::append_range(remaining, tile::unionOfAxes(ValueRange(coordinates).getTypes()));
-  Type type = tile::valueType(remaining, tile::elementOf(input.getType()));
-  return Item::of(tile::ReindexOp::create(builder, locate(expr.position), type, input, idsOf(axes),
-                                          coordinates));
+  auto read = [&](Value tile) -> Value {
+    Type type = tile::valueType(remaining, tile::elementOf(tile.getType()));
+    return tile::ReindexOp::create(builder, locate(expr.position), type, tile, idsOf(axes),
+                                   coordinates);
+  };
+  return withDouble(Item::of(read(input)), base,
+                    [&](ArrayRef<Item> inputs) { return Item::of(read(inputs[0].value)); });
 }
 
 bool Generator::addAxisItem(const Item &axis, std::vector<Item> &axes) {

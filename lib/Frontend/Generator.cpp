@@ -250,14 +250,28 @@ void Generator::setName(const Item &item, Name name) {
     op->setLoc(NameLoc::get(builder.getStringAttr(name.text), op->getLoc()));
 }
 
+/// Gives the branch without the results that nothing uses.
+static Operation *dropUnusedResults(scf::IfOp branch) {
+  BitVector unused;
+  for (Value result : branch.getResults())
+    unused.push_back(result.use_empty());
+  if (unused.none())
+    return branch;
+  for (scf::YieldOp yield : {branch.thenYield(), branch.elseYield()})
+    yield->eraseOperands(unused);
+  return IRRewriter(branch).eraseOpResults(branch, unused);
+}
+
 void Generator::removeDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    for (Region &region : op.getRegions())
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
+    if (auto branch = dyn_cast<scf::IfOp>(op))
+      op = dropUnusedResults(branch);
+    for (Region &region : op->getRegions())
       for (Block &inner : region)
         removeDeadOps(inner);
     // A loop with no effects stays, as it may never end or a schedule may name it.
-    if (op.getNumRegions() == 0 && isOpTriviallyDead(&op))
-      op.erase();
+    if ((op->getNumRegions() == 0 || isa<tile::ScanOp>(op)) && isOpTriviallyDead(op))
+      op->erase();
   }
 }
 

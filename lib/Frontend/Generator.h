@@ -84,6 +84,7 @@ private:
     size_t firstRegion = 0, firstAxis = 0;
     /// What an unconditional `return` gave.
     Item result;
+    /// The slot after each of these holds its `wide`.
     std::optional<std::vector<unsigned>> resultSlots;
     std::vector<ReturnSite> returnSites;
   };
@@ -187,11 +188,21 @@ private:
   Value toCondition(const Item &item);
   Value toIndex(const Item &item, llvm::StringRef what);
   Value checkScalar(Value value, Position position, llvm::StringRef what);
+  using Arithmetic = llvm::function_ref<Item(llvm::ArrayRef<Item> operands, bool wide)>;
+  /// Applies `operation`, and again for the result's `wide`. `overflows` says that it would work in
+  /// more bits inside an index.
+  Item withWide(llvm::ArrayRef<Item> operands, bool wide, bool overflows, Arithmetic operation);
+  /// Gives `result` a `wide` in `f64`, if it is an `f32` and no operand was one by choice.
+  Item withDouble(Item result, llvm::ArrayRef<Item> operands,
+                  llvm::function_ref<Item(llvm::ArrayRef<Item>)> operation);
   Item elementwise(Name op, tile::MapKind kind, llvm::ArrayRef<Item> operands, bool wide = false);
+  Item compute(Name op, tile::MapKind kind, llvm::ArrayRef<Item> operands, bool wide);
+  Item logic(Name op, tile::MapKind kind, llvm::ArrayRef<Item> operands, bool wide);
   Item foldLiterals(Name op, tile::MapKind kind, llvm::ArrayRef<Item> operands);
   Item binary(Name op, const Item &left, const Item &right, bool wide = false);
   Item unary(Name op, const Item &operand, bool wide);
   Item where(Position position, const Item &condition, llvm::ArrayRef<Item> choices);
+  Item choose(Position position, const Item &condition, llvm::ArrayRef<Item> choices);
 
   // Expressions.cpp
   /// With `wide`, the expression is an index or a bound, and its operators work in 64 bits.
@@ -230,6 +241,8 @@ private:
   bool generateReturn(const Stmt &stmt);
   Value addReturnSite(unsigned slot, const Item &item);
   llvm::SmallVector<const Axis *> axesUsedBy(const Item &item);
+  /// Makes the sites of the slot after `slot` yield what they do more widely, if that can differ.
+  bool widenResult(unsigned slot);
   /// Gives the return sites of `slot` their common type, which it returns.
   mlir::Type settleResult(unsigned slot);
   /// What the frame returns. Its ops are those after `before` in the current block.
@@ -256,10 +269,12 @@ private:
   Item callElementwise(Call &call);
   Item callWhere(Call &call);
   Item callReduce(Call &call);
+  Item reduce(const Call &call, const Item &argument);
   Value narrowExtreme(Position position, Value value, Format to, bool isMax);
   Item callDot(Call &call);
   Item callSparse(Call &call);
   Item callScan(Call &call);
+  Item scan(const Call &call, llvm::ArrayRef<Item> arguments, bool reverse);
   Item callTopK(Call &call);
   Item callExtreme(Call &call);
   Item callTypeOf(Call &call);

@@ -57,6 +57,15 @@ Format defaultFormat(const Item &number) {
   return isFloat(number.literal.format) ? Format::F32 : number.literal.format;
 }
 
+Item asIndex(Item number) {
+  return number.wide && !isFloat(defaultFormat(number)) ? Item::of(number.wide, number.position)
+                                                        : std::move(number);
+}
+
+bool isUntypedReal(const Item &number) {
+  return number.isLiteral() || number.wide || !isFloat(defaultFormat(number));
+}
+
 static Format join(Format a, Format b) {
   if (a == b)
     return a;

@@ -68,6 +68,10 @@ struct Item {
   /// The expression that it came from.
   Position position;
   mlir::Value value;
+  /// The same number, computed more widely, where that may differ. An integer's or a bool's is what
+  /// it means in an index. An `f32` has one if it is made of integers and literals alone, for when
+  /// it meets an `f64`.
+  mlir::Value wide;
   Literal literal;
   const Axis *axis = nullptr;
   Tensor *tensor = nullptr;
@@ -93,6 +97,12 @@ struct Item {
 
 /// The type that a number has if it meets no other.
 Format defaultFormat(const Item &number);
+
+/// A number as an index takes it.
+Item asIndex(Item number);
+
+/// Whether no float type that the user chose has gone into a number.
+bool isUntypedReal(const Item &number);
 
 /// The type in which these numbers meet. Equal types stay as they are, however narrow.
 Format commonFormat(llvm::ArrayRef<Item> numbers);

@@ -116,6 +116,8 @@ void Machine::runAtomic(const Instruction &instruction) {
   using Update = Instruction::Update;
   if (instruction.update == Update::None)
     return runLoad(instruction);
+  if (instruction.update == Update::Print || instruction.update == Update::Fail)
+    return runAppend(instruction);
   Register &result = registers[instruction.results[0]];
   locate(instruction, 0, result.axes);
   const Bits *values = view(instruction.operands.back(), result.axes, buffers[0]);
@@ -130,6 +132,32 @@ void Machine::runAtomic(const Instruction &instruction) {
     elements.write(addresses[i], instruction.update == Update::Combine
                                      ? combine(instruction.function, result.format, old, values[i])
                                      : values[i]);
+  }
+}
+
+void Machine::runAppend(const Instruction &instruction) {
+  constexpr int64_t usedWord = 0, failureWord = 1, headerWords = 2;
+  Register &result = registers[instruction.results[0]];
+  std::ranges::fill(result.data, 0);
+  locate(instruction, 0, result.axes);
+  const Register &log = registers[instruction.operands[0]];
+  Elements elements(log);
+  auto capacity = Bits(log.memory->shape[0]);
+  size_t length = instruction.operands.size() - 2;
+  for (size_t word = 0; word < length && capacity >= headerWords; ++word) {
+    const Bits *values = view(instruction.operands[2 + word], result.axes, buffers[0]);
+    Bits used = elements.read(usedWord);
+    for (size_t i = 0; i < addresses.size(); ++i) {
+      if (addresses[i] != 0)
+        continue;
+      if (Bits place = headerWords + used + word; place < capacity)
+        elements.write(int64_t(place), values[i]);
+      if (word == 0 && instruction.update == Instruction::Update::Fail)
+        elements.write(failureWord, std::max(elements.read(failureWord), values[i] + 1));
+      used += length;
+    }
+    if (word + 1 == length)
+      elements.write(usedWord, used);
   }
 }
 

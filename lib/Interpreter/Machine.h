@@ -81,7 +81,7 @@ struct Instruction {
     While,
     If,
   };
-  enum class Update : uint8_t { Combine, Exchange, CompareExchange, None };
+  enum class Update : uint8_t { Combine, Exchange, CompareExchange, None, Print, Fail };
 
   Opcode opcode = Opcode::Constant;
   /// In the order of the op's own.
@@ -175,6 +175,7 @@ private:
   void runLoad(const Instruction &instruction);
   void runStore(const Instruction &instruction);
   void runAtomic(const Instruction &instruction);
+  void runAppend(const Instruction &instruction);
   bool runWait(const Instruction &instruction);
 
   std::array<Buffer, 3> buffers;

@@ -182,7 +182,7 @@ void Machine::runDot(const Instruction &instruction) {
     return;
 
   auto compute = [&](auto read, auto write) {
-    using T = decltype(read(Bits()));
+    using T = std::remove_cvref_t<decltype(read(Bits()))>;
     auto gather = [&](const Register &from, const Indices &outer, const Indices &inner) {
       const Bits *data = view(from.data.data(), from.axes,
                               concatenate(concatenate(batch, outer), inner), buffers[0]);
@@ -202,6 +202,8 @@ void Machine::runDot(const Instruction &instruction) {
   if (tile::isFloat(result.format))
     compute([&](Bits bits) { return tile::toDouble(bits, result.format); },
             [&](double value) { return tile::fromDouble(value, result.format); });
+  else if (tile::widthOf(result.format) == 64)
+    compute(std::identity(), std::identity());
   else
     compute([](Bits bits) { return uint32_t(bits); },
             [&](uint32_t value) { return tile::wrap(value, result.format); });

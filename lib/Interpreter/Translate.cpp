@@ -120,6 +120,9 @@ private:
       return Opcode::Wait;
     if (op.getKind() == tile::AtomicKind::Load)
       out.update = Instruction::Update::None;
+    else if (tile::appendsToLog(op.getKind()))
+      out.update = op.getKind() == tile::AtomicKind::Fail ? Instruction::Update::Fail
+                                                          : Instruction::Update::Print;
     else if (auto function = tile::symbolizeMapKind(tile::stringifyAtomicKind(op.getKind())))
       out.function = *function;
     else

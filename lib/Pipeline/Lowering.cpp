@@ -43,11 +43,12 @@ static KernelArgument readArgument(DictionaryAttr description) {
                       .Case("workgroups", Kind::Workgroups)
                       .Case("world", Kind::World)
                       .Case("duties", Kind::Duties)
+                      .Case("bound", Kind::Bound)
                       .Default(Kind::TensorMap);
   if (auto parameter = description.getAs<StringAttr>("parameter"))
     argument.parameter = parameter.str();
   auto number = [&](StringRef name) { return int(description.getAs<IntegerAttr>(name).getInt()); };
-  if (argument.kind == Kind::Stride || argument.kind == Kind::Duties)
+  if (description.contains("dim"))
     argument.dim = number("dim");
   if (argument.kind == Kind::TensorMap) {
     llvm::append_range(argument.mapDims, description.getAs<DenseI64ArrayAttr>("dims").asArrayRef());
@@ -89,6 +90,10 @@ static SmallVector<std::string> describe(Kernel kernel, const LoweredKernel &low
     notes.emplace_back(lowered.pointsResident ? "All points must be resident at once."
                                               : "All workgroups must be resident at once.");
   notes.emplace_back("Strides are in elements.");
+  if (llvm::is_contained(llvm::map_range(lowered.arguments, std::mem_fn(&KernelArgument::kind)),
+                         KernelArgument::Kind::Bound))
+    notes.emplace_back(
+        "A bound of the grid that is rounded from floats is an argument, by its name.");
   for (const KernelArgument &argument : lowered.arguments)
     if (argument.kind == KernelArgument::Kind::TensorMap)
       notes.push_back(llvm::formatv(

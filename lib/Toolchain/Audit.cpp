@@ -207,29 +207,6 @@ int numberBefore(StringRef text, StringRef key) {
   return text.contains(key) ? numberAfter(text.rsplit(key).first, " ") : 0;
 }
 
-/// `v7`, `v[4:7]` or `a[0:3]`.
-struct RegisterRange {
-  explicit RegisterRange(StringRef text) {
-    if (!text.starts_with("v") && !text.starts_with("a"))
-      return;
-    auto [low, high] = text.drop_front().trim("[]").split(':');
-    if (!low.getAsInteger(10, first) && !(high.empty() ? low : high).getAsInteger(10, last))
-      file = text.front();
-  }
-  bool overlaps(const RegisterRange &other) const {
-    return file != 0 && file == other.file && first <= other.last && other.first <= last;
-  }
-
-  char file = 0;
-  unsigned first = 0, last = 0;
-};
-
-bool overwrites(const Line &line, const RegisterRange &registers) {
-  return line.word.starts_with("v_") &&
-         (registers.overlaps(RegisterRange(line.operand(0))) ||
-          (line.word.contains("swap") && registers.overlaps(RegisterRange(line.operand(1)))));
-}
-
 } // namespace
 
 Audit hkc::toolchain::audit(StringRef target, StringRef assembly) {
@@ -284,28 +261,6 @@ Error hkc::toolchain::addPtxasFigures(StringRef target, StringRef ptx, Audit &au
   audit.vgprSpills = numberBefore(*text, " bytes spill stores") / registerBytes;
   audit.scratchBytes = numberBefore(*text, " bytes stack frame");
   return Error::success();
-}
-
-int hkc::toolchain::repairStoreHazards(std::string &assembly) {
-  std::string repaired;
-  int repairs = 0;
-  RegisterRange stored("");
-  for (StringRef text : split(StringRef(assembly).rtrim('\n'), '\n')) {
-    Line line(text, /*amd=*/true);
-    if (line.isInstruction()) {
-      if (overwrites(line, stored)) {
-        repaired += "\ts_nop 0                                 ; the store still reads its data\n";
-        ++repairs;
-      }
-      // LLVM pads the stores whose offset is a constant.
-      bool exposed = line.startsWithAny({"buffer_store_dwordx3", "buffer_store_dwordx4"}) &&
-                     !line.operand(3).empty() && isAlpha(line.operand(3).front());
-      stored = RegisterRange(exposed ? line.operand(0) : "");
-    }
-    (repaired += text) += '\n';
-  }
-  assembly = std::move(repaired);
-  return repairs;
 }
 
 std::string hkc::toolchain::listing(StringRef assembly) {

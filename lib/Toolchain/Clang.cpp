@@ -156,7 +156,7 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
                                         "-S",
                                         "-O3",
                                         "-std=c++20",
-                                        "-ffp-contract=fast",
+                                        "-ffp-contract=fast-honor-pragmas",
                                         "-fverbose-asm",
                                         "-fno-caret-diagnostics",
                                         "-fuse-cuid=none",
@@ -177,15 +177,6 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
                         "-Wno-unknown-cuda-version");
   arguments.push_back(path);
   return arguments;
-}
-
-/// With its 24-bit multiplies, LLVM 22 drops the mask from a 64-bit `(a & 0xffffff) * b + c`.
-/// libTooling ignores `-mllvm`, and each link resets them, so every compilation sets them.
-void setBackEndOptions() {
-  for (auto [name, value] : {std::pair{"amdgpu-codegenprepare-mul24", "false"},
-                             {"disable-promote-alloca-to-vector", "true"}})
-    if (llvm::cl::Option *option = llvm::cl::getRegisteredOptions().lookup(name))
-      option->addOccurrence(0, name, value);
 }
 
 /// LLVM's back ends end the process on some inputs; this makes that a message like any other.
@@ -212,7 +203,6 @@ Compilation hkc::toolchain::compile(const Source &source) {
   invocation.setDiagnosticConsumer(&collector);
 
   std::scoped_lock lock(processMutex());
-  setBackEndOptions();
   llvm::ScopedFatalErrorHandler handler(recordFatalError, &result.messages);
   llvm::CrashRecoveryContext::Enable();
   bool succeeded = false;

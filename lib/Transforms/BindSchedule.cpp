@@ -19,9 +19,9 @@ namespace hkc {
 constexpr int64_t kMostLaneElements = 1024, kMostTileElements = 1 << 22;
 
 LogicalResult planBlock(Kernel kernel) {
-  for (auto *step :
-       {mapGrid, convertTileToBlock, foldScales, placeOperands, propagateLayouts, deferSums,
-        lowerExchanges, solveSwizzles, specialiseWaves, deferDots, pipelineLoops, allocateShared})
+  for (auto *step : {mapGrid, convertTileToBlock, relaxArithmetic, foldScales, placeOperands,
+                     propagateLayouts, deferSums, lowerExchanges, solveSwizzles, specialiseWaves,
+                     deferDots, pipelineLoops, allocateShared})
     if (failed(step(kernel)))
       return failure();
   return success();

@@ -8,7 +8,7 @@ hkc_add_library(HkcTransforms MLIR
   SOURCES AllocateShared.cpp BindSchedule.cpp Boxes.cpp CheckSchedule.cpp CountWaits.cpp
           Defaults.cpp DeferDots.cpp DeferSums.cpp EdgeMasks.cpp FinishDots.cpp FoldScales.cpp
           InsertBarriers.cpp LowerExchanges.cpp MapGrid.cpp MatrixLayouts.cpp
-          Passes.cpp PinSums.cpp PipelineLoops.cpp PlaceOperands.cpp PropagateLayouts.cpp SolveSwizzles.cpp
-          SpecialiseWaves.cpp SplitRoles.cpp
+          Passes.cpp PinSums.cpp PipelineLoops.cpp PlaceOperands.cpp PropagateLayouts.cpp
+          RelaxArithmetic.cpp SolveSwizzles.cpp SpecialiseWaves.cpp SplitRoles.cpp
   LINK HkcConversion
   DEPENDS HkcPassesGenerated)

@@ -1,7 +1,7 @@
 // Moves constant factors off a dot's result: past masks and maxima, and into the base of `exp`.
 //
-// Only values that a dot produced are touched. They carry an error relative to their own size
-// already, so rounding the subtrahend of an exponent once more loses nothing that was there.
+// Moving a positive factor past a mask or a maximum changes no bit. An exponent is rounded
+// otherwise, and so is touched only where a dot produced it and the power is summed.
 
 #include "hkc/Analysis/Index.h"
 #include "hkc/Transforms/Expr.h"
@@ -49,22 +49,22 @@ struct Scaled {
   float factor = 1;
 
   explicit Scaled(Value value) : base(value) {
-    while (auto product = mapOf(base, MapKind::Mul)) {
-      bool onLeft = realOf(product.getInputs()[0]).has_value();
-      float own = realOf(product.getInputs()[!onLeft]).value_or(0);
-      if (own <= 0 || !std::isnormal(own * factor * 2) ||
-          product.getInputs()[onLeft].getType() != base.getType())
-        return;
-      factor *= own;
+    auto product = mapOf(value, MapKind::Mul);
+    if (!product)
+      return;
+    bool onLeft = realOf(product.getInputs()[0]).has_value();
+    float own = realOf(product.getInputs()[!onLeft]).value_or(0);
+    if (own > 0 && std::isnormal(own * 4) && std::isnormal(own / 4) &&
+        product.getInputs()[onLeft].getType() == value.getType()) {
+      factor = own;
       base = product.getInputs()[onLeft];
     }
   }
 };
 } // namespace
 
-static Expr times(ImplicitLocOpBuilder &b, Value value, float factor) {
-  return Expr(b, value) *
-         tile::ConstantOp::create(b, b.getF32Type(), b.getF32FloatAttr(factor)).getResult();
+static Value real(ImplicitLocOpBuilder &b, float value) {
+  return tile::ConstantOp::create(b, b.getF32Type(), b.getF32FloatAttr(value));
 }
 
 /// Makes `op` take input `index` unscaled, and scales its result instead.
@@ -74,23 +74,32 @@ static void scaleAfter(Operation *op, unsigned index) {
     return;
   op->setOperand(index, input.base);
   ImplicitLocOpBuilder b(withName(op->getLoc(), {}), op->getNextNode());
-  Value scaled = times(b, op->getResult(0), input.factor);
+  Value scaled = Expr(b, op->getResult(0)) * real(b, input.factor);
   op->getResult(0).replaceAllUsesExcept(scaled, scaled.getDefiningOp());
 }
 
-/// `exp(x * c - y)` becomes one fused multiply-add and the hardware's `exp2`.
+/// `exp(x * c - y)` becomes one fused multiply-add and the hardware's `exp2`. That errs by a few
+/// roundings of `y`, so where `y` is large the difference is taken first, as it was written.
 static void foldExponent(tile::MapOp exponential) {
+  constexpr float largestOffset = 128, log2e = std::numbers::log2e_v<float>;
   auto difference = mapOf(exponential.getInputs()[0], MapKind::Sub);
-  if (!difference)
+  if (!difference || !exponential->hasAttr(block::kSummed))
     return;
   Value x = difference.getInputs()[0], y = difference.getInputs()[1];
-  if (!isFromDot(x) || tile::axesOf(y.getType()).size() >= tile::axesOf(x.getType()).size())
+  if (!isFromDot(x) || difference.getType() != x.getType() || y.getType() == x.getType())
     return;
   ImplicitLocOpBuilder b(withName(exponential.getLoc(), {}), exponential);
   Scaled scaled(x);
-  Expr offset = times(b, y, -std::numbers::log2e_v<float>).named("offset");
-  exponential->setOperand(0, times(b, scaled.base, scaled.factor * std::numbers::log2e_v<float>) +
-                                 offset);
+  Expr size(b, tile::createMap(b, b.getLoc(), MapKind::Abs, y));
+  Expr large = size.apply(MapKind::Gt, real(b, largestOffset)).named("large");
+  Expr usual = (Expr(b, y) * real(b, -log2e)).named("offset");
+  Expr exact = (Expr(b, scaled.base) * real(b, scaled.factor) - y) * real(b, 1 / scaled.factor);
+  Expr base = large.select(exact, scaled.base), offset = large.select(Expr(b, real(b, 0)), usual);
+  Value exponent = base * real(b, scaled.factor * log2e) + offset;
+  for (Value choice : {base, offset})
+    choice.getDefiningOp()->setAttr(block::kRarely, b.getUnitAttr());
+  exponent.getDefiningOp()->setAttr(block::kFused, b.getUnitAttr());
+  exponential->setOperand(0, exponent);
   exponential.setKind(MapKind::Exp2);
 }
 

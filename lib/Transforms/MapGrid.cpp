@@ -53,6 +53,7 @@ public:
     bool meets = kernel.op->hasAttr(tile::kMeets);
     bool acquires = meets && readsPeersAtOnce(kernel),
          releases = meets && leavesWritesUnreleased(kernel);
+    takeBoundsFromLaunch();
     Value role = takeOutRoles();
     DotPlans dots = planDots(kernel);
     chooseOrder(!dots.plans.empty());
@@ -96,21 +97,35 @@ public:
       b.setInsertionPointToStart(loop.getBody());
       kernel.setInteger(Kernel::kLoops, persistent);
     }
-    Operation *before = Value(Expr(b, number, 0)).getDefiningOp();
     Expr own = Expr(b, id).to(number);
     if (persistent && !isTask(kernel) && !presence.workgroups && uneven && order == "head_first")
       own = backAndForth(own, total, Expr(b, workgroup.getCount()).to(number));
-    SmallVector<Expr> point = locate(own, total);
-    // A workgroup that runs proves that no count is zero.
-    for (Operation &op : llvm::make_range(before->getIterator(), b.getInsertionPoint()))
-      if (auto map = dyn_cast<tile::MapOp>(op))
-        if (map.getKind() == tile::MapKind::Div || map.getKind() == tile::MapKind::Rem)
-          map->setAttr(wave::kExact, b.getUnitAttr());
-    inlineBody(point);
+    inlineBody(locate(own, total));
   }
 
 private:
   StringRef nameOf(unsigned dim) { return cast<StringAttr>(grid.getNames()[dim]); }
+
+  /// The launch counts the grid's points, so a bound that a GPU might round otherwise is its own.
+  void takeBoundsFromLaunch() {
+    DenseSet<Value> rounded;
+    for (auto map : kernel.body().getOps<tile::MapOp>()) {
+      bool divides = map.getKind() == tile::MapKind::Div || map.getKind() == tile::MapKind::Cdiv;
+      if (tile::isRealFunction(map.getKind()) || (divides && map.getType().isF32()) ||
+          llvm::any_of(map.getInputs(), [&](Value input) { return rounded.contains(input); }))
+        rounded.insert(map);
+    }
+    constexpr std::array parts = {"_from", "_to", "_step"};
+    for (unsigned place = 0; place < parts.size() * rank; ++place) {
+      Value bound =
+          std::array{grid.getLower(), grid.getUpper(), grid.getSteps()}[place % 3][place / 3];
+      if (!rounded.contains(bound))
+        continue;
+      auto atStart = OpBuilder::atBlockBegin(&kernel.body());
+      Location loc = withName(bound.getLoc(), nameOf(place / 3) + parts[place % 3]);
+      bound.replaceAllUsesWith(block::BoundOp::create(atStart, loc, bound.getType(), place));
+    }
+  }
 
   /// Takes the role out of the grid's indices. Returns what stands for it until it is known.
   Value takeOutRoles() {

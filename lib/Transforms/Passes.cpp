@@ -11,6 +11,7 @@ namespace hkc {
 #define GEN_PASS_DEF_BINDSCHEDULEPASS
 #define GEN_PASS_DEF_MAPGRIDPASS
 #define GEN_PASS_DEF_CONVERTTILETOBLOCKPASS
+#define GEN_PASS_DEF_RELAXARITHMETICPASS
 #define GEN_PASS_DEF_FOLDSCALESPASS
 #define GEN_PASS_DEF_DEFERDOTSPASS
 #define GEN_PASS_DEF_DEFERSUMSPASS
@@ -85,7 +86,8 @@ struct BindSchedulePass : impl::BindSchedulePassBase<BindSchedulePass> {
 
 HKC_STEP(MapGrid, mapGrid, BindSchedule)
 HKC_STEP(ConvertTileToBlock, convertTileToBlock, MapGrid)
-HKC_STEP(FoldScales, foldScales, ConvertTileToBlock)
+HKC_STEP(RelaxArithmetic, relaxArithmetic, ConvertTileToBlock)
+HKC_STEP(FoldScales, foldScales, RelaxArithmetic)
 HKC_STEP(PlaceOperands, placeOperands, FoldScales)
 HKC_STEP(PropagateLayouts, propagateLayouts, PlaceOperands)
 HKC_STEP(DeferSums, deferSums, PropagateLayouts)
@@ -111,12 +113,13 @@ struct CountWaitsPass : impl::CountWaitsPassBase<CountWaitsPass> {
 
 void addLoweringPasses(OpPassManager &manager, const BindSchedulePassOptions &options) {
   manager.addPass(createBindSchedulePass(options));
-  for (auto *create : {createMapGridPass, createConvertTileToBlockPass, createFoldScalesPass,
-                       createPlaceOperandsPass, createPropagateLayoutsPass, createDeferSumsPass,
-                       createLowerExchangesPass, createSolveSwizzlesPass, createSpecialiseWavesPass,
-                       createDeferDotsPass, createPipelineLoopsPass, createAllocateSharedPass,
-                       createInsertBarriersPass, createPinSumsPass, createSplitRolesPass,
-                       createFinishDotsPass, createConvertBlockToWavePass, createCountWaitsPass})
+  for (auto *create :
+       {createMapGridPass, createConvertTileToBlockPass, createRelaxArithmeticPass,
+        createFoldScalesPass, createPlaceOperandsPass, createPropagateLayoutsPass,
+        createDeferSumsPass, createLowerExchangesPass, createSolveSwizzlesPass,
+        createSpecialiseWavesPass, createDeferDotsPass, createPipelineLoopsPass,
+        createAllocateSharedPass, createInsertBarriersPass, createPinSumsPass, createSplitRolesPass,
+        createFinishDotsPass, createConvertBlockToWavePass, createCountWaitsPass})
     manager.addPass(create());
 }
 

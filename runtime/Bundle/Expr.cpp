@@ -18,7 +18,7 @@ struct OpInfo {
 };
 
 // clang-format off
-constexpr std::array<OpInfo, size_t(Op::Unknown) + 1> ops = {{
+constexpr std::array<OpInfo, size_t(Op::Erfc) + 1> ops = {{
     {"constant", 0}, {"parameter", 0},
     {"add", 2, "+", 3}, {"sub", 2, "-", 3}, {"mul", 2, "*", 4}, {"div", 2, "/", 4},
     {"rem", 2, "%", 4}, {"cdiv", 2}, {"max", 2}, {"min", 2},
@@ -28,7 +28,7 @@ constexpr std::array<OpInfo, size_t(Op::Unknown) + 1> ops = {{
     {"not"}, {"neg"}, {"abs"}, {"floor"}, {"exp"}, {"exp2"}, {"log"}, {"log2"}, {"sqrt"},
     {"rsqrt"}, {"tanh"}, {"erf"}, {"sigmoid"}, {"sin"}, {"cos"},
     {"select", 3}, {"convert"}, {"bitcast"},
-    {"counter", 0}, {"between", 2}, {"unknown", 0},
+    {"counter", 0}, {"between", 2}, {"unknown", 0}, {"log1p"}, {"expm1"}, {"erfc"},
 }};
 // clang-format on
 
@@ -55,8 +55,8 @@ double applyFloat(Op op, double a, double b) {
   case Op::Mul: return a * b;
   case Op::Div: return a / b;
   case Op::Cdiv: return std::ceil(a / b);
-  case Op::Max: return std::fmax(a, b);
-  case Op::Min: return std::fmin(a, b);
+  case Op::Max: return a != b ? std::fmax(a, b) : std::signbit(a) ? b : a;
+  case Op::Min: return a != b ? std::fmin(a, b) : std::signbit(a) ? a : b;
   case Op::Neg: return -a;
   case Op::Abs: return std::fabs(a);
   case Op::Floor: return std::floor(a);
@@ -68,12 +68,15 @@ double applyFloat(Op op, double a, double b) {
   case Op::Rsqrt: return 1 / std::sqrt(a);
   case Op::Tanh: return std::tanh(a);
   case Op::Erf: return std::erf(a);
-  case Op::Sigmoid: return 1 / (1 + std::exp(-a));
+  case Op::Erfc: return std::erfc(a);
+  case Op::Log1p: return std::log1p(a);
+  case Op::Expm1: return std::expm1(a);
+  case Op::Sigmoid: return std::exp(std::min(a, 0.0)) / (1 + std::exp(-std::fabs(a)));
   case Op::Sin: return std::sin(a);
   case Op::Cos: return std::cos(a);
   case Op::Rem: {
     double rest = std::fmod(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+    return std::copysign(rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest, b);
   }
   default: return 0;
   }

@@ -88,9 +88,9 @@ bool isValid(int64_t value) {
   else if constexpr (std::same_as<T, HkcRole>)
     return value >= 0 && value <= HKC_ROLE_LOG;
   else if constexpr (std::same_as<T, Op>)
-    return value >= 0 && value <= int64_t(Op::Unknown);
+    return value >= 0 && value <= int64_t(Op::Erfc);
   else if constexpr (std::same_as<T, LaunchArgument::Kind>)
-    return value >= 0 && value <= int64_t(LaunchArgument::Kind::Duties);
+    return value >= 0 && value <= int64_t(LaunchArgument::Kind::Bound);
   else if constexpr (std::same_as<T, Residency>)
     return value >= 0 && value <= int64_t(Residency::Points);
   else if constexpr (std::same_as<T, Collective::Kind>)

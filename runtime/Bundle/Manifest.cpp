@@ -70,8 +70,12 @@ Problem checkSignature(const Entry &entry) {
   return nullptr;
 }
 
-Problem checkArgument(const Entry &entry, const Facts &facts, const LaunchArgument &argument) {
+Problem checkArgument(const Entry &entry, const Variant &variant, const LaunchArgument &argument) {
   using Kind = LaunchArgument::Kind;
+  const Facts &facts = variant.facts;
+  if (argument.kind == Kind::Bound)
+    return size_t(argument.dim) < 3 * variant.grid.size() ? nullptr
+                                                          : "a bound names a missing range";
   if (argument.kind == Kind::Workgroups || argument.kind == Kind::World)
     return nullptr;
   if (argument.kind == Kind::Duties)
@@ -134,7 +138,7 @@ Problem checkVariant(const Entry &entry, const Variant &variant) {
       if (Problem problem = checkExpr(entry, *bound, HKC_I64))
         return problem;
   for (const LaunchArgument &argument : variant.arguments)
-    if (Problem problem = checkArgument(entry, variant.facts, argument))
+    if (Problem problem = checkArgument(entry, variant, argument))
       return problem;
   return nullptr;
 }

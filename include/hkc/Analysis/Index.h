@@ -68,15 +68,24 @@ public:
   bool isExact(tile::MapOp op);
   /// A number that divides every element; 0 if they are all zero.
   int64_t divisor(mlir::Value value);
+  /// How an integer behaves in each aligned group of `width` positions along an axis.
+  enum class Run : uint8_t {
+    Constant,
+    Rising, ///< By one at each position, from a multiple of `width`.
+    Other,
+  };
+  Run run(mlir::Value value, llvm::StringRef axis, int64_t width);
 
 private:
   std::optional<Interval> unwrappedRange(tile::MapOp op);
   Interval computeRange(mlir::Value value);
   int64_t computeDivisor(mlir::Value value);
+  Run computeRun(mlir::Value value, llvm::StringRef axis, int64_t width);
 
   Kernel kernel;
   llvm::DenseMap<mlir::Value, Interval> ranges;
   llvm::DenseMap<mlir::Value, int64_t> divisors;
+  llvm::DenseMap<std::tuple<mlir::Value, llvm::StringRef, int64_t>, Run> runs;
   unsigned depth = 0;
 };
 

@@ -40,7 +40,7 @@ enum class Op : uint8_t {
   Add, Sub, Mul, Div, Rem, Cdiv, Max, Min, And, Or, Xor, Shl, Shr,
   Eq, Ne, Lt, Le, Gt, Ge, Not, Neg, Abs, Floor, Exp, Exp2, Log, Log2,
   Sqrt, Rsqrt, Tanh, Erf, Sigmoid, Sin, Cos, Select, Convert, Bitcast,
-  Counter, Between, Unknown,
+  Counter, Between, Unknown, Log1p, Expm1, Erfc,
 };
 // clang-format on
 

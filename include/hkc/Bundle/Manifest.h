@@ -68,7 +68,9 @@ struct Facts {
 
 /// One argument of the machine code, as hkc/Pipeline/Lowering.h defines it.
 struct LaunchArgument {
-  enum class Kind : uint8_t { Pointer, Stride, Value, Workgroups, TensorMap, World, Duties };
+  /// A `Bound` is the lower bound, upper bound or step, by `dim % 3`, of the grid's range `dim /
+  /// 3`.
+  enum class Kind : uint8_t { Pointer, Stride, Value, Workgroups, TensorMap, World, Duties, Bound };
   Kind kind = Kind::Pointer;
   uint32_t parameter = 0;
   int32_t dim = 0;

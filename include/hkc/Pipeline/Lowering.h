@@ -21,6 +21,7 @@ struct KernelArgument {
     TensorMap,  ///< A tiled CUtensorMap of `parameter`: no interleave, zero fill, 64-byte aligned.
     World,      ///< The address of this rank's `WorldBlock`, which hkc/Bundle/World.h defines.
     Duties,     ///< `u64`: word `dim` of the launch's `Duties`, from the same header.
+    Bound,      ///< `i64`: by `dim % 3`, the lower bound, upper bound or step of range `dim / 3`.
   };
   Kind kind = Kind::Pointer;
   std::string parameter;

@@ -48,10 +48,6 @@ bool hasPtxas();
 /// Fills in registers and spills from NVIDIA's `ptxas`, and fails if that is not installed.
 llvm::Error addPtxasFigures(llvm::StringRef target, llvm::StringRef ptx, Audit &audit);
 
-/// A buffer store of more than 8 bytes with an SGPR offset still reads its data during the next
-/// instruction, which LLVM 22 lets overwrite it. Adds the missing wait states, and counts them.
-int repairStoreHazards(std::string &assembly);
-
 /// AMDGCN assembly for people: without the DWARF sections, but with source lines in comments.
 std::string listing(llvm::StringRef assembly);
 

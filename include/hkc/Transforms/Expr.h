@@ -47,7 +47,7 @@ public:
   Expr operator<(Operand other) const { return apply(tile::MapKind::Lt, other); }
   Expr operator>=(Operand other) const { return apply(tile::MapKind::Ge, other); }
 
-  /// Promises that the op which just made this value cannot overflow or divide by zero.
+  /// Promises that the op which just made this value cannot overflow.
   Expr exact() const;
   /// Gives the value a name in the emitted source, unless it has one.
   Expr named(const llvm::Twine &name) const;

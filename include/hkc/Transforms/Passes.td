@@ -52,14 +52,27 @@ def ConvertTileToBlockPass : Hkc_Pass<"convert-tile-to-block"> {
   }];
 }
 
+def RelaxArithmeticPass : Hkc_Pass<"block-relax-arithmetic"> {
+  let summary = "Marks the sums that fuse with a product, and the exponentials that are only summed";
+  let description = [{
+    All other arithmetic on floats rounds as the interpreter's does.
+
+    ```
+    y = b + a * x;                 t = sum(exp(z))                   // before
+    y = a * x + b {block.fused};   t = sum(exp(z) {block.summed})    // after
+    ```
+  }];
+}
+
 def FoldScalesPass : Hkc_Pass<"block-fold-scales"> {
   let summary = "Moves constant factors off a dot's result, and into the base of `exp`";
   let description = [{
-    It also marks a correction of a running sum that is worth skipping when it is 1.
+    Where `m` is large, the difference is taken first, so that it still cancels. The pass also marks
+    a correction of an accumulator that is worth skipping when it is 1.
 
     ```
-    s = dot(q, k) * c;  p = exp(s - max(s))                               // before
-    s = dot(q, k);      p = exp2(s * (c * log2e) - max(s) * c * log2e)    // after
+    s = dot(q, k) * c;  m = max(s);      p = exp(s - m)                       // before
+    s = dot(q, k);      m = max(s) * c;  p = exp2(s * (c * log2e) - m * log2e) // after
     ```
   }];
 }

@@ -16,6 +16,7 @@ mlir::LogicalResult setTarget(Kernel kernel, llvm::StringRef name);
 mlir::LogicalResult bindSchedule(Kernel kernel, int shrink);
 mlir::LogicalResult mapGrid(Kernel kernel);
 mlir::LogicalResult convertTileToBlock(Kernel kernel);
+mlir::LogicalResult relaxArithmetic(Kernel kernel);
 mlir::LogicalResult foldScales(Kernel kernel);
 mlir::LogicalResult placeOperands(Kernel kernel);
 mlir::LogicalResult propagateLayouts(Kernel kernel);

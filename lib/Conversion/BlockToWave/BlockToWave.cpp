@@ -206,6 +206,10 @@ void Distributor::lowerOp(Operation *op) {
         scalars[workgroup.getCount()] =
             expr(addArgument(u32Type, "workgroups", "workgroups", {})).to(i64Type);
       })
+      .Case([&](block::BoundOp bound) {
+        scalars[bound] = addArgument(i64Type, tile::nameOf(op->getLoc()), "bound", {},
+                                     NamedAttribute("dim", bound.getPlaceAttr()));
+      })
       .Case([&](block::CoordinateOp point) {
         // It lies in its range, so wrapping arithmetic of that width gives it.
         bool small = index.range(point).fitsInt32();
@@ -236,13 +240,30 @@ void Distributor::lowerOp(Operation *op) {
 }
 
 void Distributor::lowerBlock(Block &block) {
+  // The work beside dots is scheduled with them, and so stays in one piece.
+  bool mayCut = block.getOps<block::DotOp>().empty();
+  SmallVector<Value> recent;
   for (Operation &op : block) {
+    blockLength = mayCut && op.getNumRegions() == 0 ? blockLength + instructionsFor(&op) : 0;
     b.setLoc(withName(op.getLoc(), {}));
     if (op.hasAttr(block::kPassesTurn))
       call("pass_turn", {}, Value(wave));
     if (op.hasAttr(block::kWaitsTurn))
       call("wait_for_turn", {}, Value(wave));
     lowerOp(&op);
+    llvm::append_range(recent, op.getResults());
+    if (blockLength < longestBlock ||
+        llvm::any_of(
+            op.getResults(),
+            [&](Value value) { return block::layoutOf(value) && !fragments.contains(value); }))
+      continue;
+    // Without pins, LLVM would sink the arithmetic into the block that uses it.
+    for (Value value : std::exchange(recent, {}))
+      if (fragments.contains(value) && value.getDefiningOp<tile::MapOp>() &&
+          isUsedAfter(value, &op))
+        call("pin", {}, fragments.lookup(value));
+    call("end_block", {}, {});
+    blockLength = 0;
   }
 }
 
@@ -265,6 +286,10 @@ wave::KernelOp Distributor::run() {
   if (auto occupancy = kernel.setting("occupancy", "", ""))
     result->setAttr(wave::kOccupancy, occupancy.getValue());
   Block *body = b.createBlock(&result.getRegion());
+  // A GEMM's prologue and epilogue gain from being scheduled whole.
+  constexpr int64_t usualBlock = 1000, blockBesideDots = 8000;
+  longestBlock = usualBlock;
+  kernel->walk([&](block::DotOp) { longestBlock = blockBesideDots; });
   addParameters();
   lane = call("lane_id", u32Type, {}, true).named("lane");
   // Not pure: it crosses lanes, so it must stay where they are all active.

@@ -32,6 +32,9 @@ struct Point {
   Point with(Expr value, llvm::ArrayRef<Digit> digits) const;
 };
 
+/// About how many instructions a lane spends on an op.
+int64_t instructionsFor(mlir::Operation *op);
+
 class Distributor {
 public:
   explicit Distributor(Kernel kernel);
@@ -87,17 +90,29 @@ private:
   Expr evaluate(mlir::Operation *op, Point &point);
   Expr evaluateLive(block::LiveOp op, Point &point);
   Expr comparePositions(tile::MapOp op, Point &point);
-  /// An element of `value`, made fit for that function.
-  Expr operandOf(tile::MapKind kind, mlir::Value value, Expr element);
-  Expr compute(tile::MapOp op, llvm::MutableArrayRef<Expr> inputs);
   Expr uniformPart(const Affine &sum, mlir::Type type);
   Expr clampToInt32(Expr value, Interval range);
   void lowerElementwise(mlir::Operation *op);
   /// Whether `op` is a product that `scaleUnlessOne` can make in its first factor's registers.
   static bool isSkippable(mlir::Operation *op);
   void scaleUnlessOne(mlir::Operation *op);
+  void selectRarely(tile::MapOp op);
   void lower(block::ConvertOp op);
   void lower(block::ReduceOp op);
+
+  // One element's arithmetic: Arithmetic.cpp.
+  /// An element of `value`, made fit for that function.
+  Expr operandOf(tile::MapKind kind, mlir::Value value, Expr element);
+  /// A lane's own integer, made fit for sums and products in 64 bits.
+  Expr hideBits(Expr value);
+  /// Whether LLVM might find that elements of a float are constant zeros.
+  bool mayFoldToZero(mlir::Value value, int depth = 0);
+  /// `product + addend` with one rounding, or nothing if `product` is not evaluated on demand.
+  Expr fuse(mlir::Value product, llvm::function_ref<Expr()> addend, Point &point);
+  Expr computeFloat(tile::MapOp op, llvm::ArrayRef<Expr> inputs);
+  /// A quotient or remainder of integers, which stand for the operands of `op`.
+  Expr divide(tile::MapOp op, tile::MapKind kind, Expr dividend, Expr divisor);
+  Expr compute(tile::MapOp op, llvm::MutableArrayRef<Expr> inputs);
 
   // Global memory: GlobalMemory.cpp.
   /// Where an access goes: an offset in elements, in a part that lanes share and one of their own.
@@ -124,6 +139,7 @@ private:
   // Atomics and other ranks: Ordering.cpp.
   mlir::Value world();
   void lower(tile::OnOp op);
+  void appendToLog(block::AtomicOp op);
   void lower(block::AtomicOp op);
   void lower(tile::FenceOp op);
   void lower(block::MeetOp op);
@@ -196,6 +212,10 @@ private:
   /// How many ops are evaluated on demand behind each tile that has no registers.
   llvm::DenseMap<mlir::Value, int> depths;
   llvm::DenseMap<mlir::Operation *, int64_t> bufferNumbers;
+  /// The 64-bit values that are built of what `hideBits` gave.
+  llvm::DenseSet<mlir::Value> hidden;
+  /// About how many instructions the current basic block has, and at how many it is cut.
+  int64_t blockLength = 0, longestBlock = 0;
   bool producing = false;
 };
 

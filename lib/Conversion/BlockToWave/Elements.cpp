@@ -1,4 +1,4 @@
-// Evaluates elementwise values at a point, in 32 bits wherever that is proved to be the same.
+// Evaluates elementwise values at a point, and decides which of them get registers.
 
 #include "Distributor.h"
 
@@ -112,79 +112,6 @@ Expr Distributor::comparePositions(tile::MapOp op, Point &point) {
   return left.to(i32Type).apply(op.getKind(), right.to(i32Type).named("edge"));
 }
 
-/// Whether a float may have the bits of a signalling NaN, which no arithmetic gives.
-static bool maySignal(Value value, int depth = 0) {
-  constexpr int deepest = 4;
-  if (!isa<FloatType>(tile::elementOf(value.getType())))
-    return false;
-  Operation *op = value.getDefiningOp();
-  auto map = dyn_cast_if_present<tile::MapOp>(op);
-  if (isa_and_present<tile::BroadcastOp, block::ConvertOp>(op) ||
-      (map && llvm::is_contained({MapKind::Select, MapKind::Neg, MapKind::Abs, MapKind::Convert},
-                                 map.getKind())))
-    return depth == deepest ||
-           llvm::any_of(op->getOperands(), [&](Value v) { return maySignal(v, depth + 1); });
-  return map ? map.getKind() == MapKind::Bitcast
-             : !isa_and_present<tile::ConstantOp, block::DotOp, block::FinishOp, block::ReduceOp>(
-                   op);
-}
-
-Expr Distributor::operandOf(MapKind kind, Value value, Expr element) {
-  bool compares = kind == MapKind::Max || kind == MapKind::Min;
-  return compares && maySignal(value) ? call("quiet", element.type(), Value(element), true)
-                                      : element;
-}
-
-Expr Distributor::compute(tile::MapOp op, MutableArrayRef<Expr> inputs) {
-  MapKind kind = op.getKind();
-  for (auto [input, value] : llvm::zip(inputs, op.getInputs()))
-    input = operandOf(kind, value, input);
-  Type resultType = tile::elementOf(op.getType());
-  auto build = [&] {
-    return expr(
-        tile::createMap(b, b.getLoc(), kind, llvm::to_vector_of<Value>(inputs), resultType));
-  };
-  ValueRange operands = op.getInputs().drop_front(kind == MapKind::Select);
-  Type type = inputs.back().type();
-  bool sums = llvm::is_contained({MapKind::Add, MapKind::Sub, MapKind::Mul, MapKind::Neg}, kind);
-  bool divides = llvm::is_contained({MapKind::Div, MapKind::Rem, MapKind::Cdiv}, kind);
-  bool orders =
-      llvm::is_contained({MapKind::Min, MapKind::Max, MapKind::Select, MapKind::Lt, MapKind::Le,
-                          MapKind::Gt, MapKind::Ge, MapKind::Eq, MapKind::Ne},
-                         kind);
-  if (kind == MapKind::Convert && type.isInteger() && resultType.isInteger() &&
-      !resultType.isInteger(1))
-    return narrow(inputs[0], resultType);
-  if (kind == MapKind::Convert && type.isSignlessInteger(64) &&
-      index.range(operands[0]).fitsInt32())
-    inputs[0] = narrow(inputs[0], i32Type);
-  if (!(type.isSignlessInteger(64) || type.isSignlessInteger(32)) || !(sums || divides || orders))
-    return op->hasAttr(wave::kExact) ? build().exact() : build();
-
-  auto all = [&](auto holds) {
-    return llvm::all_of(operands, [&](Value v) { return holds(index.range(v)); });
-  };
-  if (kind == MapKind::Max && index.range(operands[0]).low >= index.range(operands[1]).high)
-    return inputs[0];
-  bool natural = divides && all([](Interval r) { return r.low >= 0; });
-  bool safe = orders || natural || (sums && index.isExact(op));
-  if (!safe)
-    return build();
-  bool small =
-      all([](Interval r) { return r.fitsInt32(); }) && (!sums || index.range(op).fitsInt32());
-  Type working = b.getIntegerType(small ? 32 : 64);
-  if (natural)
-    working = small ? u32Type : u64Type;
-  for (Expr &input : inputs.take_back(operands.size()))
-    input = narrow(input, working);
-  Expr computed;
-  if (std::optional<int64_t> by = constantOf(inputs.back()); kind == MapKind::Cdiv && by > 0)
-    computed = (inputs[0] + (*by - 1)) / *by;
-  else
-    computed = sums || (natural && index.range(operands[1]).low > 0) ? build().exact() : build();
-  return computed.to(resultType);
-}
-
 Expr Distributor::evaluate(Operation *op, Point &point) {
   if (isa<block::PositionOp>(op)) {
     auto [thread, own] = position(block::axisNames(op->getResultTypes()[0]).front(), point);
@@ -197,6 +124,9 @@ Expr Distributor::evaluate(Operation *op, Point &point) {
   auto map = dyn_cast<tile::MapOp>(op);
   if (Expr compared = map ? comparePositions(map, point) : Expr())
     return compared;
+  auto addend = [&] { return element(op->getOperand(1), point); };
+  if (Expr sum = op->hasAttr(block::kFused) ? fuse(op->getOperand(0), addend, point) : Expr())
+    return sum.named(tile::nameOf(op->getLoc()));
   auto inputs = llvm::map_to_vector(op->getOperands(), [&](Value v) { return element(v, point); });
   Location outer = b.getLoc();
   b.setLoc(withName(op->getLoc(), {}));
@@ -240,13 +170,35 @@ void Distributor::scaleUnlessOne(Operation *op) {
   bind(op->getResult(0), sum);
 }
 
-/// Whether `value` is a product that is added to many others. LLVM would pair it with one of those
-/// in a packed multiplication, and lose that one's fused form.
-static bool isSharedAddend(Value value) {
-  auto sum = value.hasOneUse() ? dyn_cast<tile::MapOp>(*value.user_begin()) : nullptr;
-  return sum && sum.getKind() == MapKind::Add && tile::elementOf(value.getType()).isF32() &&
-         tile::axesOf(sum.getType()).size() > tile::axesOf(value.getType()).size() &&
-         llvm::all_of(sum.getInputs(), [](Value term) { return mapOf(term, MapKind::Mul); });
+/// Takes the usual values, and has a branch that replaces them. Adjacent selections on one
+/// condition share it.
+void Distributor::selectRarely(tile::MapOp op) {
+  Value condition = op.getInputs()[0];
+  auto joins = [&](Operation *other) {
+    return other && other->hasAttr(block::kRarely) && other->getOperand(0) == condition;
+  };
+  if (joins(op->getNextNode()) && !op->getNextNode()->use_empty() &&
+      !llvm::is_contained(op->getNextNode()->getOperands(), op.getResult()))
+    return;
+  SmallVector<std::pair<Value, Value>> choices;
+  for (Operation *own = op; joins(own) && !fragments.contains(own->getResult(0));
+       own = own->getPrevNode()) {
+    Value fragment = declareFor(own->getResult(0));
+    assign(fragment, own->getResultTypes()[0], own->getOperand(2));
+    choices.emplace_back(own->getResult(0), fragment);
+  }
+  Value any = variable("rare", boolType);
+  set(Expr(b, boolType, 0), any);
+  forEach(block::layoutOf(condition),
+          [&](Point &point) { set(get(any) | element(condition, point), any); });
+  onlyIf(get(any), [&] {
+    for (auto [value, fragment] : choices) {
+      assign(fragment, value.getType(), value);
+      call("pin", {}, fragment);
+    }
+  });
+  for (auto [value, fragment] : choices)
+    bind(value, fragment);
 }
 
 void Distributor::lowerElementwise(Operation *op) {
@@ -261,6 +213,8 @@ void Distributor::lowerElementwise(Operation *op) {
   }
   if (!block::layoutOf(value))
     return;
+  if (op->hasAttr(block::kRarely) && block::layoutOf(op->getOperand(0)))
+    return selectRarely(cast<tile::MapOp>(op));
   int depth = 1;
   for (Value operand : op->getOperands())
     depth = std::max(depth, depths.lookup(operand) + 1);
@@ -274,13 +228,14 @@ void Distributor::lowerElementwise(Operation *op) {
             !isa<block::DotOp>(user) && llvm::none_of(user->getOperandTypes(), wider) &&
             llvm::none_of(user->getResultTypes(), wider);
   }
-  if (fuses && depth < kLongestChain) {
+  // A product stays with the sum that it fuses with.
+  bool isEnd = depth >= kLongestChain || blockLength >= longestBlock;
+  if (fuses &&
+      (!isEnd || ((*value.user_begin())->hasAttr(block::kFused) && mapOf(value, MapKind::Mul)))) {
     depths[value] = depth;
     return;
   }
   bind(value, materialise(value));
-  if (target.staggers && isSharedAddend(value))
-    call("pin", {}, fragments.lookup(value));
 }
 
 void Distributor::lower(block::ConvertOp op) {
@@ -306,8 +261,15 @@ void Distributor::lower(block::ReduceOp op) {
   forEach(to, [&](Point &point) { set(start, fragment, indicesAt(point, fragment, to)); });
   forEach(from, [&](Point &point) {
     SmallVector<Value, 2> at = indicesAt(point, fragment, to);
-    Value term = operandOf(kind, op.getInput(), element(op.getInput(), point));
-    set(get(fragment, at).apply(kind, term), fragment, at);
+    auto old = [&] { return get(fragment, at); };
+    Expr next = kind == MapKind::Add ? fuse(op.getInput(), old, point) : Expr();
+    if (!next) {
+      Expr term = operandOf(kind, op.getInput(), element(op.getInput(), point));
+      next = kind == MapKind::Add && isa<FloatType>(type) && mapOf(op.getInput(), MapKind::Neg)
+                 ? call("plus", type, {old(), term}, true)
+                 : old().apply(kind, term);
+    }
+    set(next, fragment, at);
   });
   SmallVector<int> crossed;
   for (auto [bit, digit] : llvm::enumerate(from->lanes))

@@ -45,7 +45,7 @@ Distributor::Address Distributor::locate(Value tensor, ValueRange indices, Value
       registers = registers + part.to(type) * factor;
     }
     for (auto [term, factor] : sum.tiles)
-      registers = registers + narrow(element(term, point), type) * factor;
+      registers = registers + hideBits(narrow(element(term, point), type)) * factor;
     address.uniform = address.uniform + uniformPart(sum, type) * stride;
     address.varying = address.varying + threads * stride;
     own = own + registers * stride;

@@ -33,7 +33,57 @@ void Distributor::lower(tile::OnOp op) {
   scalars[op] = moved;
 }
 
+/// A lane appends one record at a time, so that the code for it stands once, not for each register.
+void Distributor::appendToLog(block::AtomicOp op) {
+  const Layout *layout = block::layoutOf(op.getType());
+  bool fails = op.getKind() == "fail";
+  auto isLive = [&](Point &point) {
+    Expr live = isOwner(layout);
+    for (Value mask : op.getMasks())
+      live = live & element(mask, point);
+    return live;
+  };
+  Value chosen = variable("chosen", i32Type);
+  auto append = [&](Expr turn) {
+    set(Expr(b, i32Type, -1), chosen);
+    auto numberOf = [&](Point &point) { return point.registers.back().value.to(i32Type); };
+    forEach(layout, [&](Point &point) {
+      Expr takes = turn ? isLive(point) & numberOf(point).equals(turn) : isLive(point);
+      set(takes.select(numberOf(point), get(chosen)), chosen);
+    });
+    onlyIf(get(chosen) >= 0, [&] {
+      SmallVector<Value> operands{scalars.lookup(op.getTensor())};
+      for (Value value : op.getValues()) {
+        if (!isa<tile::TileType>(value.getType())) {
+          operands.push_back(scalar(value));
+          continue;
+        }
+        Value word = variable("word", i64Type);
+        set(Expr(b, i64Type, 0), word);
+        forEach(layout, [&](Point &point) {
+          set(numberOf(point).equals(get(chosen)).select(element(value, point), get(word)), word);
+        });
+        operands.push_back(get(word));
+      }
+      int64_t capacity = constantOf(Kernel::shape(op.getTensor()).getSizes()[0]).value_or(0);
+      call(llvm::formatv("log_record<{0}, {1}>", fails, capacity).str(), {}, operands);
+    });
+  };
+  if (fails || !layout) {
+    append({});
+  } else {
+    auto loop = scf::ForOp::create(b, Value(Expr(b, i32Type, 0)),
+                                   Value(Expr(b, i32Type, layout->numRegisters())),
+                                   Value(Expr(b, i32Type, 1)));
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(loop.getBody());
+    append(expr(loop.getInductionVar()));
+  }
+}
+
 void Distributor::lower(block::AtomicOp op) {
+  if (op.getKind() == "print" || op.getKind() == "fail")
+    return appendToLog(op);
   if (op.getKind() == "add" && op->use_empty() && op.getOrder() == tile::Order::Relaxed &&
       op.getScope() == tile::Scope::Device && usesDescriptor(op.getTensor()) &&
       block::layoutOf(op.getType()) && tile::elementOf(op.getType()).isF32())

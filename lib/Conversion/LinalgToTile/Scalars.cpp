@@ -84,6 +84,9 @@ std::optional<Direct> findDirect(Operation *op) {
       {"math.rsqrt", {MapKind::Rsqrt}},
       {"math.tanh", {MapKind::Tanh}},
       {"math.erf", {MapKind::Erf}},
+      {"math.erfc", {MapKind::Erfc}},
+      {"math.log1p", {MapKind::Log1p}},
+      {"math.expm1", {MapKind::Expm1}},
       {"math.sin", {MapKind::Sin}},
       {"math.cos", {MapKind::Cos}}};
   if (auto compare = dyn_cast<arith::CmpIOp>(op)) {

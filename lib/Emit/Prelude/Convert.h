@@ -1,5 +1,21 @@
 // Conversions to and from the narrow types, and from floats to integers.
 
+//: opaque
+// The same value, of whose origin and low word LLVM knows nothing. LLVM 22 for AMD needs that in
+// two places. It drops the masks from a 64-bit `(a & 0xffffff) * b + c`, and it turns `f16(a * b)`
+// into `f16(a * b + 0)`, which loses a zero's sign.
+template <class T>
+HK_DEVICE T opaque(T x) {
+#ifdef __AMDGCN__
+  if constexpr (sizeof(T) == 8) {
+    return T(u64(x) >> 32 << 32 | opaque(u32(x)));
+  } else {
+    [[clang::noconvergent]] asm("" : "+v"(x));
+  }
+#endif
+  return x;
+}
+
 //: saturate
 // Truncates towards zero and clamps to the range of I. NaN gives 0.
 template <class I, class F>
@@ -38,7 +54,7 @@ HK_DEVICE bf16 to_bf16(auto x) { return bf16(round_to_odd(x)); }
 HK_DEVICE f32 from_f16(f16 x) { return f32(x); }
 
 //: to_f16
-HK_DEVICE f16 to_f16(f32 x) { return f16(x); }
+HK_DEVICE f16 to_f16(f32 x) { return f16(opaque(x)); }
 HK_DEVICE f16 to_f16(auto x) { return f16(round_to_odd(x)); }
 
 //: decode_float

@@ -39,6 +39,19 @@ HK_DEVICE T absolute(T x) {
     return x < 0 ? T(0 - u64(x)) : x;
 }
 
+//: plus minus
+// LLVM 22 for AMD takes `0 - x` for `-x`, and `0 + -x` too. They differ where x is 0.
+HK_DEVICE auto plus(auto a, auto b) {
+#ifdef __AMDGCN__
+  if (__builtin_constant_p(a) && bits_of(a) == 0)
+    return b == 0 ? a : b;
+  if (__builtin_constant_p(b) && bits_of(b) == 0)
+    return a == 0 ? b : a;
+#endif
+  return a + b;
+}
+HK_DEVICE auto minus(auto a, auto b) { return plus(a, -b); }
+
 //: floor_of
 template <class T>
 HK_DEVICE T floor_of(T x) {
@@ -84,15 +97,56 @@ HK_DEVICE f32 reciprocal_of(f32 x) {
 #if defined(__AMDGCN__)
   return __builtin_amdgcn_rcpf(x);
 #elif defined(__CUDA_ARCH__)
-  return __nvvm_rcp_approx_ftz_f(x);
+  return __builtin_constant_p(x) ? 1 / x : __nvvm_rcp_approx_ftz_f(x);
 #else
   return 1 / x;
 #endif
 }
 
+//: high_product
+template <class T>
+HK_DEVICE T high_product(T a, T b) {
+  if constexpr (sizeof(T) == 4)
+    return u64(a) * b >> 32;
+  else
+    return (unsigned __int128)a * b >> 64;
+}
+
+//: quotient
+// Of unsigned words or double words, and 0 where b is 0. Elements and iterations that share b share
+// its inverse. The built-in division would not, and on AMD it is wrong for 24-bit values.
+template <class T>
+HK_DEVICE T quotient(T a, T b) {
+  // The inverse approaches 2^bits / b from below, by Newton's steps, and ends within 1 of it.
+  constexpr f32 almost_all = f32(~T(0)) * (1 - 0x1p-21f);
+  T inverse = T(almost_all * reciprocal_of(f32(b | (b == 0)))) * (b != 0);
+#pragma unroll
+  for (u32 step = 0; step < sizeof(T) / 4; ++step)
+    inverse += high_product(inverse, 0 - b * inverse);
+  inverse += 0 - b * inverse > b;
+  const T guess = high_product(a, inverse);
+  return guess + (a - guess * b > b - 1);
+}
+
+//: uniform_quotient
+// The same, of numbers that all lanes share, which it keeps in scalar registers.
+template <class T>
+HK_DEVICE T uniform_quotient(T a, T b) {
+#ifdef __AMDGCN__
+  // LLVM takes its wrong shortcut only where it knows that a has few bits.
+  a = T(u64(u32(__builtin_amdgcn_readfirstlane(u64(a) >> 32))) << 32) |
+      u32(__builtin_amdgcn_readfirstlane(u32(a)));
+  [[clang::noconvergent]] asm("" : "+s"(a));
+#endif
+  return a / (b | (b == 0)) * (b != 0);
+}
+
+//: UNIFORM
+constexpr bool UNIFORM = true;
+
 //: divide
 // Integers round down, and give 0 where b is 0.
-template <class T>
+template <bool Uniform = false, class T>
 HK_DEVICE T divide(T a, T b) {
   if constexpr (__is_same(T, f32)) {
     // Scaling by about 1 / sqrt(b) keeps the reciprocal normal. Elements that share b share it too.
@@ -104,17 +158,24 @@ HK_DEVICE T divide(T a, T b) {
   } else if constexpr (__is_same(T, f64)) {
     return a / b;
   } else {
-    if (b == 0 || (__is_signed(T) && b == T(-1)))
-      return T(u64(a) * u64(b));
-    if (b > 0 && (b & (b - 1)) == 0 && __builtin_constant_p(b))
+    if (__builtin_constant_p(b) && b > 0 && (b & (b - 1)) == 0)
       return T(a >> __builtin_ctzll(b));
-    return T(a / b - (a % b != 0 && (a < 0) != (b < 0)));
+    using Unsigned = __make_unsigned(decltype(+a));
+    const Unsigned x = a < 0 ? 0 - Unsigned(a) : a, y = b < 0 ? 0 - Unsigned(b) : b;
+    const bool negative = (a < 0) != (b < 0);
+    const Unsigned raised = negative ? x + y - 1 : x;
+    Unsigned magnitude;
+    if constexpr (Uniform)
+      magnitude = uniform_quotient(raised, y);
+    else
+      magnitude = quotient(raised, y);
+    return T(negative ? 0 - magnitude : magnitude);
   }
 }
 
 //: remainder_of
 // Has the sign of b, and is exact where a has that sign too. Integers give 0 where b is 0.
-template <class T>
+template <bool Uniform = false, class T>
 HK_DEVICE T remainder_of(T a, T b) {
   if constexpr (__is_floating_point(T)) {
     T rest = absolute(a), divisor = absolute(b), step = divisor;
@@ -132,17 +193,17 @@ HK_DEVICE T remainder_of(T a, T b) {
     return __builtin_elementwise_copysign(rest != 0 && (a < 0) != (b < 0) ? divisor - rest : rest,
                                           b);
   } else {
-    return b == 0 ? T(0) : T(u64(a) - u64(divide(a, b)) * u64(b));
+    return b == 0 ? T(0) : T(u64(a) - u64(divide<Uniform>(a, b)) * u64(b));
   }
 }
 
 //: cdiv
-template <class T>
+template <bool Uniform = false, class T>
 HK_DEVICE T cdiv(T a, T b) {
   if constexpr (__is_floating_point(T))
     return __builtin_elementwise_ceil(divide(a, b));
   else
-    return T(divide(a, b) + (remainder_of(a, b) != 0));
+    return T(divide<Uniform>(a, b) + (remainder_of<Uniform>(a, b) != 0));
 }
 
 //: sqrt_of
@@ -151,9 +212,10 @@ HK_DEVICE auto sqrt_of(auto x) { return __builtin_elementwise_sqrt(x); }
 //: rsqrt_of
 HK_DEVICE f32 rsqrt_of(f32 x) {
 #if defined(__AMDGCN__)
-  return __builtin_amdgcn_rsqf(x);
+  const bool tiny = x < 0x1p-126f;
+  return __builtin_amdgcn_rsqf(x * (tiny ? 0x1p24f : 1)) * (tiny ? 0x1p12f : 1);
 #elif defined(__CUDA_ARCH__)
-  return __nvvm_rsqrt_approx_ftz_f(x);
+  return __nvvm_rsqrt_approx_f(x);
 #else
   return 1 / __builtin_sqrtf(x);
 #endif
@@ -189,15 +251,29 @@ HK_DEVICE f64 scaled_exp(f64 n, f64 x) {
          float_with_bits(u64(1023 + power - half) << 52);
 }
 
-//: exp2_of
-HK_DEVICE f32 exp2_of(f32 x) {
+//: quick_exp2
+// One instruction, whose subnormal results are 0. The quick functions serve values that are summed.
+HK_DEVICE f32 quick_exp2(f32 x) {
 #if defined(__AMDGCN__)
   return __builtin_amdgcn_exp2f(x);
 #elif defined(__CUDA_ARCH__)
   return __nvvm_ex2_approx_ftz_f(x);
 #else
-  return __builtin_exp2f(x);
+  const f32 power = __builtin_exp2f(x);
+  return power < 0x1p-126f ? 0 : power;
 #endif
+}
+
+//: quick_exp
+HK_DEVICE f32 quick_exp(f32 x) { return quick_exp2(x * 1.442695041f); }
+
+//: quick_sigmoid
+HK_DEVICE f32 quick_sigmoid(f32 x) { return reciprocal_of(1 + quick_exp(-x)); }
+
+//: exp2_of
+HK_DEVICE f32 exp2_of(f32 x) {
+  const bool tiny = x < -126;
+  return quick_exp2(tiny ? x + 64 : x) * (tiny ? 0x1p-64f : 1);
 }
 HK_DEVICE f64 exp2_of(f64 x) {
   f64 n = __builtin_rint(x);
@@ -205,14 +281,38 @@ HK_DEVICE f64 exp2_of(f64 x) {
 }
 
 //: exp_of
-HK_DEVICE f32 exp_of(f32 x) { return exp2_of(x * 1.442695041f); }
-HK_DEVICE f64 exp_of(f64 x) {
+// e^(x + rest), where rest is what x lost in rounding. It is 2^n times a power of a small number.
+HK_DEVICE f32 exp_of(f32 x, f32 rest = -0.0f) {
+  // Adding `shifter` rounds, and leaves the exponent's field of 2^n in the lowest bits.
+  constexpr f32 shifter = 0x1.8p23f + 127, high = 0x1.715476p0f, low = 0x1.4ae0cp-26f;
+  const f32 sum = __builtin_fminf(__builtin_fmaxf(x * high, -126), 126) + shifter;
+  const f32 small = fused(rest, high, fused(x, low, fused(x, high, shifter - sum)));
+  return quick_exp2(small) * float_with_bits(bits_of(sum) << 23);
+}
+HK_DEVICE f64 exp_of(f64 x, f64 rest = -0.0) {
   f64 n = __builtin_rint(x * 1.4426950408889634);
-  return scaled_exp(n, fused(n, -0x1.abc9e3b39803fp-56, fused(n, -0x1.62e42fefa39efp-1, x)));
+  return scaled_exp(n, fused(n, -0x1.abc9e3b39803fp-56, fused(n, -0x1.62e42fefa39efp-1, x)) + rest);
+}
+
+//: expm1_of
+HK_DEVICE f32 expm1_of(f32 x) {
+  const f32 tail = polynomial(x, 1 / 2.f, 1 / 6.f, 1 / 24.f, 1 / 120.f, 1 / 720.f, 1 / 5040.f,
+                              1 / 40320.f, 1 / 362880.f);
+  return __builtin_copysignf(__builtin_fabsf(x) < 0.6f ? fused(x * x, tail, x) : exp_of(x) - 1, x);
+}
+HK_DEVICE f64 expm1_of(f64 x) {
+  // Doubling turns e^a - 1 into e^2a - 1 without cancellation.
+  const f64 half = expm1_near_zero(x / 2), a = __builtin_fabs(x);
+  return a < 0x1p-54 ? x : a < 0.69 ? fused(half, half, 2 * half) : exp_of(x) - 1;
 }
 
 //: sigmoid_of
-HK_DEVICE f32 sigmoid_of(f32 x) { return reciprocal_of(1 + exp2_of(x * -1.442695041f)); }
+HK_DEVICE f32 sigmoid_of(f32 x) {
+  // e^-x would overflow before the result has become 0, so it is a square, scaled down.
+  constexpr f32 scale = 0x1p-32f;
+  const f32 root = quick_exp2(x * -0.7213475204f);
+  return reciprocal_of(fused(root * scale, root, scale)) * scale;
+}
 HK_DEVICE f64 sigmoid_of(f64 x) {
   f64 small = exp_of(-__builtin_fabs(x));
   return (x < 0 ? small : 1) / (1 + small);
@@ -230,53 +330,82 @@ HK_DEVICE T logarithm(T x, T of_two, T of_e) {
   i32 power = i32(distance >> (8 * sizeof(T) - 32)) >> (sizeof(T) == 4 ? 23 : 20);
   T m = float_with_bits(bits - (decltype(bits)(power) << mantissa));
   // ln(m) = 2 atanh(s) = f - s * (f - series).
-  T f = m - 1, s = divide(f, m + 1), series = 0;
+  constexpr int last = sizeof(T) == 4 ? 9 : 21;
+  T f = m - 1, s = divide(f, m + 1), series = T(2.0 / last);
 #pragma unroll
-  for (int n = sizeof(T) == 4 ? 9 : 21; n > 1; n -= 2)
-    series = (series + T(2.0 / n)) * (s * s);
-  T result = fused(T(power - (tiny ? 64 : 0)), of_two, fused(s, series - f, f) * of_e);
+  for (int n = last - 2; n > 1; n -= 2)
+    series = fused(series, s * s, T(2.0 / n));
+  T result =
+      fused(T(power - (tiny ? 64 : 0)), of_two, fused(s, fused(series, s * s, -f), f) * of_e);
   constexpr T infinity = T(__builtin_inf());
   return x > 0 ? (x < infinity ? result : x) : x == 0 ? -infinity : T(__builtin_nan(""));
 }
 
 //: log2_of
-HK_DEVICE f32 log2_of(f32 x) {
+template <class T>
+HK_DEVICE T log2_of(T x) {
 #if defined(__AMDGCN__)
-  return __builtin_amdgcn_logf(x);
-#elif defined(__CUDA_ARCH__)
-  return __nvvm_lg2_approx_ftz_f(x);
-#else
-  return __builtin_log2f(x);
+  // AMD's instruction, unlike NVIDIA's, keeps its relative accuracy near 1.
+  if constexpr (sizeof(T) == 4) {
+    const bool tiny = x < 0x1p-126f;
+    return __builtin_amdgcn_logf(tiny ? x * 0x1p32f : x) - (tiny ? 32 : 0);
+  }
 #endif
+  return logarithm(x, T(1), T(1.4426950408889634));
 }
-HK_DEVICE f64 log2_of(f64 x) { return logarithm(x, 1.0, 1.4426950408889634); }
 
 //: log_of
 template <class T>
 HK_DEVICE T log_of(T x) {
 #if defined(__AMDGCN__)
-  // AMD's instruction, unlike NVIDIA's, keeps its relative accuracy near 1.
-  if constexpr (sizeof(T) == 4) {
-    bool tiny = x < 0x1p-126f;
-    return (__builtin_amdgcn_logf(tiny ? x * 0x1p32f : x) - (tiny ? 32 : 0)) * 0.6931471806f;
-  }
+  if constexpr (sizeof(T) == 4)
+    return log2_of(x) * 0.6931471806f;
 #endif
   return logarithm(x, T(0.6931471805599453), T(1));
+}
+
+//: log1p_of
+template <class T>
+HK_DEVICE T log1p_of(T x) {
+  // The second term makes up for what the sum lost in rounding.
+  const T sum = 1 + x, rough = log_of(sum);
+  return sum == 1 ? x : sum > 0 && sum < T(0x1p60) ? rough + divide(x - (sum - 1), sum) : rough;
 }
 
 //: tanh_of
 HK_DEVICE f32 tanh_of(f32 x) {
   f32 a = __builtin_fabsf(x), z = x * x;
   f32 odd = polynomial(z, -0.33333328f, 0.1333277f, -0.053850908f, 0.02099718f, -0.006096714f) * z;
-  f32 large = fused(-2.0f, reciprocal_of(1 + exp2_of(a * 2.885390082f)), 1.0f);
+  f32 large = fused(-2.0f, reciprocal_of(1 + quick_exp2(a * 2.885390082f)), 1.0f);
   return __builtin_copysignf(a < 0.625f ? fused(odd, a, a) : large, x);
 }
 HK_DEVICE f64 tanh_of(f64 x) {
-  // Doubling turns e^a - 1 into e^2a - 1 without cancellation.
-  f64 a = __builtin_fabs(x), t = expm1_near_zero(a / 2);
-  t *= t + 2;
-  t *= t + 2;
-  return __builtin_copysign(a < 0.625 ? t / (t + 2) : 1 - 2 / (exp_of(2 * a) + 1), x);
+  const f64 t = expm1_of(2 * __builtin_fabs(x));
+  return __builtin_copysign(t > 0x1p60 ? 1 : t / (t + 2), x);
+}
+
+//: erfc_of
+// Chebyshev fits of erfc(a) e^(a^2) (a + k), as a function of (a - k) / (a + k).
+HK_DEVICE f32 erfc_of(f32 x) {
+  const f32 a = __builtin_fabsf(x) > 11 ? 11 : __builtin_fabsf(x), t = reciprocal_of(a + 2);
+  const f32 scaled = polynomial((a - 2) * t, 1.0215827f, -0.687160938f, 0.279472628f, -0.036435608f,
+                                -0.0215135476f, 0.00643105644f, 0.00307681041f, -0.000707082202f,
+                                -0.000563434307f, -7.22638467e-05f);
+  const f32 tail = scaled * t * exp_of(-a * a, fused(-a, a, a * a));
+  return x < 0 ? 2 - tail : tail;
+}
+HK_DEVICE f64 erfc_of(f64 x) {
+  const f64 a = __builtin_fabs(x) > 28 ? 28 : __builtin_fabs(x);
+  const f64 scaled = polynomial(
+      (a - 4) / (a + 4), 1.095995661000491, -0.976548729080882, 0.7732087022652445,
+      -0.5408538313132373, 0.33085158787760494, -0.17401093724002412, 0.07638151491798655,
+      -0.026370053335792152, 0.006112055561520028, -0.0002809589361614694, -0.0004550520984414161,
+      0.0001768133731608198, -3.637365139750899e-06, -1.8863385851451652e-05, 4.699378095850966e-06,
+      1.4309369258020254e-06, -8.525842337339482e-07, -8.629365949188262e-08,
+      1.2783129390278686e-07, 1.0239305427585203e-08, -1.511416736792333e-08,
+      -3.2935294818640305e-09);
+  const f64 tail = scaled / (a + 4) * exp_of(-a * a, fused(-a, a, a * a));
+  return x < 0 ? 2 - tail : tail;
 }
 
 //: erf_of
@@ -288,22 +417,15 @@ HK_DEVICE f32 erf_of(f32 x) {
   f32 power =
       polynomial(__builtin_fminf(a, 4) - 1, -2.6684172f, -3.8072052f, -1.2164865f, -0.059599657f,
                  0.014041084f, -0.002610483f, 0.00032320767f, -1.914797e-05f);
-  return __builtin_copysignf(a >= 1 ? 1 - exp2_of(power) : fused(small, a, a), x);
+  return __builtin_copysignf(a >= 1 ? 1 - quick_exp2(power) : fused(small, a, a), x);
 }
 HK_DEVICE f64 erf_of(f64 x) {
-  f64 a = __builtin_fmin(__builtin_fabs(x), 6);
-  if (a < 1 || x != x)
+  if (__builtin_fabs(x) < 1)
     return x * polynomial(x * x, 1.1283791670955126, -0.37612638903183543, 0.11283791670945006,
                           -0.02686617064323777, 0.0052239776071164225, -0.0008548325975389692,
                           0.00012055294904839707, -1.492473690741966e-05, 1.6447424703317362e-06,
                           -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10);
-  f64 scaled = polynomial((a - 2.5) / (a + 2.5), 0.21080636406114356, -0.3717367339489732,
-                          0.251713193217456, -0.12503305237885554, 0.0399225390747838,
-                          -0.0039937011641469865, -0.002642365927759658, 0.0008759154019168855,
-                          0.00022837955896605415, -0.00012887649615317198, -3.4172229273553035e-05,
-                          1.8609712314617464e-05, 7.484801178526281e-06, -2.2842173094341345e-06,
-                          -1.562525850774316e-06, 8.134380709229634e-08);
-  return __builtin_copysign(1 - scaled * exp_of(-a * a), x);
+  return __builtin_copysign(1 - erfc_of(__builtin_fabs(x)), x);
 }
 
 //: reduce_large_angle

@@ -91,6 +91,8 @@ HK_DEVICE T by_words(T value, auto function) {
 // One instruction rounds both. The empty statement keeps LLVM from splitting it among their uses.
 template <class T>
 HK_DEVICE vec<T, 2> convert_pair(f32 low, f32 high) {
+  if constexpr (__is_same(T, f16))
+    low = opaque(low), high = opaque(high);
   u32 word = __builtin_bit_cast(u32, (vec<T, 2>{T(low), T(high)}));
 #ifdef __NVPTX__
   asm("" : "+r"(word));
@@ -237,13 +239,21 @@ HK_DEVICE void store_nibble(u8 *base, u64 offset, bool live, u32 index, u8 value
 //: global_atomic_add
 HK_ATOMIC(global_atomic_add, __scoped_atomic_fetch_add, true, old + value, "add", "u", "u")
 
+//: extreme_of
+// The larger or the smaller, in a type that may have no arithmetic of its own.
+template <bool Larger, class T>
+HK_DEVICE T extreme_of(T a, T b) {
+  const bool is_less = a < b || (a == b && __builtin_signbit(f32(a)));
+  return a != a || (b == b && is_less == Larger) ? b : a;
+}
+
 //: global_atomic_max
-HK_ATOMIC(global_atomic_max, __scoped_atomic_fetch_max, false,
-          old != old || value > old ? value : old, "max", "s", "u")
+HK_ATOMIC(global_atomic_max, __scoped_atomic_fetch_max, false, extreme_of<true>(old, value), "max",
+          "s", "u")
 
 //: global_atomic_min
-HK_ATOMIC(global_atomic_min, __scoped_atomic_fetch_min, false,
-          old != old || value < old ? value : old, "min", "s", "u")
+HK_ATOMIC(global_atomic_min, __scoped_atomic_fetch_min, false, extreme_of<false>(old, value), "min",
+          "s", "u")
 
 //: global_atomic_and
 HK_ATOMIC(global_atomic_and, __scoped_atomic_fetch_and, false, old &value, "and", "b", "b")
@@ -278,6 +288,34 @@ HK_DEVICE T global_atomic_load(T *base, u64 offset, bool live) {
   if (live)
     __scoped_atomic_load(byte_at<T>(base, offset), &value, HK_RELAXED);
   return value;
+}
+
+//: log_record
+// Appends a record to the log, whose first two words count its words and name a failed assertion.
+template <bool Fails, u64 Capacity>
+HK_DEVICE void log_record(i64 *log, i64 message, auto... values) {
+  constexpr int Scope = HK_DEVICE_SCOPE;
+  const i64 words[] = {message, values...};
+  if constexpr (Fails)
+    __scoped_atomic_fetch_max(log + 1, message + 1, HK_RELAXED);
+  const u64 start = 2 + __scoped_atomic_fetch_add(log, 1 + sizeof...(values), HK_RELAXED);
+#pragma unroll
+  for (u32 i = 0; i <= sizeof...(values); ++i)
+    if (start + i < Capacity)
+      log[start + i] = words[i];
+}
+
+//: end_block
+// Does nothing, but ends a basic block. Several of LLVM's passes take quadratic time in a long one.
+HK_DEVICE void end_block() {
+  u32 never = 0;
+#ifdef __NVPTX__
+  asm volatile("" : "+r"(never));
+#else
+  asm volatile("" : "+s"(never));
+#endif
+  if (never)
+    asm volatile("");
 }
 
 //: shared_pointer

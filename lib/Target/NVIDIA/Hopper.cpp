@@ -149,7 +149,7 @@ Target describeSm90a() {
   Target target;
   target.name = "sm_90a";
   target.language = "CUDA";
-  target.flags = "-O3 -std=c++20 --cuda-feature=+ptx82";
+  target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx82";
   target.prelude = kPrelude;
   target.waveSize = 32;
   target.computeUnits = 132;

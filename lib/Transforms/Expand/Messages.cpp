@@ -1,7 +1,7 @@
 // Expands `print` and `assert` into writes to a log tensor, in the form of hkc/Bundle/Log.h.
 //
-// An access outside a tensor is dropped. That is how a full log overflows safely, and how a
-// position whose assertion holds writes nothing.
+// An access outside a tensor is dropped, which is how a position whose assertion holds writes
+// nothing.
 
 #include "Expander.h"
 
@@ -15,7 +15,7 @@ namespace {
 using tile::MapKind;
 
 constexpr StringLiteral messagesAttribute = "tile.messages";
-constexpr int64_t logWords = 1 << 17, usedWord = 0, failureWord = 1, headerWords = 2;
+constexpr int64_t logWords = 1 << 17;
 
 /// Appends the log to the parameters of a kernel or program.
 FailureOr<Value> addLog(Operation *entry) {
@@ -46,27 +46,18 @@ Attribute writeRecords(Operation *op, Value log, int64_t index) {
   auto assertion = dyn_cast<tile::AssertOp>(op);
   ValueRange values = op->getOperands().drop_front(assertion ? 1 : 0);
   SmallVector<StringAttr> axes = tile::unionOfAxes(op->getOperandTypes());
-  auto unlessHolds = [&](Value address) {
-    return assertion ? b.select(assertion.getCondition(), b.integer(-logWords), address) : address;
-  };
-  auto update = [&](tile::AtomicKind kind, int64_t word, int64_t amount) -> Value {
-    Value address = unlessHolds(b.integer(word));
-    return tile::AtomicOp::create(b, tile::valueType(axes, b.getI64Type()), kind, log, address,
-                                  b.broadcast(b.integer(amount), axes));
-  };
-  if (assertion)
-    update(tile::AtomicKind::Max, failureWord, index + 1);
-  Value start = unlessHolds(update(tile::AtomicKind::Add, usedWord, int64_t(values.size()) + 1));
-
   SmallVector<Value> words = {b.integer(index)};
   SmallVector<Type> types;
   for (Value value : values) {
     words.push_back(toWord(b, value));
     types.push_back(tile::elementOf(value.getType()));
   }
-  for (auto [place, word] : llvm::enumerate(words))
-    tile::StoreOp::create(b, word, log,
-                          b.map(MapKind::Add, {start, b.integer(headerWords + int64_t(place))}));
+  Value start = b.integer(0);
+  if (assertion)
+    start = b.select(assertion.getCondition(), b.integer(logWords), start);
+  tile::AtomicOp::create(b, tile::valueType(axes, b.getI64Type()),
+                         assertion ? tile::AtomicKind::Fail : tile::AtomicKind::Print, log, start,
+                         words, tile::Order::Relaxed);
   return b.getDictionaryAttr({{"assertion", b.getBoolAttr(bool(assertion))},
                               {"text", op->getAttr("text")},
                               {"types", b.getTypeArrayAttr(types)},

@@ -9,6 +9,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+import replay
 
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -87,7 +88,10 @@ class Near:
 
     value: Array
     rtol: float = 0
-    atol: float = 0
+    atol: float | Array = 0
+    """An element whose `atol` is infinite may be anything."""
+    signed: bool = False
+    """Whether a zero that has no tolerance must have the right sign."""
 
     def mismatch(self, got: Array) -> str | None:
         """Describes the elements that are too far away. NaN matches NaN."""
@@ -96,7 +100,7 @@ class Near:
             return f"has shape {got.shape}, not {want.shape}"
         if is_float(TYPE_NAMES[want.dtype]):
             got, want = wide(got), wide(want)
-            wrong = ~np.isclose(got, want, self.rtol, self.atol, equal_nan=True)
+            wrong = replay.differs(got, want, self.rtol, self.atol, self.signed)
         else:
             wrong = got != (want.astype(np.int8) if want.dtype.kind == "V" else want)
         if not wrong.any():

@@ -3,6 +3,7 @@
 import os
 
 from . import (  # noqa: F401
+    cases_arithmetic,
     cases_attention,
     cases_faults,
     cases_gemm,

@@ -58,6 +58,7 @@ def export(case: Case, target: str, output: Path, folder: Path) -> None:
         rtol={name: near.rtol for name, near in outputs.items()},
         atol={name: near.atol for name, near in outputs.items()},
         kernel=case.kernel or None,
+        signed=[name for name, near in outputs.items() if near.signed],
     )
 
 

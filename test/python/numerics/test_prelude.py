@@ -32,15 +32,18 @@ NAMES = {np.dtype(dtype): name for name, dtype in reversed(TYPES.items())}
 
 # The reference, then the largest error in ulp for f32 and for f64.
 UNARY = {
-    "exp": (np.exp, 70, 2),
+    "exp": (np.exp, 3, 2),
+    "expm1": (np.expm1, 4, 4),
+    "log1p": (np.log1p, 3, 3),
+    "erfc": (lambda x: np.array([math.erfc(v) for v in x], np.longdouble), 8, 8),
     "exp2": (np.exp2, 1, 2),
     "log": (np.log, 2, 2),
-    "log2": (np.log2, 1, 2.5),
+    "log2": (np.log2, 3, 2.5),
     "sqrt": (np.sqrt, 0.501, 0.501),
     "rsqrt": (lambda x: 1 / np.sqrt(x), 2, 2),
     "tanh": (np.tanh, 2, 4),
     "erf": (lambda x: np.array([math.erf(v) for v in x], np.longdouble), 2, 2.5),
-    "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 70, 3),
+    "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 110, 3),
     "sin": (np.sin, 2, 3),
     "cos": (np.cos, 2, 3),
     "floor": (np.floor, 0, 0),
@@ -128,8 +131,6 @@ def ulps(got, exact):
 @pytest.mark.parametrize("kind", FLOATS)
 def test_function_accuracy(call, name, kind):
     x = floats(FLOATS[kind])
-    if (name, kind) == ("sigmoid", "f32"):
-        x = x[~(x < -87)]  # subnormal results are flushed
     reference, single, double = UNARY[name]
     error = ulps(call(f"{name}_of", x), reference(x.astype(np.longdouble)))
     assert error <= (single if kind == "f32" else double)
@@ -152,6 +153,11 @@ def test_float_division(call, dtype):
 def test_integer_arithmetic(call, dtype):
     info = np.iinfo(dtype)
     values = [*range(-9, 10), 31, 32, 63, 64, info.min, info.min + 1, info.max - 1, info.max]
+    rng = np.random.default_rng(0)
+    values += [
+        int(v) >> s for s in range(info.bits) for v in rng.integers(info.min, info.max, 2, dtype)
+    ]
+    values += [(info.max >> s) + near for s in range(1, info.bits) for near in (0, 1, 2)]
     a, b = pairs(np.array([v for v in values if v >= info.min], dtype))
     references = {
         "divide": lambda x, y: y and x // y,

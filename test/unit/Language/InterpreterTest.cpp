@@ -74,14 +74,15 @@ TEST_F(Language, AccessesOutsideATensorLoadZeroAndStoreNothing) {
 }
 
 TEST_F(Language, IndexArithmeticIsWideWhateverTheOperands) {
-  ASSERT_TRUE(compile("kernel k(X: u8[N], i: i32, out Y: u8[2]) {"
-                      "Y[0] = X[i * 65536 + 1]; let wrapped = i * 65536 + 1; Y[1] = X[wrapped] }"));
+  ASSERT_TRUE(compile("kernel k(X: u8[N], i: i32, out Y: u8[3]) {"
+                      "Y[0] = X[i * 65536 + 1]; let named = i * 65536 + 1; Y[1] = X[named];"
+                      "Y[2] = X[i32(named)] }"));
   std::vector<uint8_t> x = {7};
-  std::vector<uint8_t> y(2);
+  std::vector<uint8_t> y(3);
   ASSERT_TRUE(run({{"X", HostTensor{x.data(), {int64_t(1) << 32}, {0}}},
                    {"i", int64_t(40000)},
                    {"Y", tensor(y)}}));
-  EXPECT_EQ(y, (std::vector<uint8_t>{7, 0}));
+  EXPECT_EQ(y, (std::vector<uint8_t>{7, 7, 0}));
 }
 
 TEST_F(Language, TheFirstOfTwoNibblesIsTheLowOne) {

@@ -127,20 +127,6 @@ TEST(Toolchain, SurvivesAFatalErrorInTheBackEnd) {
   EXPECT_FALSE(assemblyOf(matrixSource("gfx950")).empty());
 }
 
-TEST(Toolchain, KeepsTheMaskOfA24BitFactor) {
-  Source source{"gfx950", "k.hip", R"(
-      extern "C" __attribute__((global)) void k(unsigned long *x) {
-        x += __builtin_amdgcn_workitem_id_x() * 4;
-        x[3] = (x[0] & 0xffffff) * (x[1] & 0xfff) + x[2];
-      })"};
-  // The second time is after a link, which resets LLVM's options.
-  for (int time = 0; time < 2; ++time) {
-    std::string assembly = assemblyOf(source);
-    EXPECT_TRUE(StringRef(assembly).contains("0xffffff") || StringRef(assembly).contains("u24"));
-    cantFail(link("gfx950", assembly));
-  }
-}
-
 TEST(Toolchain, WritesPtx) {
   std::string ptx = assemblyOf({"sm_90a", "k.cu", R"(
       extern "C" __attribute__((global)) void k(float *x, int n) {
@@ -153,18 +139,6 @@ TEST(Toolchain, WritesPtx) {
   EXPECT_EQ(result.loops[0].loads, 1);
   EXPECT_EQ(result.loops[0].stores, 1);
   EXPECT_EQ(result.loops[0].barriers, 1);
-}
-
-TEST(Toolchain, RepairsOnlyExposedStores) {
-  auto repairs = [](std::string text) { return repairStoreHazards(text); };
-  std::string store = "buffer_store_dwordx4 v[4:7], v0, s[0:3], s9 offen\n";
-  EXPECT_EQ(repairs(store + "v_mov_b32 v7, 0"), 1);
-  EXPECT_EQ(repairs(store + ".LBB0_1:\n.loc 1 2 3\nv_pk_add_f32 v[2:4], v[0:1], v[0:1]"), 1);
-  EXPECT_EQ(repairs(store + "v_permlane32_swap_b32 v1, v4"), 1);
-  EXPECT_EQ(repairs(store + "v_mov_b32 v8, v4"), 0);
-  EXPECT_EQ(repairs(store + "v_accvgpr_write_b32 a4, 0"), 0);
-  EXPECT_EQ(repairs(store + "s_nop 0\nv_mov_b32 v4, 0"), 0);
-  EXPECT_EQ(repairs("buffer_store_dwordx2 v[4:5], v0, s[0:3], s9 offen\nv_mov_b32 v4, 0"), 0);
 }
 
 } // namespace

@@ -76,6 +76,16 @@ def Block_WorkgroupOp : Block_Op<"workgroup", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
+def Block_BoundOp : Block_Op<"bound", [Pure]> {
+  let summary = "One of the grid's bounds, as the launch computed it";
+  let description = [{
+    By `place % 3` it is the lower bound, the upper bound or the step of range `place / 3`.
+  }];
+  let arguments = (ins I64Attr:$place);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$place attr-dict";
+}
+
 def Block_CoordinateOp : Block_Op<"coordinate", [Pure]> {
   let summary = "`lower + index * step`, which is known to lie in `lower` .. `upper`";
   let arguments = (ins I64:$index, I64:$lower, I64:$upper, I64:$step);

@@ -40,6 +40,11 @@ mlir::Type elementOf(mlir::Type type);
 mlir::Type valueType(llvm::ArrayRef<mlir::StringAttr> axes, mlir::Type element);
 
 bool isComparison(MapKind kind);
+/// Whether `kind` is a function of one real number that is rounded: `exp`, `sqrt` and their like.
+bool isRealFunction(MapKind kind);
+inline bool appendsToLog(AtomicKind kind) {
+  return kind == AtomicKind::Print || kind == AtomicKind::Fail;
+}
 
 /// Whether operands of this element type can meet this function.
 bool isDefinedOn(MapKind kind, mlir::Type element);

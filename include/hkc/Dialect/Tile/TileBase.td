@@ -62,13 +62,13 @@ def Tile_Role : Tile_Enum<"Role", "what a parameter is", ["in", "out", "inout", 
 def Tile_MapKind : Tile_Enum<"MapKind", "an elementwise function", [
   "add", "sub", "mul", "div", "rem", "cdiv", "max", "min", "and", "or", "xor", "shl", "shr",
   "eq", "ne", "lt", "le", "gt", "ge", "not", "neg", "abs", "floor", "exp", "exp2", "log", "log2",
-  "sqrt", "rsqrt", "tanh", "erf", "sigmoid", "sin", "cos", "select", "convert", "bitcast"]>;
+  "sqrt", "rsqrt", "tanh", "erf", "sigmoid", "sin", "cos", "select", "convert", "bitcast",
+  "log1p", "expm1", "erfc"]>;
 
 def Tile_ReduceKind : Tile_Enum<"ReduceKind", "a reduction", ["sum", "max", "min", "argmax"]>;
 
 def Tile_AtomicKind : Tile_Enum<"AtomicKind", "an atomic update",
-  ["add", "max", "min", "and", "or", "xor", "xchg", "cas",
-                                 "load", "wait"]>;
+  ["add", "max", "min", "and", "or", "xor", "xchg", "cas", "load", "wait", "print", "fail"]>;
 def Tile_Scope : Tile_Enum<"Scope", "who can rely on an ordering", ["workgroup", "device", "system"]>;
 def Tile_Order : I32EnumAttr<"Order", "what an atomic or a fence orders", [
   I32EnumAttrCase<"Inferred", 0, "inferred">, I32EnumAttrCase<"Relaxed", 1, "relaxed">,

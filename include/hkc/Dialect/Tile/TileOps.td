@@ -161,6 +161,10 @@ def Tile_AtomicOp : Tile_Op<"atomic", [AttrSizedOperandSegments]> {
     none and changes nothing. `wait` changes nothing either, and goes on only once every element has
     reached its value; it gives zero.
 
+    `print` and `fail` are what `tile-expand` makes of messages. The tensor is a log, in the form of
+    hkc/Bundle/Log.h. Where the index is 0, they append their `values` to it as one record, and give
+    nothing. `fail` also marks the log as failed, and may leave out all of its records but one.
+
     A release comes after all the earlier accesses of this point of the grid, and an acquire before
     all its later ones. An `inferred` order is both, if any other access could depend on it.
   }];

@@ -13,7 +13,7 @@
 
 namespace hkc::wave {
 
-/// On a `tile.map`: nothing overflows, divides by zero or rounds a negative quotient.
+/// On a `tile.map`: nothing overflows.
 constexpr llvm::StringLiteral kExact = "exact";
 /// On an `scf.for`: the last step may take its variable past the largest value of its type.
 constexpr llvm::StringLiteral kMayOverflow = "may_overflow";

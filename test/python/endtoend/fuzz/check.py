@@ -30,11 +30,16 @@ def failure_of(error: driver.CommandError, stage: str) -> Failure:
 
 def interpreted(program: Program, folder: Path) -> Case:
     """The program as a case that expects what the interpreter gives."""
+    bounded = replace(program, directives=[], bounds=True).case()
+    results = driver.run(bounded, bounded.data(""), "ref", folder)
     case = replace(program, directives=[]).case()
     data = case.data("")
-    results = driver.run(case, data, "ref", folder)
     expected = {
-        t.name: Near(results[t.name].astype(data.outputs()[t.name].value.dtype), *[t.tolerance] * 2)
+        t.name: Near(
+            results[t.name].astype(data.outputs()[t.name].value.dtype),
+            atol=results.get(f"{t.name}_e", 0),
+            signed=t.inexact,
+        )
         for t in program.tensors
         if t.role
     }

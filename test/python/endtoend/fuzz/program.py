@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import ml_dtypes
 import numpy as np
 
 from ..case import DTYPES, Array, Case, Data, cast, is_float, placed
@@ -16,6 +17,24 @@ FUNCTIONS = {
     "compose": "fn compose(a, b, c, d) { return a * c, b * c + d }",
     "spread": "fn spread[j](x) { return max[j](x) - min[j](x) }",
     "exchange": "fn exchange(inout a, inout b) { let old = a; a = b; b = old }",
+    # Error bounds. `f` is an exact result, `e` how far the operands' errors can move it.
+    "apart": "fn apart(a, b) {\n"
+    "  return where(a == b or (a != a and b != b), 0, where(a - b == a - b, abs(a - b), inf))\n}",
+    "moved": "fn moved(f, a, ea) {\n"
+    "  let low, high = apart(f(a - ea), f(a)), apart(f(a + ea), f(a))\n"
+    "  return where(ea == 0, 0, where(ea < inf, max(low, high), inf))\n}",
+    "moved2": "fn moved2(f, a, ea, b, eb) {\n"
+    "  let low = max(apart(f(a - ea, b - eb), f(a, b)), apart(f(a - ea, b + eb), f(a, b)))\n"
+    "  let high = max(apart(f(a + ea, b - eb), f(a, b)), apart(f(a + ea, b + eb), f(a, b)))\n"
+    "  return where(ea + eb == 0, 0, where(ea + eb < inf, max(low, high), inf))\n}",
+    "rounded": "fn rounded(f, e, ulps, step, least, most) {\n"
+    "  let own = 1.01 * e + (ulps + 1) * (step * (abs(f) + e) + least)\n"
+    "  let finite = where(abs(f) + own < most, own, where(abs(f) - own > 1.01 * most, 0, inf))\n"
+    "  return where(abs(f) < inf, finite, where(e == 0, 0, inf))\n}",
+    "add": "fn add(a, b) { return a + b }",
+    "subtract": "fn subtract(a, b) { return a - b }",
+    "multiply": "fn multiply(a, b) { return a * b }",
+    "divide": "fn divide(a, b) { return a / b }",
     "blend": "extern fn blend(a: u32, b: u32) -> u32 {\n"
     '  source """__attribute__((device)) unsigned blend(unsigned a, unsigned b) {\n'
     '    return a * 3 ^ b; }"""\n'
@@ -34,6 +53,8 @@ class Line:
     """A line that defines names has no other effect, and goes when nothing uses them."""
     simpler: list[str] = field(default_factory=list)
     """Texts that can stand in for this one and keep the program valid."""
+    bound: str = ""
+    """A statement that follows it in the interpreter alone, to bound its rounding errors."""
     body: list["Line"] | None = None
     otherwise: list["Line"] = field(default_factory=list)
 
@@ -46,14 +67,16 @@ def walk(block: list[Line]) -> Iterator[tuple[list[Line], Line]]:
         yield from walk(line.otherwise)
 
 
-def render(block: list[Line], indent: str) -> str:
+def render(block: list[Line], indent: str, bounds: bool) -> str:
     text = ""
     for line in block:
-        text += indent + line.text
+        text += indent + line.text + f"; {line.bound}" * (bounds and bool(line.bound))
         if line.body is not None:
-            text += ("\n" if "{" in line.text else " {\n") + render(line.body, indent + "  ")
+            text += ("\n" if "{" in line.text else " {\n") + render(
+                line.body, indent + "  ", bounds
+            )
             if line.otherwise:
-                text += indent + "} else {\n" + render(line.otherwise, indent + "  ")
+                text += indent + "} else {\n" + render(line.otherwise, indent + "  ", bounds)
             text += indent + "}"
         text += "\n"
     return text
@@ -67,7 +90,12 @@ class Tensor:
     role: str = ""
     wild: bool = False
     """Holds values of any size, fractions, infinities and NaN."""
-    tolerance: float = 0
+    spread: float = 0
+    """If not 0, a wild float's exponents cover this share of its type's range."""
+    inexact: bool = False
+    """An output with a bound on each element's error, in a tensor of its own."""
+    sparse: bool = False
+    """Holds the index words of a sparse tile."""
     layout: str = "plain"
 
     def declaration(self) -> str:
@@ -75,8 +103,13 @@ class Tensor:
 
     def contents(self, shape: list[int], seed: int) -> Array:
         rng = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
+        if self.name.endswith("_e"):
+            return np.zeros(shape)
         if self.kind == "bool":
             return rng.random(shape) < 0.5
+        if self.sparse:
+            nibbles = rng.choice([0x4, 0x8, 0xC, 0x9, 0xD, 0xE], [*shape, 4])
+            return cast(nibbles @ [1, 16, 256, 4096], self.kind)
         if self.kind == "e8m0":
             return cast(2.0 ** rng.integers(-2, 9, shape), self.kind)
         if not self.wild:
@@ -86,6 +119,11 @@ class Tensor:
             return np.asarray(x.astype(DTYPES[self.kind]))
         special = [np.inf, -np.inf, 0, -0.0, 0 if self.kind == "f4e2m1" else np.nan]
         x = rng.standard_normal(shape) * 4.0 ** rng.integers(-3, 8, shape)
+        if self.spread:
+            info = ml_dtypes.finfo(DTYPES[self.kind])
+            powers = rng.uniform(info.minexp - info.nmant, info.maxexp, shape)
+            x = rng.standard_normal(shape) * 2.0 ** (powers * self.spread)
+            special += [float(info.max), float(info.min), float(info.smallest_subnormal), 1, -1]
         return cast(np.where(rng.random(shape) < 0.05, rng.choice(special, shape), x), self.kind)
 
 
@@ -103,6 +141,8 @@ class Program:
     staged: str = ""
     """An input that a `program` first copies into a `temp`."""
     bundled: bool = False
+    bounds: bool = False
+    """Whether it also computes its error bounds."""
 
     def prune(self) -> None:
         """Drops what nothing uses."""
@@ -126,14 +166,21 @@ class Program:
     def parameters(self) -> list[Tensor]:
         """The tensors, and one more for each size that no shape would give."""
         named = {dim for tensor in self.tensors for dim in tensor.dims}
-        return self.tensors + [Tensor(f"Has{s}", "u8", [s]) for s in self.sizes if s not in named]
+        sized = [Tensor(f"Has{s}", "u8", [s]) for s in self.sizes if s not in named]
+        inexact = [t for t in self.tensors if t.inexact and self.bounds]
+        bounds = [Tensor(f"{t.name}_e", "f64", t.dims, "inout") for t in inexact]
+        return self.tensors + sized + bounds
 
     def source(self) -> str:
-        body = render(self.body, "  ")
+        body = render(self.body, "  ", self.bounds)
         declared = {tensor.name: tensor.declaration() for tensor in self.parameters()}
         declared |= {name: f"{name}: {kind}" for name, (kind, _) in self.scalars.items()}
         signature = ",\n    ".join(declared.values())
-        parts = [text for name, text in FUNCTIONS.items() if name in words(body)]
+        parts = [
+            text
+            for name, text in FUNCTIONS.items()
+            if name in words(body) or (self.bounds and name == "apart")
+        ]
         parts.append(f"kernel sample({signature}) {{\n{body}}}")
         for tensor in self.tensors:
             if tensor.name == self.staged:
@@ -167,7 +214,7 @@ class Program:
             arrays = {t.name: placed(arrays[t.name], t.layout) for t in self.parameters()}
         data = Data(
             {name: value for name, (_, value) in self.scalars.items()},
-            {t.name: arrays[t.name] for t in self.tensors if t.role},
+            {t.name: arrays[t.name] for t in self.parameters() if t.role},
         )
         data.inputs |= {
             t.name: arrays[t.name] for t in self.parameters() if views or t.role != "out"

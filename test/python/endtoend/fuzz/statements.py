@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from ..case import LAYOUTS, is_float
 from .program import Line, Program, Tensor, walk, words
+from .reals import Reals
 from .values import (
     EXACT,
     FLOATS,
@@ -21,7 +22,6 @@ from .values import (
     Axes,
     Axis,
     Value,
-    Values,
     filled,
     fits,
     union,
@@ -32,11 +32,9 @@ FREE_SIZE = 8
 """What a free axis counts as, when deciding whether a value fits on chip."""
 VARIABLE_BOUND = 1024
 MOST_LINES = 32
-INEXACT = ["exp({})", "exp2({})", "tanh({})", "erf({})", "sigmoid({})", "sin({})", "cos({})"]
-INEXACT += ["log(abs({}))", "log2(abs({}))", "rsqrt(abs({}))", "1.7 / (abs({}) + 0.3)"]
 
 
-class Statements(Values):
+class Statements(Reals):
     covers = True
     """Whether the grid reaches every coordinate below its extents."""
 
@@ -100,12 +98,17 @@ class Statements(Values):
         if not fits(axes) or not (found := self.destination(x.kind, axes)):
             return
         tensor, place, owners = found
-        if x.kind in FLOATS and self.chance(0.15):
-            tensor.tolerance = 1e-5 if x.kind == "f32" else 1e-14
-            self.emit(Line(f"{place} = {self.pick(*INEXACT).format(self.tame(x, 16))}"))
-        else:
-            self.emit(Line(f"{place} = {x}"))
-            self.owned.append((tensor, owners))
+        self.emit(Line(f"{place} = {x}"))
+        self.owned.append((tensor, owners))
+
+    def store_rounded(self) -> None:
+        kind, axes = self.pick("f32", "f32", "f32", "f64", "bf16", "f16"), self.some_axes(True)
+        x = self.inexact(kind, axes, self.pick(1, 2, 2, 3, 4))
+        if found := self.destination(kind, axes):
+            tensor, place, _ = found
+            tensor.inexact = True
+            bound = f"{place.replace('[', '_e[', 1)} = {x}_e"
+            self.emit(Line(f"{place} = {x}", bound=bound))
 
     def store(self) -> None:
         self.store_value(self.value(self.pick(*KINDS), self.some_axes(True), self.pick(1, 2, 3, 3)))
@@ -293,7 +296,8 @@ class Statements(Values):
 
     def statements(self, count: int) -> None:
         rules: dict[Callable[[], None], float] = {
-            self.store: 10,
+            self.store: 8,
+            self.store_rounded: 8,
             self.store_again: 4,
             self.assign: 2,
         }
@@ -322,7 +326,7 @@ class Statements(Values):
                 self.grid.append(axis)
             self.program.body.append(Line(f"grid {', '.join(ranges)}", body=body))
             self.statements(self.pick(0, 1, 1, 2))
-            self.pick(self.store, self.store, self.tile_loop)()
+            self.pick(self.store, self.store_rounded, self.tile_loop)()
             while not any(tensor.role for tensor in self.program.tensors):
                 self.store()
             self.schedule(scope.axes)

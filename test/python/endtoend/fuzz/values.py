@@ -1,9 +1,9 @@
 """Makes random values of a wanted type and set of axes.
 
 Results must not depend on rounding, on the order of a sum or on a tile size that the compiler
-picks. So floats are whole numbers with a known bound, and only those small enough to stay exact
+picks. So these floats are whole numbers with a known bound, and only those small enough to stay exact
 meet arithmetic; and a *free* axis, whose size is left to the compiler, is never reduced, scanned
-or re-indexed within a tile.
+or re-indexed within a tile. reals.py makes the floats that are rounded.
 """
 
 import math
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 EXACT = 2**22
 FLOATS = ["f32", "f64"]
-INTEGERS = ["i32", "i64", "u32", "u64", "i8", "u8"]
+INTEGERS = ["i32", "i64", "u32", "u64", "i8", "u8", "i16", "u16"]
 SUMMABLE = [*FLOATS, *INTEGERS[:4]]
 KINDS = ["f32"] * 10 + ["i32"] * 5 + ["bf16"] * 4 + ["f16", "i64", "bool", *DTYPES]
 FP8 = ["f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"]
@@ -207,6 +207,7 @@ class Values:
             return f"{a} + {self.scalar(depth, 9)}"
         n = self.pick(1, 2, 3, 8, 16)
         forms = ["{a}", "{a} + {n}", "{a} - {n}", "{a} / {n}", "{a} % {n}", "{a} * 2", "{a} ^ {n}"]
+        forms += ["{a} % {e}", "({a} + {n}) % 16", "{a} / 8 * 16 + {a} % 8"]
         return self.pick(*forms, "{e} - 1 - {a}").format(a=a, n=n, e=extent)
 
     def scalar(self, depth: int, limit: object) -> str:
@@ -227,7 +228,7 @@ class Values:
         if depth > 0:
             rules |= {self.conversion: 6, self.select: 3, self.reindex: 3, self.bitcast: 1}
             rules |= {self.logic: 30, self.integer: 12, self.real: 14, self.dot: 8}
-            rules |= {self.reduce: 8, self.search: 2, self.scan: 2}
+            rules |= {self.reduce: 8, self.search: 2, self.scan: 2, self.narrowed: 6}
         while True:
             rule = self.rng.choices(list(rules), list(rules.values()))[0]
             if result := rule(kind, axes, max(depth - 1, 0)):
@@ -250,7 +251,7 @@ class Values:
         text = total if kind in INTEGERS else f"({total}) % 7 - 3"
         return self.let(f"{kind}({text})", kind, axes, bound=bound)
 
-    def load(self, kind: str, axes: Axes, depth: int) -> Value:
+    def load(self, kind: str, axes: Axes, depth: int, wild: bool = False) -> Value:
         places = [(axis.name, axis.extent) for axis in axes]
         if len(axes) > 1 and self.chance(0.1):
             places[:2] = [(self.coordinate(axes[:2], depth, axes[0].extent), axes[0].extent)]
@@ -264,11 +265,12 @@ class Values:
             )
             places.insert(self.pick(0, 0, len(places)), (index, "3"))
         indices, dims = map(list, zip(*places, strict=True))
-        inputs = [t for t in self.program.tensors if not t.role and t.kind == kind]
+        inputs = [t for t in self.program.tensors if not t.role and t.kind == kind and not t.sparse]
         inputs = [t for t in inputs if len(t.dims) == len(dims) and self.chance(0.3)]
         if not inputs:
             inputs = [self.tensor("In", kind, dims)]
-            inputs[0].wild = self.chance(0.1 if is_float(kind) else 0.4)
+            inputs[0].wild = wild or self.chance(0.1 if is_float(kind) else 0.4)
+            inputs[0].spread = self.pick(0, 0.01, 0.01, 0.05, 0.2, 1, 1)
         tensor = self.pick(*inputs)
         bound = SMALL if is_float(kind) and kind != "e8m0" and not tensor.wild else math.inf
         return self.let(f"{tensor.name}[{', '.join(indices)}]", kind, axes, bound=bound)
@@ -351,6 +353,28 @@ class Values:
         text = f"{function}({a}, {b})" if self.chance(0.2) else f"{a} {infix} {b}"
         return self.let(text, kind, axes, a, b)
 
+    def narrowed(self, kind: str, axes: Axes, _depth: int) -> Value | None:
+        """Divides or multiplies integers that the compiler can see to have few bits."""
+        if kind not in INTEGERS:
+            return None
+        width = int(kind[1:])
+
+        def operand(own: Axes) -> str:
+            bits = self.pick(
+                self.rng.randint(1, width - 1), min(width - 1, self.pick(23, 24, 24, 31, 32))
+            )
+            if own != axes and self.chance(0.4):
+                return str(self.rng.randrange(1, 2**bits))
+            x = self.load(kind, own, 0, wild=True)
+            shift = width - bits
+            return self.pick(
+                f"({x} & {2**bits - 1})", f"({x} >> {shift})", f"({x} << {shift} >> {shift})"
+            )
+
+        a, b = operand(axes), operand(self.pick(axes, (), self.subset(axes)))
+        forms = ["{a} / {b}", "{a} % {b}", "cdiv({a}, {b})", "{a} * {b} + {a} / 3"]
+        return self.let(self.pick(*forms).format(a=a, b=b), kind, axes)
+
     def real(self, kind: str, axes: Axes, depth: int) -> Value | None:
         if kind not in FLOATS:
             return None
@@ -415,6 +439,8 @@ class Values:
     def operand_kinds(self, kind: str) -> list[str]:
         if kind != "f32":
             choices = ["i8", "i8", "i8", "u8", "i4", "i32"] if kind == "i32" else [kind]
+            if kind == "i64":
+                return self.shuffled([kind, self.pick(*INTEGERS[:3])])
             return self.rng.choices(choices, k=2)
         choices = [*["bf16"] * 10, *["f16"] * 4, "f32", "f32", *FP8, "f4e2m1"]
         return self.rng.choices(choices, k=2) if self.chance(0.15) else [self.pick(*choices)] * 2
@@ -427,16 +453,30 @@ class Values:
             for side in (order[::2], order[1::2])
         ]
 
+    def sparse(self, kind: str, others: Axes, along: Axis) -> Value:
+        """Two of every four values. Outside its tensor an index would be invalid, so each fits."""
+        names, dims = [axis.name for axis in others], [axis.extent for axis in others]
+        values = self.tensor("In", kind, [*dims, str(2 * -(-along.span // 4))])
+        index = self.tensor("In", "u16", [str(-(-along.span // 16)), *dims])
+        index.sparse = True
+        k = along.name
+        text = f"{values.name}[{', '.join([*names, f'{k} / 2'])}], "
+        text += f"{index.name}[{', '.join([f'{k} / 16', *names])}]"
+        return self.let(f"sparse[{k}]({text})", kind, union(others, [along]), bound=SMALL)
+
     def product(self, kind: str, sides: list[Axes], along: Axis, depth: int) -> Value:
+        origins = self.operand_kinds(kind)
         a, b = (
             self.tamed(origin, union(side, [along]), self.pick(0, 0, depth), 32)
-            for origin, side in zip(self.operand_kinds(kind), sides, strict=True)
+            for origin, side in zip(origins, sides, strict=True)
         )
+        if self.chance(0.15):
+            a = self.sparse(origins[0], sides[0], along)
         bound = a.bound * b.bound * max(along.size, along.span)
         return self.let(f"dot[{along.name}]({a}, {b})", kind, union(*sides), bound=bound)
 
     def dot(self, kind: str, axes: Axes, depth: int) -> Value | None:
-        if kind not in ("f32", "i32", "f64") or (len(axes) != 2 and self.chance(0.7)):
+        if kind not in SUMMABLE or (len(axes) != 2 and self.chance(0.7)):
             return None
         sides = self.sides(axes)
         along = self.extra_axis(axes, *sides)
