@@ -144,7 +144,7 @@ Status HkcKernel::runOnHostMemory(Arguments arguments, HkcWorld *world) {
     HKC_TRY(mirror.send());
     // Part of a program may be running even if the launch fails.
     HkcStream stream = world ? world->ownStream : nullptr;
-    Status launched = launchBound(binding, stream, std::nullopt, world, world != nullptr);
+    Status launched = launchBound(binding, stream, std::nullopt, world, /*isOnHostMemory=*/true);
     Status waited = device->synchronize(stream);
     if (world)
       waited = world->explain(waited);

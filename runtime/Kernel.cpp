@@ -17,6 +17,8 @@ using namespace hkc::runtime;
 namespace {
 
 constexpr int64_t mostWorkgroups = INT32_MAX;
+/// NaN in most float types, as in the interpreter.
+constexpr uint8_t tempPoison = 0xFF;
 
 /// A callee's temps follow its caller's, and the next call reuses their memory.
 Status measureTemps(const Target &target, const Binding &binding, size_t &bytes) {
@@ -76,6 +78,9 @@ struct HkcKernel::Plan {
   /// The call being planned.
   const Call *call = nullptr;
   HkcWorld *world = nullptr;
+  /// Temps to fill with poison, each before the step of that number.
+  std::deque<std::pair<size_t, const HkcTensor *>> poisoned;
+  bool poisonsAll = false;
   /// The arguments of the launch being made.
   std::vector<uint64_t> words;
   std::vector<TensorMap> maps;
@@ -149,8 +154,24 @@ Status HkcKernel::planLaunches(Binding &binding, char *workspace, Plan &plan) {
   workspace += bytes;
   HKC_TRY(checkMemory(binding));
 
+  // Another temp's stale bytes could pass for results. A first use as `inout` is likely to read
+  // them, so it is worth a fill on any launch.
+  std::vector<bool> isUsed(bound.isProgram ? bound.parameters.size() : 0);
+  auto poisonNewTemps = [&](const Call &call) {
+    for (size_t i = 0; i < call.arguments.size(); ++i) {
+      std::optional<uint32_t> index = call.arguments[i].tensor;
+      if (!index || isUsed[*index] || bound.parameters[*index].role != HKC_ROLE_TEMP ||
+          isInHeap(bound.parameters[*index]))
+        continue;
+      isUsed[*index] = true;
+      if (plan.poisonsAll || target.entries[call.callee].parameters[i].role != HKC_ROLE_OUT)
+        plan.poisoned.emplace_back(plan.steps.size(), &binding.tensors[*index]);
+    }
+  };
+
   Step step{.binding = &binding, .call = plan.call};
   if (bound.isPersistent()) {
+    std::ranges::for_each(bound.calls, poisonNewTemps);
     step.variant = &bound.variants.front();
     step.planMemory = workspace;
     HKC_TRY(getCode(step));
@@ -164,6 +185,7 @@ Status HkcKernel::planLaunches(Binding &binding, char *workspace, Plan &plan) {
       Binding &callee = plan.callees[plan.usedCallees++];
       HKC_TRY(bindCall(target, binding, call, callee, counters));
       plan.call = &call;
+      poisonNewTemps(call);
       return planLaunches(callee, workspace, plan);
     });
 
@@ -213,8 +235,8 @@ Status HkcKernel::run(const Step &step, Plan &plan, HkcStream stream) {
   const HkcTensor *log =
       found == declared.end() ? nullptr : &binding.tensors[found - declared.begin()];
   if (log)
-    HKC_TRY(device->zeroInStream(
-        log->data, std::min<size_t>(log->shape[0], logHeaderWords) * sizeof(uint64_t), stream));
+    HKC_TRY(device->fillInStream(
+        log->data, 0, std::min<size_t>(log->shape[0], logHeaderWords) * sizeof(uint64_t), stream));
   HKC_TRY(step.planMemory ? launchPersistent(*device, target, step, plan.world, stream, *plans)
                           : device->launch(step.function, variant, step.workgroups,
                                            plan.pointers.data(), stream));
@@ -227,6 +249,10 @@ Status HkcKernel::runSteps(Plan &plan, HkcStream stream) {
   for (std::span<Step> steps = plan.steps, team; !steps.empty();
        steps = steps.subspan(team.size())) {
     team = steps.first(world ? countTeam(steps) : 1);
+    size_t end = plan.steps.size() - steps.size() + team.size();
+    for (; !plan.poisoned.empty() && plan.poisoned.front().first < end; plan.poisoned.pop_front())
+      if (const HkcTensor &temp = *plan.poisoned.front().second; byteRange(temp).end > 0)
+        HKC_TRY(device->fillInStream(temp.data, tempPoison, byteRange(temp).end, stream));
     for (size_t i = 1; i < team.size(); ++i) {
       HkcStream side = nullptr;
       HKC_TRY(world->fork(stream, i - 1, side));
@@ -280,7 +306,8 @@ Status HkcKernel::countWorkspaceBytes(Arguments arguments, size_t &bytes) const 
 
 Status HkcKernel::launchBound(Binding &binding, HkcStream stream,
                               std::optional<std::span<char>> workspace, HkcWorld *world,
-                              bool agreesFirst) {
+                              bool isOnHostMemory) {
+  bool agreesFirst = isOnHostMemory && world;
   if (rankIndex && !world)
     HKC_TRY(getLoneWorld(binding, stream, world));
   if (world) {
@@ -304,6 +331,9 @@ Status HkcKernel::launchBound(Binding &binding, HkcStream stream,
   plan.usedCallees = 0;
   plan.call = nullptr;
   plan.world = world;
+  plan.poisoned.clear();
+  const char *poisons = isOnHostMemory ? std::getenv("HKC_POISON_TEMPS") : "0";
+  plan.poisonsAll = !poisons || std::string_view(poisons) != "0";
   Status status = planLaunches(binding, static_cast<char *>(temps), plan);
   auto runPlan = [&]() -> Status {
     int sharers = world ? world->sharers : 1;

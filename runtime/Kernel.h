@@ -51,7 +51,7 @@ private:
   // These need the device to be current.
   Status launchBound(hkc::bundle::Binding &binding, HkcStream stream,
                      std::optional<std::span<char>> workspace, HkcWorld *world = nullptr,
-                     bool agreesFirst = false);
+                     bool isOnHostMemory = false);
   Status getLoneWorld(const hkc::bundle::Binding &binding, HkcStream stream, HkcWorld *&world);
   Status getCode(Step &step);
   Status runSteps(Plan &plan, HkcStream stream);

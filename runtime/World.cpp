@@ -153,7 +153,7 @@ Status HkcWorld::open(HkcWorldOptions options) {
   HKC_TRY(device.createStream(ownStream));
   // The simulator's starts as zeros, and costs nothing until it is touched.
   if (!device.isSimulated)
-    HKC_TRY(device.zeroInStream(heap, firstAllocation, ownStream));
+    HKC_TRY(device.fillInStream(heap, 0, firstAllocation, ownStream));
   return device.synchronize(ownStream);
 }
 

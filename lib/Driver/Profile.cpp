@@ -157,6 +157,8 @@ Expected<std::vector<std::string>> takeProfile(StringRef bundleBytes, const Argu
   HKC_LET(simulator, Simulator::find());
   simulator.selectChip(chip.lower().c_str());
   HKC_LET(kernel, LoadedKernel::load(bundleBytes, device));
+  // Like the stand-ins, temps should take no memory until they are touched.
+  setenv("HKC_POISON_TEMPS", "0", /*replace=*/1);
   simulator.beginProfile(standIns != nullptr);
   scope_exit end([&] { simulator.endProfile(); });
   ArrayRef<HkcArgument> list = standIns ? ArrayRef(standIns->list) : arguments.list();

@@ -1,10 +1,12 @@
-// Runs the interpreter on a launch's arguments, and derives the tolerance of `--check`.
+// Runs the interpreter on a launch's arguments, with the checks and the tolerance of `--check`.
 
 #include "hkc/Driver/Reference.h"
 
 #include "Signatures.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Interpreter/Interpreter.h"
+
+#include <deque>
 
 using namespace mlir;
 using namespace hkc;
@@ -14,8 +16,10 @@ static HostArguments nameArguments(const Arguments &arguments) {
   HostArguments byName;
   for (auto [index, parameter] : llvm::enumerate(arguments.entry().parameters)) {
     bundle::Word value = arguments.binding().values[index];
-    if (const Tensor *tensor = arguments.tensor(index))
-      byName[parameter.name] = HostTensor{tensor->bytes().data(), tensor->shape(), {}};
+    if (const HkcTensor &tensor = arguments.binding().tensors[index];
+        parameter.isTensor() && !parameter.isProvided())
+      byName[parameter.name] =
+          HostTensor{tensor.data, {tensor.shape, tensor.shape + tensor.rank}, {}};
     else if (!parameter.isTensor() && bundle::isFloat(parameter.type))
       byName[parameter.name] = bundle::toDouble(parameter.type, value);
     else if (!parameter.isTensor())
@@ -24,9 +28,145 @@ static HostArguments nameArguments(const Arguments &arguments) {
   return byName;
 }
 
+static LogicalResult interpretOn(Operation *entry, ArrayRef<const Arguments *> ranks,
+                                 const InterpreterOptions &settings) {
+  std::vector<HostArguments> byName;
+  for (const Arguments *arguments : ranks)
+    byName.push_back(nameArguments(*arguments));
+  return interpretRanks(entry, byName, settings);
+}
+
+namespace {
+
+/// Runs the interpreter again with smaller tiles wherever the compiler may choose their size. Only
+/// rounding may change, so the results must agree as a device's do.
+class TileSizeCheck {
+public:
+  TileSizeCheck(const Instance &instance, Operation *entry, ArrayRef<const Arguments *> ranks)
+      : instance(instance), entry(entry), ranks(ranks) {}
+
+  /// Comes before the first run.
+  llvm::Error keepInputs() {
+    for (const Arguments *arguments : ranks) {
+      HKC_LET(copy, arguments->copyOutputs());
+      inputs.push_back(std::move(copy));
+    }
+    return llvm::Error::success();
+  }
+
+  /// Takes the first run's settings, and what it found.
+  llvm::Error run(const InterpreterOptions &first, const SizesOfAxes &longestTiles) {
+    std::vector<Change> changes = listChanges(longestTiles);
+    if (changes.empty())
+      return llvm::Error::success();
+    HKC_LET(difference, findDifference(first, changes));
+    if (difference.empty())
+      return llvm::Error::success();
+    for (const Change &change : changes) {
+      HKC_LET(own, changes.size() > 1 ? findDifference(first, change) : difference);
+      if (!own.empty())
+        return report(change, own);
+    }
+    return report(changes, difference);
+  }
+
+private:
+  struct Change {
+    tile::AxisOp op;
+    tile::AxisAttr axis;
+    int64_t size = 0;
+  };
+
+  bool isScheduled(tile::KernelOp kernel, tile::AxisAttr axis) const {
+    return llvm::any_of(kernel.getSchedule().getAsRange<tile::SettingAttr>(), [&](auto setting) {
+      return setting.getDirective() == "tile" && setting.getKey() == axis.getName() &&
+             (setting.getTarget().empty() || setting.getTarget() == instance.signatures.name);
+    });
+  }
+
+  /// Each size is below the axis's longest tile, so even a range that fitted one tile is cut.
+  std::vector<Change> listChanges(const SizesOfAxes &longestTiles) const {
+    std::vector<Change> changes;
+    entry->getParentOp()->walk([&](tile::AxisOp op) {
+      auto kernel = op->getParentOfType<tile::KernelOp>();
+      auto found = longestTiles.find(kernel.getSymName().str());
+      for (auto axis : kernel.getAxes().getAsRange<tile::AxisAttr>()) {
+        if (found == longestTiles.end() || axis.getId() != tile::axesOf(op.getType()).front() ||
+            axis.getSize() != 0 || isScheduled(kernel, axis))
+          continue;
+        if (uint64_t longest = found->second.at(axis.getId().str()); longest > 1)
+          changes.push_back({op, axis, int64_t(llvm::bit_floor(longest - 1))});
+      }
+    });
+    return changes;
+  }
+
+  /// Empty if the changes make none.
+  llvm::Expected<std::string> findDifference(InterpreterOptions settings,
+                                             ArrayRef<Change> changes) {
+    for (Change change : changes)
+      settings.tileSizes[change.op->getParentOfType<tile::KernelOp>().getSymName().str()]
+                        [change.axis.getId().str()] = change.size;
+    // Smaller tiles take more steps.
+    constexpr uint64_t moreSteps = 8;
+    settings.maxSteps = llvm::SaturatingMultiply(settings.maxSteps, moreSteps);
+    settings.log = &llvm::nulls();
+    settings.longestTiles = nullptr;
+    std::deque<Arguments> results;
+    for (const Arguments &arguments : inputs) {
+      HKC_LET(copy, arguments.copyOutputs());
+      results.push_back(std::move(copy));
+    }
+    std::string difference;
+    ScopedDiagnosticHandler capture(entry->getContext(), [&](Diagnostic &diagnostic) {
+      if (auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>())
+        difference = llvm::formatv("at line {0}, ", place.getLine());
+      difference += diagnostic.str();
+    });
+    if (failed(interpretOn(entry,
+                           llvm::to_vector_of<const Arguments *>(llvm::make_pointer_range(results)),
+                           settings)))
+      return difference;
+    for (auto [result, expected] : llvm::zip(results, ranks))
+      if (llvm::Error error = result.compareWith(*expected, toleranceOf(instance)))
+        return toString(std::move(error));
+    return "";
+  }
+
+  static llvm::Error report(ArrayRef<Change> changes, StringRef difference) {
+    auto list = [&](auto spell) { return llvm::join(llvm::map_range(changes, spell), ", "); };
+    Location location = changes.front().op->getLoc();
+    InFlightDiagnostic error = emitError(location) << "the result depends on the tile size of "
+                                                   << list([](const Change &one) {
+                                                        return "'" + one.axis.getName().str() + "'";
+                                                      })
+                                                   << ", which the compiler chooses";
+    Location nowhere = UnknownLoc::get(location.getContext());
+    error.attachNote(nowhere) << "with " << list([](const Change &one) {
+      return one.axis.getName().str() + " = " + std::to_string(one.size);
+    }) << ": " << difference;
+    error.attachNote(nowhere) << "reductions and scans see one tile; carry their results across a "
+                                 "loop, or fix the size with 'tiles(..., size = N)'";
+    return reported();
+  }
+
+  const Instance &instance;
+  Operation *entry;
+  ArrayRef<const Arguments *> ranks;
+  std::vector<Arguments> inputs;
+};
+
+} // namespace
+
 llvm::Error driver::runReference(const Instance &instance, ArrayRef<const Arguments *> ranks,
                                  const ReferenceOptions &options) {
-  InterpreterOptions settings{.log = options.quiet ? &llvm::nulls() : nullptr};
+  SizesOfAxes longestTiles;
+  InterpreterOptions settings{.longestTiles = &longestTiles,
+                              .findsRaces = options.checks,
+                              .log = options.quiet ? &llvm::nulls() : nullptr};
+  if (options.checks || !options.quiet)
+    settings.unwrittenOutputs =
+        options.checks ? DiagnosticSeverity::Error : DiagnosticSeverity::Warning;
   settings.maxSteps = options.maxSteps.value_or(settings.maxSteps);
   OwningOpRef<ModuleOp> module = instance.module.get().clone();
   HKC_LET(launches, launchesOf(instance, ranks.front()->binding()));
@@ -45,12 +185,13 @@ llvm::Error driver::runReference(const Instance &instance, ArrayRef<const Argume
       settings.tileSizes[name][size.name] = size.value;
   }
 
-  std::vector<HostArguments> byName;
-  for (const Arguments *arguments : ranks)
-    byName.push_back(nameArguments(*arguments));
-  if (failed(interpretRanks(module->lookupSymbol(instance.entry().name), byName, settings)))
+  Operation *entry = module->lookupSymbol(instance.entry().name);
+  TileSizeCheck tileSizeCheck(instance, entry, ranks);
+  if (options.checks)
+    HKC_RETURN_IF_ERROR(tileSizeCheck.keepInputs());
+  if (failed(interpretOn(entry, ranks, settings)))
     return reported();
-  return llvm::Error::success();
+  return options.checks ? tileSizeCheck.run(settings, longestTiles) : llvm::Error::success();
 }
 
 Tolerance driver::toleranceOf(const Instance &instance) {

@@ -7,6 +7,9 @@
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Worlds.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 using namespace llvm;
 using namespace hkc;
 using namespace hkc::driver;
@@ -16,7 +19,29 @@ static constexpr StringLiteral referenceDevice = "ref";
 static void sayRan(const Arguments &arguments, StringRef device) {
   outs() << "ran " << arguments.entry().name << " on " << device << '\n';
   outs().flush();
-  arguments.warnOfPoison();
+}
+
+Error driver::silently(function_ref<Error()> launch) {
+  int saved = dup(STDOUT_FILENO), nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+  dup2(nowhere, STDOUT_FILENO);
+  close(nowhere);
+  Error error = launch();
+  dup2(saved, STDOUT_FILENO);
+  close(saved);
+  return error;
+}
+
+/// A kernel may write the poison's own value. A second run, from zeros, tells that from no write.
+static Error runAndWarn(const LoadedKernel &kernel, const Arguments &arguments,
+                        const HkcDevice *device) {
+  HKC_LET(again, arguments.copyOutputs(/*zeroed=*/true));
+  HKC_RETURN_IF_ERROR(kernel.run(arguments));
+  sayRan(arguments, describeDevice(device));
+  if (arguments.holdsPoison()) {
+    HKC_RETURN_IF_ERROR(silently([&] { return kernel.run(again); }));
+    arguments.warnOfUnwritten(again);
+  }
+  return Error::success();
 }
 
 Expected<CompiledBundle> driver::readBundleToRun(const RunRequest &request) {
@@ -42,30 +67,35 @@ static Error runBundle(const RunRequest &request) {
 
   HKC_LET(arguments, Arguments::bind(*entry, {request.assignments, request.source.defines, {}}));
   HKC_RETURN_IF_ERROR(arguments.fill(request.seed));
-  HKC_RETURN_IF_ERROR(kernel.run(arguments));
-  sayRan(arguments, describeDevice(device));
+  HKC_RETURN_IF_ERROR(runAndWarn(kernel, arguments, device));
   return arguments.writeOutputs();
 }
 
 static Error runInterpreter(const RunRequest &request) {
   HKC_LET(problem, loadProblem(request.source, request.assignments, ""));
   HKC_RETURN_IF_ERROR(problem.arguments.fill(request.seed));
-  HKC_RETURN_IF_ERROR(
-      runReference(problem.instance, &problem.arguments, {.maxSteps = request.maxSteps}));
+  if (Error error = runReference(problem.instance, &problem.arguments,
+                                 {.maxSteps = request.maxSteps, .checks = request.check}))
+    return request.check ? failCheck(std::move(error), request, problem.arguments.entry())
+                         : std::move(error);
   sayRan(problem.arguments, "ref (the interpreter)");
   if (request.check)
-    outs() << "nothing to check: ref is the reference\n";
+    outs() << checkedOnReference;
   return problem.arguments.writeOutputs();
 }
 
-/// Stores through indices that repeat have no one right result.
-static std::string adviceOnIndices(const RunRequest &request, const bundle::Entry &entry) {
+Error driver::failCheck(Error cause, const RunRequest &request, const bundle::Entry &entry) {
+  std::string message = toString(std::move(cause));
+  if (message.empty())
+    message = "check failed";
+  // Stores through indices that repeat race, and leave other elements unwritten.
   for (const bundle::Parameter &parameter : entry.parameters)
     if (parameter.role == HKC_ROLE_IN && !bundle::isFloat(parameter.type) &&
         bundle::typeBits(parameter.type) >= 32 && !request.assignments.contains(parameter.name))
-      return "\nnote: '" + parameter.name +
-             "' held random integers, which repeat; if indices must be distinct, give a file";
-  return "";
+      return fault(
+          message + "\nnote: '" + parameter.name +
+          "' held random integers, which repeat; if indices must be distinct, give a file");
+  return fault(message);
 }
 
 static Error runCompiled(const RunRequest &request) {
@@ -75,23 +105,26 @@ static Error runCompiled(const RunRequest &request) {
   HKC_RETURN_IF_ERROR(arguments.fill(request.seed));
   HKC_LET(code, compileFor(problem.instance, arguments.binding()));
   HKC_LET(kernel, LoadedKernel::load(code.bytes, device));
-  std::optional<Arguments> expected;
-  if (request.check)
-    HKC_RETURN_IF_ERROR(arguments.copy().moveInto(expected));
+  if (!request.check) {
+    HKC_RETURN_IF_ERROR(runAndWarn(kernel, arguments, device));
+    return arguments.writeOutputs();
+  }
+
+  HKC_LET(expected, arguments.copy());
   HKC_RETURN_IF_ERROR(kernel.run(arguments));
   sayRan(arguments, describeDevice(device));
-
-  if (expected) {
-    HKC_RETURN_IF_ERROR(runReference(
-        problem.instance, &*expected,
-        {.compiled = &code.manifest.targets.front(), .maxSteps = request.maxSteps, .quiet = true}));
-    Tolerance tolerance = toleranceOf(problem.instance);
-    tolerance.noise = request.tolerance.value_or(tolerance.noise);
-    if (Error differences = arguments.compareWith(*expected, tolerance))
-      return fault("check against ref failed: " + toString(std::move(differences)) +
-                   adviceOnIndices(request, arguments.entry()));
-    outs() << "check passed: every element agrees with ref\n";
-  }
+  if (Error error = runReference(problem.instance, &expected,
+                                 {.compiled = &code.manifest.targets.front(),
+                                  .maxSteps = request.maxSteps,
+                                  .quiet = true,
+                                  .checks = true}))
+    return failCheck(std::move(error), request, arguments.entry());
+  Tolerance tolerance = toleranceOf(problem.instance);
+  tolerance.noise = request.tolerance.value_or(tolerance.noise);
+  if (Error differences = arguments.compareWith(expected, tolerance))
+    return failCheck(fault("check against ref failed: " + toString(std::move(differences))),
+                     request, arguments.entry());
+  outs() << "check passed: every element agrees with ref\n";
   return arguments.writeOutputs();
 }
 

@@ -28,6 +28,8 @@ struct Rank {
   std::optional<Problem> problem;
   CompiledBundle code;
   std::optional<Arguments> arguments, expected;
+  /// For a second run, which tells unwritten elements from those that were given poison's value.
+  std::optional<Arguments> again;
   std::optional<LoadedKernel> kernel;
 };
 
@@ -47,16 +49,24 @@ public:
     if (request.check || isReference())
       HKC_RETURN_IF_ERROR(together(interpret()));
     if (!isReference())
-      HKC_RETURN_IF_ERROR(together(launch()));
+      HKC_RETURN_IF_ERROR(together(launch(arguments)));
     if (ranks.front().number == 0)
       outs() << formatv("ran {0} on {1} ranks, the first on {2}\n",
                         arguments(ranks[0]).entry().name, count,
                         isReference() ? "ref (the interpreter)" : describeDevice(ranks[0].device));
     outs().flush();
+    if (!request.check && !isReference())
+      HKC_RETURN_IF_ERROR(together(warnOfUnwritten()));
     HKC_RETURN_IF_ERROR(onEachRank([&](Rank &rank) { return check(rank); }));
-    if (request.check && !isReference() && ranks.front().number == 0)
-      outs() << "check passed: on every rank, every element agrees with ref\n";
-    return onEachRank([&](Rank &rank) { return arguments(rank).writeOutputs(); });
+    if (request.check && ranks.front().number == 0)
+      outs() << (isReference() ? checkedOnReference
+                               : "check passed: on every rank, every element agrees with ref\n");
+    // In turn, since several may add a tensor to one file.
+    for (int turn = 0; turn < count; ++turn)
+      HKC_RETURN_IF_ERROR(onEachRank([&](Rank &rank) {
+        return rank.number == turn ? arguments(rank).writeOutputs() : Error::success();
+      }));
+    return Error::success();
   }
 
 private:
@@ -144,8 +154,9 @@ private:
     if (rank.problem)
       HKC_RETURN_IF_ERROR(
           compileFor(rank.problem->instance, arguments(rank).binding()).moveInto(rank.code));
-    if (request.check)
-      HKC_RETURN_IF_ERROR(arguments(rank).copy().moveInto(rank.expected));
+    HKC_RETURN_IF_ERROR(request.check
+                            ? arguments(rank).copy().moveInto(rank.expected)
+                            : arguments(rank).copyOutputs(/*zeroed=*/true).moveInto(rank.again));
     return LoadedKernel::load(rank.code.bytes, rank.device,
                               rank.problem ? "" : request.source.entry)
         .moveInto(rank.kernel);
@@ -174,14 +185,32 @@ private:
       }
     }
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a bundle has been refused.
-    return runReference(
-        ranks[0].problem->instance, all,
-        {.compiled = isReference() ? nullptr : &ranks[0].code.manifest.targets.front(),
-         .maxSteps = request.maxSteps,
-         .quiet = !isReference() || ranks[0].number != 0});
+    Error error =
+        runReference(ranks[0].problem->instance, all,
+                     {.compiled = isReference() ? nullptr : &ranks[0].code.manifest.targets.front(),
+                      .maxSteps = request.maxSteps,
+                      .quiet = !isReference() || ranks[0].number != 0,
+                      .checks = request.check});
+    if (error && request.check)
+      return failCheck(std::move(error), request, all[0]->entry());
+    return error;
   }
 
-  Error launch() {
+  Error warnOfUnwritten() {
+    std::vector<std::string> found = {
+        any_of(ranks, [](Rank &rank) { return arguments(rank).holdsPoison(); }) ? "poison" : ""};
+    if (mpi)
+      HKC_RETURN_IF_ERROR(mpi->gather(found[0]).moveInto(found));
+    if (!is_contained(found, "poison"))
+      return Error::success();
+    auto again = [](Rank &rank) -> Arguments & { return *rank.again; };
+    HKC_RETURN_IF_ERROR(silently([&] { return launch(again); }));
+    for (Rank &rank : ranks)
+      arguments(rank).warnOfUnwritten(again(rank));
+    return Error::success();
+  }
+
+  Error launch(function_ref<Arguments &(Rank &)> argumentsOf) {
     // NOLINTBEGIN(bugprone-unchecked-optional-access): `prepare` has loaded each kernel.
     HkcWorldOptions options{.timeoutSeconds = seconds};
     ArrayRef<HkcArgument> first = arguments(ranks[0]).list();
@@ -191,7 +220,7 @@ private:
                                    mpi, options));
     std::vector<std::string> failures(ranks.size());
     auto runRank = [&](size_t index) {
-      ArrayRef<HkcArgument> list = arguments(ranks[index]).list();
+      ArrayRef<HkcArgument> list = argumentsOf(ranks[index]).list();
       if (hkcWorldRunOnHostMemory(worlds[index], ranks[index].kernel->handle(), list.data(),
                                   list.size()))
         failures[index] = formatv("on rank {0}: {1}", ranks[index].number, hkcLastError());
@@ -208,7 +237,6 @@ private:
   }
 
   Error check(Rank &rank) {
-    arguments(rank).warnOfPoison();
     if (!rank.expected || !rank.problem)
       return Error::success();
     Tolerance tolerance = toleranceOf(rank.problem->instance);

@@ -228,7 +228,7 @@ private:
     return Error::success();
   }
 
-  Error passTensor(Value tensor, bundle::Call::Argument &argument) {
+  Error passTensor(Value tensor, tile::Role role, bundle::Call::Argument &argument) {
     while (auto view = tensor.getDefiningOp<tile::ViewOp>()) {
       bundle::View &added = *argument.views.emplace(argument.views.begin());
       for (auto [dim, isKept] : llvm::enumerate(view.getKept())) {
@@ -242,8 +242,12 @@ private:
     bundle::Parameter &whole = entry.parameters[indices.at(tensor)];
     if (whole.role != HKC_ROLE_LOG) // Each kernel gets its own.
       argument.tensor = indices.at(tensor);
-    if (auto now = uint32_t(entry.calls.size() - 1); whole.role == HKC_ROLE_TEMP)
-      whole.lifetime = {whole.lifetime ? whole.lifetime->first : now, now};
+    // Unless its first use writes all of it, no other temp uses its memory earlier. So it keeps the
+    // poison that a persistent program can give it only at the start.
+    auto now = uint32_t(entry.calls.size() - 1);
+    uint32_t first = role == tile::Role::Out && argument.views.empty() ? now : 0;
+    if (whole.role == HKC_ROLE_TEMP)
+      whole.lifetime = {whole.lifetime ? whole.lifetime->first : first, now};
     return Error::success();
   }
 
@@ -257,12 +261,12 @@ private:
     for (auto [name, number] : {std::pair(tile::kTeam, &made.team), {tile::kShare, &made.share}})
       if (auto given = call->getAttrOfType<IntegerAttr>(name))
         *number = int32_t(given.getInt());
-    for (Value input : call.getInputs()) {
+    for (auto [input, parameter] : llvm::zip(call.getInputs(), tile::parametersOf(callee))) {
       bundle::Call::Argument &argument = made.arguments.emplace_back();
       if (!isa<tile::TensorType>(input.getType()))
         HKC_RETURN_IF_ERROR(hostExpression(input).moveInto(argument.value));
       else
-        HKC_RETURN_IF_ERROR(passTensor(input, argument));
+        HKC_RETURN_IF_ERROR(passTensor(input, parameter.getRole(), argument));
     }
     return Error::success();
   }

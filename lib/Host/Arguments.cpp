@@ -193,11 +193,19 @@ Error Arguments::fill(uint64_t seed) {
   return toError(bundle::bind(entry(), arguments, bound));
 }
 
-Expected<Arguments> Arguments::copy() const {
+Expected<Arguments> Arguments::copy() const { return copyTensors(true, false); }
+
+Expected<Arguments> Arguments::copyOutputs(bool zeroed) const { return copyTensors(false, zeroed); }
+
+Expected<Arguments> Arguments::copyTensors(bool withInputs, bool zeroed) const {
   Arguments result;
   result.arguments = arguments;
   for (const auto &[index, original] : tensors) {
-    HKC_LET(twin, original.convert(original.type()));
+    HkcRole role = entry().parameters[index].role;
+    if (role == HKC_ROLE_IN && !withInputs)
+      continue;
+    HKC_LET(twin, role == HKC_ROLE_OUT && zeroed ? Tensor::create(original.type(), original.shape())
+                                                 : original.convert(original.type()));
     result.own(index, std::move(twin));
   }
   HKC_RETURN_IF_ERROR(toError(bundle::bind(entry(), result.arguments, result.bound)));
@@ -225,18 +233,28 @@ Error Arguments::compareWith(const Arguments &expected, const Tolerance &toleran
   return lines.empty() ? Error::success() : fault(join(lines, "\n"));
 }
 
-void Arguments::warnOfPoison() const {
-  // In fewer bits, poison is a value like any other.
-  constexpr int fewestBits = 16;
+/// With `again`, only the elements that are zero there.
+static int64_t countPoison(const Tensor &result, const Tensor *again) {
+  bundle::Word poison = result.poisonValue();
+  int64_t count = 0;
+  for (int64_t i = 0; i < result.size(); ++i)
+    count += result.get(i) == poison && (!again || again->get(i) == 0);
+  return count;
+}
+
+bool Arguments::holdsPoison() const {
+  return any_of(tensors, [&](const auto &owned) {
+    return entry().parameters[owned.first].role == HKC_ROLE_OUT &&
+           countPoison(owned.second, nullptr) > 0;
+  });
+}
+
+void Arguments::warnOfUnwritten(const Arguments &again) const {
   for (const auto &[index, result] : tensors) {
     const bundle::Parameter &parameter = entry().parameters[index];
-    if (parameter.role != HKC_ROLE_OUT || bundle::typeBits(parameter.type) < fewestBits)
+    if (parameter.role != HKC_ROLE_OUT)
       continue;
-    bundle::Word poison = result.poisonValue();
-    int64_t unwritten = 0;
-    for (int64_t i = 0; i < result.size(); ++i)
-      unwritten += result.get(i) == poison;
-    if (unwritten > 0)
+    if (int64_t unwritten = countPoison(result, again.tensor(index)))
       warn(formatv("{0} of the {1} elements of '{2}' still hold poison: nothing wrote them",
                    unwritten, result.size(), parameter.name));
   }

@@ -5,14 +5,11 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <limits>
 
 namespace hkc::interpreter {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
-
-constexpr int64_t outside = std::numeric_limits<int64_t>::min();
 
 /// Reads and writes the elements of one tensor, at any alignment.
 class Elements {
@@ -75,9 +72,14 @@ Bits combine(tile::MapKind function, Format format, Bits old, Bits value) {
   return tile::convert(result, compute, format);
 }
 
+/// What a wait compares.
+__int128 widen(Bits bits, Format format) {
+  return tile::isSigned(format) ? __int128(int64_t(bits)) : __int128(bits);
+}
+
 } // namespace
 
-void Machine::locate(const Instruction &instruction, size_t first, const Indices &over) {
+Machine::Place Machine::locate(const Instruction &instruction, size_t first, const Indices &over) {
   const Register &tensor = registers[instruction.operands[first]];
   const Memory &memory = *tensor.memory;
   bool hasNoRank = tensor.peer && *tensor.peer >= std::max<size_t>(memory.distances.size(), 1);
@@ -91,35 +93,85 @@ void Machine::locate(const Instruction &instruction, size_t first, const Indices
       addresses[i] = isInside ? int64_t(addresses[i] + indices[i] * stride) : outside;
     }
   }
+  Shadow *shadow = tensor.peer && *tensor.peer < memory.shadows.size()
+                       ? memory.shadows[*tensor.peer]
+                       : memory.shadow;
+  return {shadow, shadow ? shadow->origin + memory.offset : 0};
 }
 
-void Machine::runLoad(const Instruction &instruction) {
+bool Machine::checkOrder(const Instruction &instruction, const Place &place, const Bits *least) {
+  if (!budget->races || !place.shadow)
+    return true;
+  RaceDetector &races = *budget->races;
+  bool isStore = instruction.opcode == Instruction::Opcode::Store;
+  bool isPlain = isStore || instruction.opcode == Instruction::Opcode::Load;
+  bool updates = !isPlain && instruction.update != Instruction::Update::None;
+  const Register &tensor = registers[instruction.operands[isStore]];
+  std::vector<size_t> cells;
+  std::vector<__int128> values;
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    if (addresses[i] == outside)
+      continue;
+    cells.push_back(place.origin + addresses[i]);
+    if (!isPlain)
+      races.observe(point, instruction.ordering, *place.shadow, cells.back(),
+                    least ? std::optional(widen(least[i], tensor.format)) : std::nullopt);
+    if (updates)
+      values.push_back(widen(Elements(tensor).read(addresses[i]), tensor.format));
+  }
+  Access access{instruction.source, isStore || updates, !isPlain && !instruction.ordering.isLocal};
+  if (std::optional<RaceDetector::Race> race = races.access(point, access, *place.shadow, cells)) {
+    const Access &earlier = race->earlier;
+    auto verb = [](const Access &one) { return one.writes ? " writes " : " reads "; };
+    std::string other = races.describe(earlier.point, point.id);
+    if (budget->tasks.stop())
+      fault = {instruction.source,
+               "race: " + races.describe(point.id, earlier.point) + verb(access) +
+                   place.shadow->describe(race->cell) + ", which " + other + verb(earlier) +
+                   "in parallel",
+               earlier.source,
+               other + verb(earlier) + "it here; only atomics and flags order points"};
+    return false;
+  }
+  if (updates)
+    races.publish(point, instruction.ordering, *place.shadow, cells, values);
+  return isPlain ||
+         spend(instruction, (point.past.countRuns() + point.seen.countRuns()) / elementsPerStep);
+}
+
+bool Machine::runLoad(const Instruction &instruction) {
   Register &result = registers[instruction.results[0]];
-  locate(instruction, 0, result.axes);
+  Place place = locate(instruction, 0, result.axes);
   Elements elements(registers[instruction.operands[0]]);
   std::ranges::transform(addresses, result.data.begin(), [&](int64_t address) {
     return address == outside ? 0 : elements.read(address);
   });
+  readTaints(instruction, place);
+  return checkOrder(instruction, place);
 }
 
-void Machine::runStore(const Instruction &instruction) {
+bool Machine::runStore(const Instruction &instruction) {
   Indices over = axesOfAll(instruction.operands);
-  locate(instruction, 1, over);
+  Place place = locate(instruction, 1, over);
   const Bits *values = view(instruction.operands[0], over, buffers[0]);
   Elements elements(registers[instruction.operands[1]]);
   for (size_t i = 0; i < addresses.size(); ++i)
     if (addresses[i] != outside)
       elements.write(addresses[i], values[i]);
+  writeTaints(instruction, place, over);
+  return checkOrder(instruction, place);
 }
 
-void Machine::runAtomic(const Instruction &instruction) {
+bool Machine::runAtomic(const Instruction &instruction) {
   using Update = Instruction::Update;
   if (instruction.update == Update::None)
     return runLoad(instruction);
-  if (instruction.update == Update::Print || instruction.update == Update::Fail)
-    return runAppend(instruction);
+  if (instruction.update == Update::Print || instruction.update == Update::Fail) {
+    runAppend(instruction);
+    return true;
+  }
   Register &result = registers[instruction.results[0]];
-  locate(instruction, 0, result.axes);
+  Place place = locate(instruction, 0, result.axes);
   const Bits *values = view(instruction.operands.back(), result.axes, buffers[0]);
   const Bits *expected = instruction.update == Update::CompareExchange
                              ? view(instruction.operands.end()[-2], result.axes, buffers[1])
@@ -133,6 +185,9 @@ void Machine::runAtomic(const Instruction &instruction) {
                                      ? combine(instruction.function, result.format, old, values[i])
                                      : values[i]);
   }
+  readTaints(instruction, place);
+  writeTaints(instruction, place, result.axes);
+  return checkOrder(instruction, place);
 }
 
 void Machine::runAppend(const Instruction &instruction) {
@@ -163,7 +218,10 @@ void Machine::runAppend(const Instruction &instruction) {
 
 bool Machine::runWait(const Instruction &instruction) {
   Register &result = registers[instruction.results[0]];
-  locate(instruction, 0, result.axes);
+  Place place = locate(instruction, 0, result.axes);
+  readTaints(instruction, place);
+  if (!requireDefined(instruction, instruction.results))
+    return false;
   const Bits *least = view(instruction.operands.back(), result.axes, buffers[0]);
   Elements elements(registers[instruction.operands[0]]);
   bool isSigned = tile::isSigned(result.format);
@@ -171,14 +229,14 @@ bool Machine::runWait(const Instruction &instruction) {
   auto isOver = [&] {
     for (; passed < addresses.size(); ++passed) {
       Bits seen = addresses[passed] == outside ? least[passed] : elements.read(addresses[passed]);
-      if (isSigned ? int64_t(seen) < int64_t(least[passed]) : seen < least[passed])
+      if (widen(seen, result.format) < widen(least[passed], result.format))
         return false;
     }
     return true;
   };
   std::ranges::fill(result.data, 0);
   if (budget->tasks.await(Tasks::Wait::Flag, isOver))
-    return true;
+    return checkOrder(instruction, place, least);
   auto show = [&](Bits bits) {
     return isSigned ? std::to_string(int64_t(bits)) : std::to_string(bits);
   };

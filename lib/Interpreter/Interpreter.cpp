@@ -87,6 +87,9 @@ struct World {
   size_t ranks = 1;
   /// Every rank's copy of each symmetric temp, one after another.
   std::map<Operation *, std::vector<uint8_t>> temps;
+  /// By the parameter or temp, and the rank.
+  std::map<std::pair<void *, size_t>, Shadow> shadows;
+  SizesOfAxes longestTiles;
   size_t arrivals = 0;
 };
 
@@ -127,7 +130,11 @@ public:
             parameter.getName() == tile::ranksParameter)
           launch.scalars[value] = parameter.getName() == tile::rankParameter ? rank : world.ranks;
         auto own = launch.tensors.find(value);
-        if (own == launch.tensors.end() || !tile::isMarked(value, tile::kSymmetric))
+        if (own == launch.tensors.end())
+          continue;
+        if (parameter.getRole() != tile::Role::In)
+          launch.addShadows(value, parameter.getName(), parameter.getRole() != tile::Role::Out);
+        if (!tile::isMarked(value, tile::kSymmetric))
           continue;
         for (Launch &other : launches) {
           const Memory &theirs = other.tensors[value];
@@ -158,7 +165,56 @@ public:
     return kernel ? runKernel(kernel) : runBlock(body);
   }
 
+  /// For the entry, once every rank has ended.
+  LogicalResult checkOutputs() {
+    for (BlockArgument value : body.getArguments()) {
+      const Shadow *shadow = tensors.lookup(value).shadow;
+      if (!shadow)
+        continue;
+      if (Taint taint = 0; !shadow->taints.empty()) {
+        std::string element =
+            shadow->findElement([&](size_t cell) { return taint = shadow->taints.lookup(cell); });
+        return emitError(budget.unwritten.sourceOf(taint)->getLoc())
+               << budget.unwritten.describe(taint) << ", and " << element << " depends on it"
+               << onRank();
+      }
+      size_t all = shadow->countElements(), unwritten = all - llvm::count(shadow->isWritten, true);
+      if (!options.unwrittenOutputs || shadow->isWritten.empty() || unwritten == 0)
+        continue;
+      InFlightDiagnostic report =
+          entry->getContext()->getDiagEngine().emit(value.getLoc(), *options.unwrittenOutputs);
+      report << unwritten << " of the " << all << " elements of '" << shadow->name
+             << "' still hold poison" << onRank() << ": nothing wrote them";
+      report.attachNote(UnknownLoc::get(entry->getContext()))
+          << "the first is "
+          << shadow->findElement([&](size_t cell) { return !shadow->isWritten[cell]; })
+          << "; a tensor that is written only in part should be 'inout'";
+      if (options.unwrittenOutputs == DiagnosticSeverity::Error)
+        return failure();
+    }
+    return success();
+  }
+
 private:
+  std::string onRank() const {
+    return world->ranks > 1 ? " (on rank " + std::to_string(rank) + ")" : "";
+  }
+
+  /// The first rank to come makes the shadows of all copies of a symmetric tensor.
+  void addShadows(Value tensor, StringRef name, bool hasValues) {
+    Memory &memory = tensors[tensor];
+    auto shadowOn = [&](size_t owner) {
+      auto [found, isNew] = world->shadows.try_emplace({tensor.getAsOpaquePointer(), owner},
+                                                       name.str(), memory.shape, memory.strides);
+      if (isNew && !hasValues)
+        found->second.clear();
+      return &found->second;
+    };
+    memory.shadow = shadowOn(rank);
+    for (size_t peer = 0; tile::isMarked(tensor, tile::kSymmetric) && peer < world->ranks; ++peer)
+      memory.shadows.push_back(shadowOn(peer));
+  }
+
   InFlightDiagnostic complain(BlockArgument parameter) {
     return emitError(parameter.getLoc())
            << "'" << tile::parametersOf(entry)[parameter.getArgNumber()].getName().getValue()
@@ -286,7 +342,8 @@ private:
 
   LogicalResult runKernel(tile::KernelOp kernel) {
     Machine machine;
-    Body code = translate(kernel, tileSizes, machine);
+    Body code =
+        translate(kernel, tileSizes, world->longestTiles[kernel.getSymName().str()], machine);
     for (auto [number, value] : llvm::zip(code.arguments, body.getArguments())) {
       if (isa<tile::TensorType>(value.getType()))
         machine.registers[number].memory = &tensors.at(value);
@@ -294,13 +351,18 @@ private:
         machine.registers[number].data[0] = scalars.at(value);
     }
     machine.budget = &budget;
+    machine.rank = rank;
     raw_ostream &log = options.log ? *options.log : llvm::outs();
     machine.printLine = [&](const std::string &line) { log << line << '\n'; };
     bool succeeded = machine.run(code);
     log.flush();
-    if (!succeeded && machine.fault.source)
-      emitError(machine.fault.source->getLoc(), machine.fault.message)
-          << (world->ranks > 1 ? " (on rank " + std::to_string(rank) + ")" : "");
+    if (const Fault &fault = machine.fault; !succeeded && fault.source) {
+      InFlightDiagnostic error = emitError(fault.source->getLoc(), fault.message);
+      if (fault.noted)
+        error.attachNote(fault.noted->getLoc()) << fault.note;
+      else
+        error << onRank();
+    }
     return success(succeeded);
   }
 
@@ -309,6 +371,7 @@ private:
     constexpr uint8_t poison = 0xff;
     if (auto earlier = temps.find(declaration); earlier != temps.end()) {
       llvm::fill(earlier->second, poison);
+      tensors[tensor].shadow->clear();
       return success();
     }
     std::vector<int64_t> shape = shapeOf(sizes);
@@ -334,6 +397,7 @@ private:
     Memory &memory = tensors[tensor] = {storage.data() + own * each, shape, rowMajorStrides(shape)};
     for (int64_t peer = 0; peer < copies; ++peer)
       memory.distances.push_back((peer - own) * each);
+    addShadows(tensor, tile::nameOf(tensor.getLoc()), declaration->hasAttr(tile::kFlags));
     return success();
   }
 
@@ -366,9 +430,13 @@ private:
         own && next && next->getAttr(tile::kTeam) == own)
       return success();
     budget.tasks.runAll(std::exchange(team, {}));
+    if (budget.races)
+      budget.races->finishLaunches(rank);
     if (teamFailed || !call->hasAttr(tile::kMeets))
       return failure(teamFailed);
     size_t goal = (world->arrivals++ / world->ranks + 1) * world->ranks;
+    if (budget.races && world->arrivals == goal)
+      budget.races->settle();
     if (budget.tasks.await(Tasks::Wait::Barrier, [&] { return world->arrivals >= goal; }))
       return success();
     return budget.tasks.stop()
@@ -380,7 +448,7 @@ private:
     const Memory whole = tensors.at(op.getTensor());
     std::vector<int64_t> starts = shapeOf(op.getStarts()), counts = shapeOf(op.getCounts()),
                          steps = shapeOf(op.getSteps());
-    Memory view{.distances = whole.distances};
+    Memory view{.distances = whole.distances, .shadow = whole.shadow, .shadows = whole.shadows};
     int64_t offset = 0;
     for (auto [dim, extent] : llvm::enumerate(whole.shape)) {
       __int128 last = starts[dim] + (__int128(counts[dim]) - 1) * steps[dim];
@@ -398,6 +466,7 @@ private:
     if (width == 4 && offset % 2 != 0)
       return emitError(op.getLoc(), "this view starts in the middle of a byte");
     view.data = whole.data + (width == 4 ? offset / 2 : offset * ((width + 7) / 8));
+    view.offset = whole.offset + offset;
     tensors[op] = view;
     return success();
   }
@@ -462,6 +531,15 @@ LogicalResult hkc::interpretRanks(Operation *entry, const std::vector<HostArgume
   if (failed(verify(root)) || failed(tile::verifyForm(root)))
     return failure();
   interpreter::Budget budget = {0, options.maxSteps, options.interrupt};
+  if (options.findsRaces) {
+    bool anyAcquires = false, anyWaits = false;
+    root->walk([&](Operation *op) {
+      auto atomic = dyn_cast<tile::AtomicOp>(op);
+      anyAcquires |= interpreter::orderingOf(op).acquires;
+      anyWaits |= atomic && atomic.getKind() == tile::AtomicKind::Wait;
+    });
+    budget.races.emplace(arguments.size(), anyAcquires || anyWaits, anyWaits);
+  }
   interpreter::World world{.ranks = arguments.size()};
   std::deque<interpreter::Launch> launches;
   std::vector<interpreter::Tasks::Work> works;
@@ -479,5 +557,9 @@ LogicalResult hkc::interpretRanks(Operation *entry, const std::vector<HostArgume
   if (failed(interpreter::Launch::join(world, launches)))
     return failure();
   budget.tasks.runAll(works);
-  return success(succeeded);
+  if (options.longestTiles)
+    *options.longestTiles = world.longestTiles;
+  return success(succeeded && llvm::all_of(launches, [](interpreter::Launch &launch) {
+                   return launch.checkOutputs().succeeded();
+                 }));
 }

@@ -13,8 +13,6 @@ using Opcode = Instruction::Opcode;
 
 /// Elements of one tile, and of all tiles together. Each takes 8 bytes.
 constexpr size_t mostInTile = size_t(1) << 25, mostInAll = size_t(1) << 27;
-/// What a step pays for, so that it takes about as long whatever the instruction.
-constexpr size_t elementsPerStep = 16, productsPerStep = 128;
 
 bool Machine::fail(const Instruction &instruction, std::string message) {
   if (budget->tasks.stop())
@@ -62,10 +60,18 @@ bool Machine::run(const Body &body) {
 }
 
 bool Machine::execute(const Instruction &instruction) {
+  if (!budget->unwritten.isEmpty() && !checkOperands(instruction))
+    return false;
   if (instruction.opcode == Opcode::Axis)
     runAxis(instruction);
-  if (!prepare(instruction))
+  if (!prepare(instruction) || !dispatch(instruction))
     return false;
+  if (!budget->unwritten.isEmpty())
+    propagateTaints(instruction);
+  return true;
+}
+
+bool Machine::dispatch(const Instruction &instruction) {
   switch (instruction.opcode) {
   case Opcode::Constant:
     registers[instruction.results[0]].data[0] = instruction.constant;
@@ -85,16 +91,17 @@ bool Machine::execute(const Instruction &instruction) {
     return true;
   }
   case Opcode::Load:
-    runLoad(instruction);
-    return true;
+    return runLoad(instruction);
   case Opcode::Store:
-    runStore(instruction);
-    return true;
+    return runStore(instruction);
   case Opcode::Atomic:
-    runAtomic(instruction);
-    return true;
+    return runAtomic(instruction);
   case Opcode::Wait:
     return runWait(instruction);
+  case Opcode::Fence:
+    if (budget->races)
+      RaceDetector::fence(point, instruction.ordering);
+    return true;
   case Opcode::On:
     registers[instruction.results[0]].memory = registers[instruction.operands[0]].memory;
     registers[instruction.results[0]].peer = scalar(instruction.operands[1]);
@@ -108,7 +115,8 @@ bool Machine::execute(const Instruction &instruction) {
     runDot(instruction);
     return true;
   case Opcode::Reindex:
-    runReindex(instruction);
+    reindex(instruction, registers[instruction.operands[0]].data,
+            registers[instruction.results[0]].data);
     return true;
   case Opcode::TopK:
     runTopK(instruction);
@@ -146,6 +154,12 @@ void Machine::assign(const Indices &to, size_t skipTo, const Indices &from, size
     elementsHeld += transfers[i].size() - data.size();
     data.swap(transfers[i]);
   }
+  if (budget->unwritten.isEmpty())
+    return;
+  for (size_t i = 0; i < count; ++i)
+    transfers[i] = registers[from[skipFrom + i]].taints;
+  for (size_t i = 0; i < count; ++i)
+    registers[to[skipTo + i]].taints.swap(transfers[i]);
 }
 
 /// The number of values of `lower`, `lower + step`, ... below `upper`, without overflow.
@@ -157,24 +171,33 @@ static uint64_t tripsOf(int64_t lower, int64_t upper, int64_t step) {
 /// next.
 bool Machine::runGrid(const Instruction &instruction) {
   const Body &body = instruction.bodies[0];
-  size_t rank = body.arguments.size();
+  size_t dims = body.arguments.size();
   auto bound = [&](size_t which, size_t d) {
-    return scalar(instruction.operands[which * rank + d]);
+    return scalar(instruction.operands[which * dims + d]);
   };
-  std::vector<uint64_t> trips(rank), next(rank);
-  for (size_t d = 0; d < rank; ++d)
-    trips[d] = tripsOf(bound(0, d), bound(1, d), bound(2, d));
-  bool hasMore = std::ranges::count(trips, 0) == 0, succeeded = true, hasBegun = false;
+  std::vector<RaceDetector::Range> ranges;
+  for (size_t d = 0; d < dims; ++d)
+    ranges.push_back({instruction.names[d], bound(0, d), bound(2, d),
+                      tripsOf(bound(0, d), bound(1, d), bound(2, d))});
+  std::optional<RaceDetector> &races = budget->races;
+  Point nextPoint = races ? races->launch(rank, instruction.text, ranges) : Point();
+  std::vector<uint64_t> next(dims);
+  bool hasMore = std::ranges::count(ranges, 0, &RaceDetector::Range::trips) == 0;
+  bool succeeded = true, hasBegun = false;
   auto takePoints = [&](Machine &machine) {
     while (hasMore) {
-      for (size_t d = 0; d < rank; ++d)
-        machine.registers[body.arguments[d]].data[0] = bound(0, d) + next[d] * bound(2, d);
-      size_t d = rank;
-      for (; d > 0 && ++next[d - 1] == trips[d - 1]; --d)
+      for (size_t d = 0; d < dims; ++d)
+        machine.registers[body.arguments[d]].data[0] = ranges[d].lower + next[d] * ranges[d].step;
+      size_t d = dims;
+      for (; d > 0 && ++next[d - 1] == ranges[d - 1].trips; --d)
         next[d - 1] = 0;
       hasMore = d > 0;
+      machine.point = nextPoint;
+      ++nextPoint.id;
       if (!machine.spend(instruction, 1) || !machine.run(body))
         hasMore = succeeded = false;
+      if (races)
+        races->retire(machine.point);
     }
   };
   auto work = [&] {
@@ -210,6 +233,8 @@ bool Machine::runWhile(const Instruction &instruction) {
   const Body &body = instruction.bodies[1];
   assign(head.arguments, 0, instruction.operands, 0);
   while (spend(instruction, 2) && run(head)) {
+    if (!requireDefined(instruction, head.results[0]))
+      return false;
     if (scalar(head.results[0]) == 0) {
       assign(instruction.results, 0, head.results, 1);
       return true;

@@ -90,6 +90,7 @@ void Machine::runAxis(const Instruction &instruction) {
   axis.begin = scalar(instruction.operands[0]);
   int64_t limit = scalar(instruction.operands[1]);
   axis.extent = limit <= axis.begin ? 0 : std::min(Bits(limit) - Bits(axis.begin), Bits(axis.size));
+  *axis.longest = std::max(*axis.longest, int64_t(axis.extent));
 }
 
 void Machine::runMap(const Instruction &instruction) {
@@ -210,29 +211,28 @@ void Machine::runDot(const Instruction &instruction) {
   fill(instruction.results[0], buffers[0].data(), concatenate(concatenate(batch, rows), columns));
 }
 
-void Machine::runReindex(const Instruction &instruction) {
-  constexpr Bits outside = std::numeric_limits<Bits>::max();
+void Machine::reindex(const Instruction &instruction, const Buffer &from, Buffer &to) {
+  constexpr Bits absent = std::numeric_limits<Bits>::max();
   const Register &input = registers[instruction.operands[0]];
-  Register &result = registers[instruction.results[0]];
+  const Register &result = registers[instruction.results[0]];
   // An axis that is re-indexed may reappear in the result, but only through a coordinate.
   std::vector<size_t> strides = stridesOf(input.axes, result.axes);
   for (size_t d = 0; d < strides.size(); ++d)
     if (std::ranges::count(instruction.axes, result.axes[d]))
       strides[d] = 0;
-  offsetsOf(result.axes, strides, result.data);
+  offsetsOf(result.axes, strides, to);
   strides = stridesOf(input.axes, instruction.axes);
   for (size_t d = 0; d < strides.size(); ++d) {
     const Axis &axis = axes[instruction.axes[d]];
     const Bits *coordinates = view(instruction.operands[1 + d], result.axes, buffers[0]);
-    for (size_t i = 0; i < result.data.size(); ++i) {
+    for (size_t i = 0; i < to.size(); ++i) {
       Bits position = coordinates[i] - Bits(axis.begin);
-      Bits &offset = result.data[i];
-      offset =
-          offset != outside && position < axis.extent ? offset + position * strides[d] : outside;
+      Bits &offset = to[i];
+      offset = offset != absent && position < axis.extent ? offset + position * strides[d] : absent;
     }
   }
-  for (Bits &element : result.data)
-    element = element == outside ? 0 : input.data[element];
+  for (Bits &element : to)
+    element = element == absent ? 0 : from[element];
 }
 
 void Machine::runTopK(const Instruction &instruction) {

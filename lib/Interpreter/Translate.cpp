@@ -2,6 +2,8 @@
 
 #include "Translate.h"
 
+#include "hkc/Dialect/Tile/Ranks.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -13,10 +15,12 @@ using Opcode = Instruction::Opcode;
 
 class Translator {
 public:
-  Translator(tile::KernelOp kernel, const TileSizes &sizes, Machine &machine) : machine(machine) {
+  Translator(tile::KernelOp kernel, const TileSizes &sizes, TileSizes &longest, Machine &machine)
+      : machine(machine) {
     for (auto axis : kernel.getAxes().getAsRange<tile::AxisAttr>()) {
       axisNumbers[axis.getId()] = machine.axes.size();
-      machine.axes.push_back({sizes.at(axis.getId().str())});
+      machine.axes.push_back(
+          {.size = sizes.at(axis.getId().str()), .longest = &longest[axis.getId().str()]});
     }
   }
 
@@ -28,7 +32,7 @@ public:
     for (Operation &op : region.front()) {
       if (op.hasTrait<OpTrait::IsTerminator>())
         body.results = registersOf(op.getOperands());
-      else if (!isa<tile::ShapeOp, tile::RequireOp, tile::WhenOp, tile::FenceOp>(op))
+      else if (!isa<tile::ShapeOp, tile::RequireOp, tile::WhenOp>(op))
         body.instructions.push_back(translate(&op));
     }
     return body;
@@ -59,6 +63,7 @@ private:
   Instruction translate(Operation *op) {
     Instruction out = {.operands = registersOf(op->getOperands()),
                        .results = registersOf(op->getResults()),
+                       .ordering = orderingOf(op),
                        .source = op};
     for (Region &region : op->getRegions())
       out.bodies.push_back(translate(region));
@@ -78,6 +83,7 @@ private:
             })
             .Case([&](tile::MapOp op) {
               out.function = op.getKind();
+              out.choice = choiceOf(op);
               return Opcode::Map;
             })
             .Case([&](tile::ExternOp op) { return describe(op, out); })
@@ -99,7 +105,13 @@ private:
             .Case([](tile::OnOp) { return Opcode::On; })
             .Case([](tile::LoadOp) { return Opcode::Load; })
             .Case([](tile::StoreOp) { return Opcode::Store; })
-            .Case([](tile::GridOp) { return Opcode::Grid; })
+            .Case([](tile::FenceOp) { return Opcode::Fence; })
+            .Case([&](tile::GridOp op) {
+              out.text = op->getParentOfType<tile::KernelOp>().getSymName();
+              for (StringRef name : op.getNames().getAsValueRange<StringAttr>())
+                out.names.push_back(name.str());
+              return Opcode::Grid;
+            })
             .Case([](scf::ForOp) { return Opcode::For; })
             .Case([](scf::WhileOp) { return Opcode::While; })
             .Case([](scf::IfOp) { return Opcode::If; })
@@ -115,10 +127,17 @@ private:
     return Opcode::Extern;
   }
 
+  static Instruction::Choice choiceOf(tile::MapOp op) {
+    using Choice = Instruction::Choice;
+    bool isLogic = tile::formatOf(op.getType()) == Format::Bool;
+    if (isLogic && (op.getKind() == tile::MapKind::And || op.getKind() == tile::MapKind::Or))
+      return op.getKind() == tile::MapKind::And ? Choice::And : Choice::Or;
+    return op.getKind() == tile::MapKind::Select ? Choice::Select : Choice::None;
+  }
+
   static Opcode describe(tile::AtomicOp op, Instruction &out) {
-    if (op.getKind() == tile::AtomicKind::Wait)
-      return Opcode::Wait;
-    if (op.getKind() == tile::AtomicKind::Load)
+    bool waits = op.getKind() == tile::AtomicKind::Wait;
+    if (waits || op.getKind() == tile::AtomicKind::Load)
       out.update = Instruction::Update::None;
     else if (tile::appendsToLog(op.getKind()))
       out.update = op.getKind() == tile::AtomicKind::Fail ? Instruction::Update::Fail
@@ -128,7 +147,7 @@ private:
     else
       out.update = op.getKind() == tile::AtomicKind::Cas ? Instruction::Update::CompareExchange
                                                          : Instruction::Update::Exchange;
-    return Opcode::Atomic;
+    return waits ? Opcode::Wait : Opcode::Atomic;
   }
 
   static Opcode describe(tile::ReduceOp op, Instruction &out) {
@@ -146,8 +165,23 @@ private:
 
 } // namespace
 
-Body translate(tile::KernelOp kernel, const TileSizes &sizes, Machine &machine) {
-  return Translator(kernel, sizes, machine).translate(kernel.getRegion());
+Ordering orderingOf(Operation *op) {
+  auto describe = [&](auto ordered) {
+    // An atomic whose result is not used learns nothing, so no access can count on following it.
+    tile::Order order = ordered.getOrder();
+    if (order == tile::Order::Inferred)
+      order = op->use_empty() ? tile::Order::Release : tile::Order::AcqRel;
+    return Ordering{tile::acquires(order), tile::releases(order),
+                    ordered.getScope() == tile::Scope::Workgroup};
+  };
+  return llvm::TypeSwitch<Operation *, Ordering>(op)
+      .Case<tile::AtomicOp, tile::FenceOp>(describe)
+      .Default(Ordering());
+}
+
+Body translate(tile::KernelOp kernel, const TileSizes &sizes, TileSizes &longest,
+               Machine &machine) {
+  return Translator(kernel, sizes, longest, machine).translate(kernel.getRegion());
 }
 
 } // namespace hkc::interpreter

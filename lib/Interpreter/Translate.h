@@ -14,8 +14,11 @@ namespace hkc::interpreter {
 using TileSizes = std::map<std::string, int64_t>;
 
 /// Sets up the registers and axes of `machine`, and returns the kernel's body, whose arguments are
-/// its parameters. `sizes` has every axis.
-Body translate(tile::KernelOp kernel, const TileSizes &sizes, Machine &machine);
+/// its parameters. `sizes` has every axis, and the machine keeps `longest` up to date for each.
+Body translate(tile::KernelOp kernel, const TileSizes &sizes, TileSizes &longest, Machine &machine);
+
+/// Of an atomic or a fence; nothing for any other op.
+Ordering orderingOf(mlir::Operation *op);
 
 } // namespace hkc::interpreter
 

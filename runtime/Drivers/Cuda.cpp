@@ -80,8 +80,8 @@ public:
     return check(api.releaseAsync(memory, stream), "freeing temps");
   }
 
-  Status zeroInStream(void *memory, size_t bytes, HkcStream stream) override {
-    return check(api.fillAsync(memory, 0, bytes, stream), "clearing memory");
+  Status fillInStream(void *memory, uint8_t byte, size_t bytes, HkcStream stream) override {
+    return check(api.fillAsync(memory, byte, bytes, stream), "filling memory");
   }
 
   Status copyInStream(void *to, const void *from, size_t bytes, HkcStream stream) override {

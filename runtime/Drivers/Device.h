@@ -54,7 +54,7 @@ struct HkcDevice {
   /// These are ordered in the stream, and can be captured.
   virtual Status allocateInStream(size_t bytes, HkcStream stream, void *&memory) = 0;
   virtual Status releaseInStream(void *memory, HkcStream stream) = 0;
-  virtual Status zeroInStream(void *memory, size_t bytes, HkcStream stream) = 0;
+  virtual Status fillInStream(void *memory, uint8_t byte, size_t bytes, HkcStream stream) = 0;
   /// `from` is the host's. It is free on return, unless the stream is being captured.
   virtual Status copyInStream(void *to, const void *from, size_t bytes, HkcStream stream) = 0;
   virtual bool isCapturing(HkcStream stream) = 0;

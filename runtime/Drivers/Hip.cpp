@@ -83,11 +83,11 @@ public:
     return waited.failed() ? waited : released;
   }
 
-  Status zeroInStream(void *memory, size_t bytes, HkcStream stream) override {
+  Status fillInStream(void *memory, uint8_t byte, size_t bytes, HkcStream stream) override {
     if (api.fillAsync)
-      return check(api.fillAsync(memory, 0, bytes, stream), "clearing memory");
+      return check(api.fillAsync(memory, byte, bytes, stream), "filling memory");
     HKC_TRY(synchronize(stream));
-    return check(api.fill(memory, 0, bytes), "clearing memory");
+    return check(api.fill(memory, byte, bytes), "filling memory");
   }
 
   Status copyInStream(void *to, const void *from, size_t bytes, HkcStream stream) override {

@@ -14,6 +14,9 @@ struct ReferenceOptions {
   std::optional<uint64_t> maxSteps;
   /// Whether to drop what the kernel prints.
   bool quiet = false;
+  /// Whether to fail on a race, on an `out` tensor that is not written in full, and on a result
+  /// that depends on a tile size which neither the source nor its schedule gives.
+  bool checks = false;
 };
 
 /// Takes the arguments of each rank.

@@ -27,6 +27,12 @@ llvm::Error run(const RunRequest &given);
 /// Parts of `run`.
 llvm::Error runRanks(const RunRequest &request);
 llvm::Expected<CompiledBundle> readBundleToRun(const RunRequest &request);
+/// Drops what kernels print meanwhile.
+llvm::Error silently(llvm::function_ref<llvm::Error()> launch);
+/// Adds a note on random inputs to the failure of a check.
+llvm::Error failCheck(llvm::Error cause, const RunRequest &request, const bundle::Entry &entry);
+inline constexpr llvm::StringLiteral checkedOnReference =
+    "check passed: no race, nothing unwritten, and no dependence on a tile size\n";
 
 } // namespace hkc::driver
 

@@ -38,18 +38,23 @@ public:
   /// Gives those tensors memory: seeded random values for inputs, and poison for outputs.
   llvm::Error fill(uint64_t seed);
   llvm::Expected<Arguments> copy() const;
+  /// The same, but it borrows the tensors that are only read. With `zeroed`, `out` tensors hold
+  /// zeros.
+  llvm::Expected<Arguments> copyOutputs(bool zeroed = false) const;
 
   /// By parameter index, as the runtime takes them. Until `fill`, a tensor's data may be null.
   llvm::ArrayRef<HkcArgument> list() const { return arguments; }
   const bundle::Binding &binding() const { return bound; }
   const bundle::Entry &entry() const { return *bound.entry; }
-  /// Null for a scalar, a size, a temp or a tensor without memory.
+  /// Null for a scalar, a size, a temp, or a tensor without memory of its own.
   const Tensor *tensor(size_t parameter) const;
 
   /// Compares every written tensor with that of `expected`. The error lists the first mismatches.
   llvm::Error compareWith(const Arguments &expected, const Tolerance &tolerance) const;
-  /// Warns of `out` tensors that still hold poison.
-  void warnOfPoison() const;
+  /// Whether an element of an `out` tensor is poison, which the kernel may have written too.
+  bool holdsPoison() const;
+  /// Warns of those that nothing wrote. `again` has been through the same run, from zeroed outputs.
+  void warnOfUnwritten(const Arguments &again) const;
   /// Leaves a tensor's file as it is.
   void dropOutput(size_t parameter);
   /// Writes every `out` and `inout` tensor that was given a file, or none of them.
@@ -58,6 +63,7 @@ public:
 private:
   llvm::Error take(size_t parameter, Inputs &inputs);
   void own(size_t parameter, Tensor tensor);
+  llvm::Expected<Arguments> copyTensors(bool withInputs, bool zeroed) const;
 
   std::vector<HkcArgument> arguments;
   bundle::Binding bound;

@@ -28,10 +28,19 @@ using HostArgument = std::variant<HostTensor, int64_t, double>;
 
 using HostArguments = std::map<std::string, HostArgument>;
 
+/// By kernel name, then axis id.
+using SizesOfAxes = std::map<std::string, std::map<std::string, int64_t>>;
+
 struct InterpreterOptions {
-  /// By kernel name, then axis id. An open axis that is left out takes the size that the kernel's
-  /// schedule gives it for every target, or else a default.
-  std::map<std::string, std::map<std::string, int64_t>> tileSizes;
+  /// An open axis that is left out takes the size that the kernel's schedule gives it for every
+  /// target, or else a default.
+  SizesOfAxes tileSizes;
+  /// If given, it receives the most live positions that each axis had.
+  SizesOfAxes *longestTiles = nullptr;
+  /// Whether the run fails if points of a grid, kernels that run together or ranks race.
+  bool findsRaces = false;
+  /// How to report an `out` tensor with elements that nothing wrote. An error fails the run.
+  std::optional<mlir::DiagnosticSeverity> unwrittenOutputs;
   /// The run fails after this many steps; 0 sets no limit. A step is one op on scalars, or as much
   /// work on tiles: some tens of nanoseconds.
   uint64_t maxSteps = 1'000'000'000;
@@ -43,7 +52,8 @@ struct InterpreterOptions {
 
 /// Runs a `tile.kernel` or `tile.program` on arguments given by parameter name. Scalars with a
 /// default may be left out, and so may sizes, which are solved from the shapes. Checks the IR's
-/// form, every shape and every `require`. Failures are located MLIR diagnostics.
+/// form, every shape and every `require`, and that no result depends on an element that was read
+/// before it was written. Failures are located MLIR diagnostics.
 mlir::LogicalResult interpret(mlir::Operation *entry,
                               const std::map<std::string, HostArgument> &arguments,
                               const InterpreterOptions &options = {});

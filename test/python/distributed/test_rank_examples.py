@@ -80,7 +80,7 @@ def test_the_interpreter_agrees_at_odd_sizes(example, examples, command):
         for name, array in inputs.items():
             np.save(f"{name}{rank}.npy", array.astype(np.float32))
     files = [f"{name}={name}{{rank}}.npy" for name in (*data.inputs[0], data.output)]
-    device = ["--device=sim:gfx950", "--check"] if LONG else ["--device=ref"]
+    device = ["--device=sim:gfx950" if LONG else "--device=ref", "--check"]
     source = [examples / f"{example.file}.tile", "--kernel", example.kernel]
     command("run", *source, *device, "--ranks=3", *files)
     data.check([typed("bf16", np.load(f"{data.output}{rank}.npy")) for rank in range(3)])

@@ -30,7 +30,7 @@ def test_gemm_from_files(device):
     product = save_operands()
     result = hkc("run", GEMM, "--device", device, "--check", "A=a.npy", "B=b.npy", "C=c.npy")
     assert f"ran gemm on {device}" in result.stdout
-    assert ("check passed" in result.stdout) == (device != "ref")
+    assert "check passed" in result.stdout
     np.testing.assert_array_equal(np.load("c.npy"), product)
 
 
@@ -71,11 +71,6 @@ def test_tile_dialect_as_input():
     np.testing.assert_array_equal(np.load("c.npy"), product)
     assert "24" in hkc(*command, "-DM=25", status=1).stderr
     assert "has no size 'Q'" in hkc(*command, "-DQ=1", status=1).stderr
-
-
-def test_check_uses_the_devices_tile_sizes():
-    source = "kernel f(X: f32[N], out Y: f32[N]) { grid n in tiles(N) { Y[n] = cumsum[n](X[n]) } }"
-    assert "passed" in hkc("run", write("k.tile", source), "-DN=5000", "--check").stdout
 
 
 WRONG_COMMANDS = [

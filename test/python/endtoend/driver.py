@@ -79,7 +79,10 @@ def run(case: Case, data: Data, device: str, folder: Path) -> dict[str, Array]:
         if isinstance(value, np.ndarray):
             np.save(folder / f"{name}.npy", storable(value).copy(order="C"))
         arguments[name] = f"{name}.npy" if isinstance(value, np.ndarray) else str(value)
-    hkc("run", case, folder, "--device", device, *[f"{k}={v}" for k, v in arguments.items()])
+    words = [f"{name}={value}" for name, value in arguments.items()]
+    # No example races, leaves an element unwritten or depends on an open tile size.
+    words += ["--check"] * (device == "ref" and isinstance(case.program, Path))
+    hkc("run", case, folder, "--device", device, *words)
     return {name: np.load(folder / f"{name}.npy") for name in data.expected}
 
 
