@@ -45,6 +45,10 @@ mlir::Value translateScalarOp(tile::Builder &b, mlir::Operation *op, mlir::Value
 /// The same bits, as an unsigned or a signless integer.
 mlir::Value withSignedness(tile::Builder &b, mlir::Value value, bool isUnsigned);
 
+/// As `convert`, but by upstream's rules: an integer becomes `i1` by truncation, and an 8-bit float
+/// overflows.
+mlir::Value narrow(tile::Builder &b, mlir::Value value, mlir::Type to);
+
 /// The type that arithmetic on `element` happens in.
 mlir::Type computeType(mlir::Type element);
 

@@ -375,7 +375,7 @@ private:
         result = combine(r, widen(r, old), result);
       if (type.isInteger(1))
         result = b.map(MapKind::And, {result, b.integer(1, tile::elementOf(result.getType()))});
-      result = b.convert(result, type);
+      result = isa<FloatType>(type) ? narrow(b, result, type) : b.convert(result, type);
     }
     return results;
   }

@@ -35,6 +35,37 @@ Value withSignedness(tile::Builder &b, Value value, bool isUnsigned) {
                isUnsigned ? b.getIntegerType(width, false) : b.getIntegerType(width));
 }
 
+/// The language's conversion saturates. Upstream's gives an infinity, or NaN if the type has none.
+static Value overflow(tile::Builder &b, Value value, Value saturated) {
+  Type type = tile::elementOf(saturated.getType()), byte = b.getIntegerType(8, false);
+  Format format = tile::formatOf(type);
+  Type wide = tile::elementOf(value.getType()).isF64() ? b.getF64Type() : b.getF32Type();
+  // Half a step past the largest number is a tie, which goes to the even code.
+  tile::Bits top = tile::largestOf(format);
+  double limit = 1.5 * tile::toDouble(top, format) - 0.5 * tile::toDouble(top - 1, format);
+  Value isOver = b.map(top % 2 ? MapKind::Ge : MapKind::Gt,
+                       {b.map(MapKind::Abs, b.convert(value, wide)),
+                        b.constant(tile::fromDouble(limit, tile::formatOf(wide)), wide)});
+  constexpr int64_t fnuzNan = 0x80;
+  Value bits = b.map(MapKind::Bitcast, saturated, byte);
+  Value beyond = format == Format::F8E4M3Fnuz || format == Format::F8E5M2Fnuz
+                     ? b.integer(fnuzNan, byte)
+                     : b.map(MapKind::Add, {bits, b.integer(1, byte)});
+  return b.map(MapKind::Bitcast, b.select(isOver, beyond, bits), type);
+}
+
+Value narrow(tile::Builder &b, Value value, Type to) {
+  Type from = tile::elementOf(value.getType());
+  if (to.isInteger(1) && from != to) {
+    value = b.convert(value, b.getI32Type());
+    value = b.map(MapKind::And, {value, b.integer(1, b.getI32Type())});
+  }
+  Value result = b.convert(value, to);
+  Format format = tile::formatOf(to);
+  bool saturates = format >= Format::F8E4M3 && format <= Format::F8E5M2Fnuz;
+  return saturates && from != to ? overflow(b, value, result) : result;
+}
+
 namespace {
 
 /// How an op reads its integer operands.
@@ -103,16 +134,6 @@ Value widen(tile::Builder &b, Value value, Sign sign) {
   if (sign != Sign::Either)
     value = withSignedness(b, value, sign == Sign::Unsigned);
   return b.convert(value, computeType(tile::elementOf(value.getType())));
-}
-
-/// As `convert`, except that an integer becomes `i1` by truncation.
-Value narrow(tile::Builder &b, Value value, Type to) {
-  Type from = tile::elementOf(value.getType());
-  if (to.isInteger(1) && from != to) {
-    value = b.convert(value, b.getI32Type());
-    value = b.map(MapKind::And, {value, b.integer(1, b.getI32Type())});
-  }
-  return b.convert(value, to);
 }
 
 Value isUnordered(tile::Builder &b, Value x, Value y) {

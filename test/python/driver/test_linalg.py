@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from command import BUILD, EXAMPLES, LLVM_TOOLS, hkc
@@ -170,6 +171,20 @@ def test_integer_ops_keep_their_signedness_and_rounding():
         ("arith.xori %r4, %r5 : i1", lambda a, b: (unsigned(a) < unsigned(b)) ^ (a >= b)),
     ]
     elementwise(cases, np.int8([-127, -7, -6, 0, 6, 7, 127]), np.int8([-128, -3, -1, 2, 7]))
+
+
+@pytest.mark.parametrize("name", ["E4M3FN", "E5M2", "E4M3FNUZ", "E5M2FNUZ"])
+def test_8_bit_floats_overflow_as_upstreams_do(name):
+    x = np.float32([1.1, 247, 248, 464, 465, 61439, 61440, np.inf, np.nan])
+    x = np.concatenate([x, -x])
+    body = f"""linalg.map ins(%0 : !t0) outs(%1 : !t1) (%x: f32, %y: f32) {{
+      %narrow = arith.truncf %x : f32 to f8{name}
+      %wide = arith.extf %narrow : f8{name} to f32
+      linalg.yield %wide : f32
+    }}"""
+    expected = x.astype(getattr(ml_dtypes, f"float8_{name.lower()}")).astype(np.float32)
+    for device in ("ref", "sim:gfx942", "sim:gfx950"):
+        np.testing.assert_array_equal(run(body, x, x, device=device)[1], expected)
 
 
 def test_float_ops_treat_nan_as_upstream_does():
