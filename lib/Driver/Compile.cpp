@@ -25,13 +25,17 @@ enum class Emit : uint8_t { Mlir, Hip, Cuda, Assembly, Object, Bundle, Header, S
 struct EmitKind {
   Emit emit;
   StringLiteral name, ending;
+  FileFormat format;
 };
-constexpr EmitKind emitKinds[] = {
-    {Emit::Mlir, "mlir", ".mlir"},    {Emit::Hip, "hip", ".hip"},
-    {Emit::Cuda, "cuda", ".cu"},      {Emit::Assembly, "asm", ".s"},
-    {Emit::Assembly, "asm", ".ptx"},  {Emit::Object, "object", ".hsaco"},
-    {Emit::Bundle, "bundle", ".hkb"}, {Emit::Header, "header", ".h"},
-    {Emit::Schedule, "schedule", ""}};
+constexpr EmitKind emitKinds[] = {{Emit::Mlir, "mlir", ".mlir", FileFormat::Mlir},
+                                  {Emit::Hip, "hip", ".hip", FileFormat::DeviceSource},
+                                  {Emit::Cuda, "cuda", ".cu", FileFormat::DeviceSource},
+                                  {Emit::Assembly, "asm", ".s", FileFormat::Assembly},
+                                  {Emit::Assembly, "asm", ".ptx", FileFormat::Assembly},
+                                  {Emit::Object, "object", ".hsaco", FileFormat::Elf},
+                                  {Emit::Bundle, "bundle", ".hkb", FileFormat::Bundle},
+                                  {Emit::Header, "header", ".h", FileFormat::Header},
+                                  {Emit::Schedule, "schedule", "", FileFormat::Schedule}};
 
 bool toStandardOutput(const CompileRequest &request) {
   return request.output.empty() || request.output == "-";
@@ -76,9 +80,11 @@ Error checkRequest(const CompileRequest &request, Emit emit) {
   if (toStandardOutput(request) && (emit == Emit::Bundle || emit == Emit::Object) &&
       outs().is_displayed())
     return usageError("this output is not text; name a file with -o");
-  if (!toStandardOutput(request) && sys::fs::equivalent(request.output, request.source.file))
-    return usageError("the output would replace the source, '" + request.source.file + "'");
-  return Error::success();
+  FileFormat format = find_if(emitKinds, [&](auto &kind) { return kind.emit == emit; })->format;
+  if (emit == Emit::Object && !toolchain::isAmd(request.targets.front()))
+    format = FileFormat::Assembly;
+  HKC_RETURN_IF_ERROR(claimOutput({request.output, "-o"}, format));
+  return claimOutput({request.dependencyFile, "--depfile"}, FileFormat::Depfile);
 }
 
 bool hasInteger(const EntryInfo &info, StringRef name) {

@@ -12,7 +12,6 @@
 #include "hkc/Pipeline/Inspection.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FileSystem.h"
 
 using namespace hkc;
 using namespace hkc::driver;
@@ -281,8 +280,7 @@ Error driver::explain(const ExplainRequest &request) {
       return usageError(chip + " is " + own + ", not " + target);
     target = own;
   }
-  if (llvm::sys::fs::equivalent(request.output, request.source.file))
-    return usageError("the output would replace the source, '" + request.source.file + "'");
+  HKC_RETURN_IF_ERROR(claimOutput({request.output, "-o"}, FileFormat::Html));
 
   Request source = request.source;
   HKC_LET(session, Session::open(source.file));

@@ -5,6 +5,7 @@
 #include "hkc/Bundle/World.h"
 #include "hkc/Driver/Problem.h"
 #include "hkc/Host/Errors.h"
+#include "hkc/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -35,6 +36,35 @@ static json::Value describeEntry(const EntryInfo &info) {
                       {"parameters", std::move(parameters)}};
 }
 
+/// Neither paths nor comments need be UTF-8, so both go in hexadecimal.
+static json::Value describeSnapshot(const Snapshot &snapshot) {
+  auto encode = [](const std::map<std::string, std::string> &map) {
+    json::Object object;
+    for (const auto &[key, value] : map)
+      object[toHex(key)] = toHex(value);
+    return object;
+  };
+  return json::Array{encode(snapshot.identities), encode(snapshot.contents)};
+}
+
+static Expected<Snapshot> readSnapshot(const std::string &path) {
+  Snapshot snapshot{.isComplete = !path.empty()};
+  if (path.empty())
+    return snapshot;
+  HKC_LET(buffer, readFile(path));
+  std::optional<json::Value> value = expectedToOptional(parseJson(decodeText(buffer->getBuffer())));
+  std::vector<std::map<std::string, std::string>> maps;
+  json::Path::Root root;
+  bool isWhole = value && json::fromJSON(*value, maps, root) && maps.size() == 2;
+  for (auto [from, to] : zip(maps, std::array{&snapshot.identities, &snapshot.contents}))
+    for (const auto &[key, text] : from)
+      if (std::string name; isWhole)
+        isWhole = tryGetFromHex(key, name) && tryGetFromHex(text, (*to)[name]);
+  if (!isWhole)
+    return fault("'" + path + "' does not hold the 'snapshot' that --signature prints");
+  return snapshot;
+}
+
 Error driver::printSignatures(const Request &request) {
   HKC_LET(session, Session::open(request.file));
   json::Value chosen = nullptr;
@@ -49,6 +79,7 @@ Error driver::printSignatures(const Request &request) {
                                    {"version", 1},
                                    {"default", std::move(chosen)},
                                    {"imports", session->imports()},
+                                   {"snapshot", describeSnapshot(session->snapshot())},
                                    {"entries", json::Array(map_range(entries, describeEntry))}}));
   return Error::success();
 }
@@ -81,9 +112,11 @@ static Expected<HkcTensor> parseView(StringRef name, StringRef text) {
 }
 
 Error driver::compileForViews(Request request, const Assignments &assignments, StringRef target,
-                              const std::string &output) {
+                              const std::string &output, const std::string &snapshotPath) {
   HKC_RETURN_IF_ERROR(checkTarget(target));
-  HKC_LET(session, Session::open(request.file));
+  HKC_RETURN_IF_ERROR(claimOutput({output, "-o"}, FileFormat::Bundle));
+  HKC_LET(snapshot, readSnapshot(snapshotPath));
+  HKC_LET(session, Session::open(request.file, std::move(snapshot)));
   HKC_LET(info, session->findEntry(request.entry));
   std::map<std::string, HkcTensor> views;
   std::map<std::string, Shape> shapes;

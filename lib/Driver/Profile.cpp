@@ -300,6 +300,7 @@ Expected<ProfileTexts> driver::profileTexts(const ProfileRequest &request) {
 
 Error driver::profile(const ProfileRequest &request) {
   HKC_LET(target, targetOfChip(request.chip));
+  HKC_RETURN_IF_ERROR(claimOutput({request.tracePath, "--trace"}, FileFormat::Trace));
   std::vector<HkcSimProfileFormat> formats = {request.json ? HkcSimProfileJson : HkcSimProfileText};
   if (!request.tracePath.empty())
     formats.push_back(HkcSimProfileTrace);

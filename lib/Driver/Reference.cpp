@@ -4,7 +4,6 @@
 
 #include "Signatures.h"
 #include "hkc/Host/Errors.h"
-#include "hkc/Interpreter/Interpreter.h"
 
 #include <deque>
 
@@ -57,6 +56,7 @@ public:
   /// Takes the first run's settings, and what it found.
   llvm::Error run(const InterpreterOptions &first, const SizesOfAxes &longestTiles) {
     std::vector<Change> changes = listChanges(longestTiles);
+    llvm::erase_if(changes, [&](const Change &change) { return isScheduled(change); });
     if (changes.empty())
       return llvm::Error::success();
     HKC_LET(difference, findDifference(first, changes));
@@ -70,16 +70,34 @@ public:
     return report(changes, difference);
   }
 
+  llvm::Error findDecisive(const InterpreterOptions &first, const SizesOfAxes &longestTiles,
+                           SizesOfAxes &decisive) {
+    std::vector<Change> changes = listChanges(longestTiles);
+    HKC_LET(difference, findDifference(first, changes));
+    if (difference.empty())
+      return llvm::Error::success();
+    for (const Change &change : changes) {
+      HKC_LET(own, findDifference(first, change));
+      if (!own.empty())
+        change.in(decisive) = first.tileSizes.at(change.kernel()).at(change.axis.getId().str());
+    }
+    return llvm::Error::success();
+  }
+
 private:
   struct Change {
+    std::string kernel() const { return op->getParentOfType<tile::KernelOp>().getSymName().str(); }
+    int64_t &in(SizesOfAxes &sizes) const { return sizes[kernel()][axis.getId().str()]; }
+
     tile::AxisOp op;
     tile::AxisAttr axis;
     int64_t size = 0;
   };
 
-  bool isScheduled(tile::KernelOp kernel, tile::AxisAttr axis) const {
+  bool isScheduled(const Change &change) const {
+    auto kernel = change.op->getParentOfType<tile::KernelOp>();
     return llvm::any_of(kernel.getSchedule().getAsRange<tile::SettingAttr>(), [&](auto setting) {
-      return setting.getDirective() == "tile" && setting.getKey() == axis.getName() &&
+      return setting.getDirective() == "tile" && setting.getKey() == change.axis.getName() &&
              (setting.getTarget().empty() || setting.getTarget() == instance.signatures.name);
     });
   }
@@ -92,7 +110,7 @@ private:
       auto found = longestTiles.find(kernel.getSymName().str());
       for (auto axis : kernel.getAxes().getAsRange<tile::AxisAttr>()) {
         if (found == longestTiles.end() || axis.getId() != tile::axesOf(op.getType()).front() ||
-            axis.getSize() != 0 || isScheduled(kernel, axis))
+            axis.getSize() != 0)
           continue;
         if (uint64_t longest = found->second.at(axis.getId().str()); longest > 1)
           changes.push_back({op, axis, int64_t(llvm::bit_floor(longest - 1))});
@@ -104,9 +122,8 @@ private:
   /// Empty if the changes make none.
   llvm::Expected<std::string> findDifference(InterpreterOptions settings,
                                              ArrayRef<Change> changes) {
-    for (Change change : changes)
-      settings.tileSizes[change.op->getParentOfType<tile::KernelOp>().getSymName().str()]
-                        [change.axis.getId().str()] = change.size;
+    for (const Change &change : changes)
+      change.in(settings.tileSizes) = change.size;
     // Smaller tiles take more steps.
     constexpr uint64_t moreSteps = 8;
     settings.maxSteps = llvm::SaturatingMultiply(settings.maxSteps, moreSteps);
@@ -187,10 +204,12 @@ llvm::Error driver::runReference(const Instance &instance, ArrayRef<const Argume
 
   Operation *entry = module->lookupSymbol(instance.entry().name);
   TileSizeCheck tileSizeCheck(instance, entry, ranks);
-  if (options.checks)
+  if (options.checks || options.decisiveSizes)
     HKC_RETURN_IF_ERROR(tileSizeCheck.keepInputs());
   if (failed(interpretOn(entry, ranks, settings)))
     return reported();
+  if (options.decisiveSizes)
+    return tileSizeCheck.findDecisive(settings, longestTiles, *options.decisiveSizes);
   return options.checks ? tileSizeCheck.run(settings, longestTiles) : llvm::Error::success();
 }
 

@@ -51,6 +51,7 @@ Expected<CompiledBundle> driver::readBundleToRun(const RunRequest &request) {
                       ".tile file with --check or --device ref");
   if (!request.source.schedule.empty())
     return usageError("a bundle is already compiled, so --schedule cannot change it");
+  HKC_RETURN_IF_ERROR(noteInput({file, "the bundle"}));
   HKC_LET(buffer, readFile(file));
   bundle::Manifest manifest;
   if (bundle::Status status = bundle::readBundle(buffer->getBuffer(), manifest); status.failed())
@@ -66,6 +67,7 @@ static Error runBundle(const RunRequest &request) {
   HKC_LET(entry, findEntry(code.manifest, hkcDeviceTarget(device), request.source.entry));
 
   HKC_LET(arguments, Arguments::bind(*entry, {request.assignments, request.source.defines, {}}));
+  HKC_RETURN_IF_ERROR(claimFiles(*entry, request.assignments));
   HKC_RETURN_IF_ERROR(arguments.fill(request.seed));
   HKC_RETURN_IF_ERROR(runAndWarn(kernel, arguments, device));
   return arguments.writeOutputs();
@@ -73,6 +75,7 @@ static Error runBundle(const RunRequest &request) {
 
 static Error runInterpreter(const RunRequest &request) {
   HKC_LET(problem, loadProblem(request.source, request.assignments, ""));
+  HKC_RETURN_IF_ERROR(claimFiles(problem.arguments.entry(), request.assignments));
   HKC_RETURN_IF_ERROR(problem.arguments.fill(request.seed));
   if (Error error = runReference(problem.instance, &problem.arguments,
                                  {.maxSteps = request.maxSteps, .checks = request.check}))
@@ -102,6 +105,7 @@ static Error runCompiled(const RunRequest &request) {
   HKC_LET(device, openDevice(request.device));
   HKC_LET(problem, loadProblem(request.source, request.assignments, hkcDeviceTarget(device)));
   Arguments &arguments = problem.arguments;
+  HKC_RETURN_IF_ERROR(claimFiles(arguments.entry(), request.assignments));
   HKC_RETURN_IF_ERROR(arguments.fill(request.seed));
   HKC_LET(code, compileFor(problem.instance, arguments.binding()));
   HKC_LET(kernel, LoadedKernel::load(code.bytes, device));

@@ -45,6 +45,7 @@ public:
   Error run() {
     HKC_RETURN_IF_ERROR(onEachRank([&](Rank &rank) { return read(rank); }));
     HKC_RETURN_IF_ERROR(compareShapes());
+    HKC_RETURN_IF_ERROR(together(claimAllFiles()));
     HKC_RETURN_IF_ERROR(onEachRank([&](Rank &rank) { return prepare(rank); }));
     if (request.check || isReference())
       HKC_RETURN_IF_ERROR(together(interpret()));
@@ -132,6 +133,17 @@ private:
         if (first != own)
           return fault(
               formatv("the ranks disagree: rank 0 {0}, and rank {1} {2}", first, number, own));
+    return Error::success();
+  }
+
+  /// Those of the other processes too. A name without the rank is rank 0's.
+  Error claimAllFiles() {
+    Assignments own = request.assignments;
+    for (int number = 0; number < count; ++number) {
+      HKC_RETURN_IF_ERROR(
+          claimFiles(arguments(ranks[0]).entry(), assignmentsOfRank(own, number, count)));
+      std::erase_if(own, [](const auto &one) { return !StringRef(one.second).contains("{rank}"); });
+    }
     return Error::success();
   }
 

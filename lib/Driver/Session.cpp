@@ -6,6 +6,7 @@
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Files.h"
+#include "hkc/Support/Text.h"
 #include "hkc/Transforms/Expand.h"
 
 #include "mlir/IR/Verifier.h"
@@ -57,20 +58,30 @@ static bool nestsTooDeeply(StringRef ir) {
   return depth > mostNesting;
 }
 
-Expected<std::unique_ptr<Session>> Session::open(StringRef path) {
+Expected<std::unique_ptr<Session>> Session::open(StringRef path, Snapshot snapshot) {
   if (path.ends_with_insensitive(".hkb"))
     return usageError("'" + path + "' is a bundle, which is already compiled; give its source");
-  HKC_LET(buffer, readFile(path, mostSourceBytes));
+  HKC_RETURN_IF_ERROR(noteInput({path.str(), "the source"}));
+  if (snapshot.isComplete && !snapshot.identities.contains(path.str()))
+    return usageError("the snapshot is not of '" + path + "'");
+  HKC_LET(buffer, snapshot.isComplete
+                      ? llvm::MemoryBuffer::getMemBufferCopy(
+                            snapshot.contents[snapshot.identities[path.str()]], path)
+                      : readFile(path, mostSourceBytes));
   std::unique_ptr<Session> session(new Session());
   session->path = path.str();
+  session->files = std::move(snapshot);
   if (!path.ends_with_insensitive(".mlir")) {
-    session->unit = SourceUnit::parse(std::move(buffer), session->sources, session->mlirContext);
+    session->unit = SourceUnit::parse(std::move(buffer), session->sources, session->mlirContext,
+                                      &session->files);
     if (!session->unit)
       return reported();
+    for (const std::string &import : session->imports())
+      HKC_RETURN_IF_ERROR(noteInput({import, "an import"}));
     return std::move(session);
   }
-  StringRef text = buffer->getBuffer();
-  text.consume_front("\xEF\xBB\xBF"); // A byte-order mark, which MLIR's lexer refuses.
+  session->files = {{{path.str(), path.str()}}, {{path.str(), buffer->getBuffer().str()}}};
+  std::string text = decodeText(buffer->getBuffer());
   session->sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, path), {});
   if (nestsTooDeeply(text))
     return fault("cannot read '" + path + "': it is nested more than " + Twine(mostNesting) +

@@ -109,7 +109,6 @@ Expected<Arguments> shrinkProblem(const Instance &instance, const Arguments &ful
   auto sameCode = [&](const Arguments &arguments) {
     auto others = expectedToOptional(launchesOf(instance, arguments.binding()));
     return others && all_of_zip(launches, *others, [&](const Launch &a, const Launch &b) {
-             // A candidate sets its own tiles, and so has none of the cases that hkc adds.
              return (a.choice.scheduleCase == b.choice.scheduleCase ||
                      instance.kernels[b.choice.kernel].cases[b.choice.scheduleCase].isAdded()) &&
                     implies(b.choice.facts, a.choice.facts);
@@ -146,14 +145,18 @@ public:
   Expected<double> seconds(const Candidate &candidate, const Candidate &baseline,
                            std::optional<double> baselineSeconds) override {
     if (!expected) {
-      bundle::Manifest manifest;
-      HKC_RETURN_IF_ERROR(toError(bundle::readBundle(baseline.bundle, manifest)));
+      HKC_LET(first, forSmallerSizes(baseline));
       HKC_RETURN_IF_ERROR(problem.fill(/*seed=*/0));
       HKC_RETURN_IF_ERROR(problem.copy().moveInto(expected));
       HKC_RETURN_IF_ERROR(runReference(instance, &*expected,
-                                       {.compiled = &manifest.targets.front(), .quiet = true}));
+                                       {.compiled = &first.manifest.targets.front(),
+                                        .quiet = true,
+                                        .decisiveSizes = &decisiveSizes}));
     }
-    HKC_LET(kernel, LoadedKernel::load(candidate.bundle, device));
+    HKC_LET(code, forSmallerSizes(candidate));
+    if (baselineSeconds)
+      HKC_RETURN_IF_ERROR(checkTileSizes(code.manifest.targets.front()));
+    HKC_LET(kernel, LoadedKernel::load(code.bytes, device));
     HKC_LET(actual, problem.copy());
     HKC_RETURN_IF_ERROR(kernel.run(actual));
     if (Error differences = actual.compareWith(*expected, toleranceOf(instance)))
@@ -164,8 +167,36 @@ public:
   Error checkHealth() override { return timer->checkHealth(); }
 
 private:
+  /// The code that hkc chose for a class of sizes is right for all, so it may take the small
+  /// problem too. Only the user's own cases must still tell a kernel's variants apart.
+  Expected<CompiledBundle> forSmallerSizes(const Candidate &candidate) const {
+    CompiledBundle code;
+    HKC_RETURN_IF_ERROR(toError(bundle::readBundle(candidate.bundle, code.manifest)));
+    for (auto [entry, kernel] : zip(code.manifest.targets.front().entries, instance.kernels))
+      if (entry.variants.size() == 1 ||
+          none_of(kernel.cases, [](auto &which) { return which.condition && !which.isAdded(); }))
+        for (bundle::Variant &variant : entry.variants)
+          variant.conditions.clear();
+    HKC_RETURN_IF_ERROR(toError(bundle::writeBundle(code.manifest, code.bytes)));
+    return code;
+  }
+
+  /// The small problem may fit one tile of either size, where the real one does not.
+  Error checkTileSizes(const bundle::Target &code) {
+    for (const bundle::Entry &entry : code.entries) {
+      if (entry.variants.empty())
+        continue;
+      const std::map<std::string, int64_t> &fixed = decisiveSizes[entry.name];
+      for (const bundle::NamedInteger &size : entry.variants.front().tileSizes)
+        if (auto found = fixed.find(size.name); found != fixed.end() && found->second != size.value)
+          return fault("wrong results: they depend on the tile size of '" + size.name + "'");
+    }
+    return Error::success();
+  }
+
   const Instance &instance;
   Arguments problem;
+  SizesOfAxes decisiveSizes;
   HkcDevice *device;
   std::unique_ptr<Judge> timer;
   std::optional<Arguments> expected;
@@ -224,8 +255,7 @@ private:
       return usageError("--stage times nothing, so -o belongs to hkc-measure");
     if (request.budget == 0)
       return usageError("--budget must be at least 1");
-    if (!request.output.empty() && sys::fs::equivalent(request.output, source.file))
-      return usageError("the output would replace the source, '" + source.file + "'");
+    HKC_RETURN_IF_ERROR(claimOutput({request.output, "-o"}, FileFormat::Schedule));
     target = request.target;
     if (!request.stage.empty())
       return checkTarget(target);
@@ -282,12 +312,14 @@ private:
       plan.tolerance = toleranceOf(instance);
       for (const auto &[name, text] : request.assignments) {
         HKC_LET(index, findUserParameter(instance.entry(), name));
-        if (const Tensor *tensor = arguments.tensor(index))
-          HKC_RETURN_IF_ERROR(
-              TensorPath{folder + "/" + (plan.assignments[name] = name + ".safetensors"), name}
-                  .write(*tensor, files));
-        else if (!instance.entry().parameters[index].isTensor())
+        if (const Tensor *tensor = arguments.tensor(index)) {
+          TensorPath copy{folder + "/" + (plan.assignments[name] = name + ".safetensors"), name};
+          if (!files.contains(copy.file))
+            HKC_RETURN_IF_ERROR(claimOutput({copy.file, "--stage", name}, FileFormat::Safetensors));
+          HKC_RETURN_IF_ERROR(copy.write(*tensor, files));
+        } else if (!instance.entry().parameters[index].isTensor()) {
           plan.assignments[name] = text;
+        }
       }
       std::vector<Candidate> candidates;
       auto keep = [&](const Candidate &candidate) -> Expected<Standing> {
@@ -300,7 +332,7 @@ private:
       HKC_RETURN_IF_ERROR(search.scatter());
       plan.points.emplace_back(pointAt(sizes, sweeps, instance), std::move(candidates));
     }
-    addPlanFiles(plan, folder, files);
+    HKC_RETURN_IF_ERROR(addPlanFiles(plan, folder, files));
     return writeFolder(files);
   }
 
@@ -311,8 +343,11 @@ private:
     Dl_info runtime{};
     dladdr(hkcVersion(), &runtime);
     for (StringRef path : {StringRef(measurer), StringRef(runtime.dli_fname)}) {
+      std::string copy = request.stage + "/" + sys::path::filename(path).str();
+      HKC_RETURN_IF_ERROR(noteInput({path.str(), "a part of hkc"}));
+      HKC_RETURN_IF_ERROR(claimOutput({copy, "--stage"}, FileFormat::Elf));
       HKC_LET(contents, readFile(path));
-      files[request.stage + "/" + sys::path::filename(path).str()] = contents->getBuffer();
+      files[copy] = contents->getBuffer();
     }
     if (std::error_code error = sys::fs::create_directories(request.stage))
       return fault("cannot create '" + request.stage + "': " + error.message());

@@ -138,7 +138,7 @@ private:
       path = copies;
       sys::path::append(path, sys::path::filename(name));
       if (!sys::fs::exists(path))
-        consumeError(writeFiles({{path.str().str(), text.str()}}));
+        consumeError(replaceFiles({{path.str().str(), text.str()}}));
     }
     (void)sys::fs::make_absolute(path);
     sys::path::remove_dots(path, /*remove_dot_dot=*/true);

@@ -8,6 +8,7 @@
 #include "Library.h"
 #include "Limits.h"
 #include "Parser.h"
+#include "hkc/Support/Text.h"
 
 using namespace mlir;
 

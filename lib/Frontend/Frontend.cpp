@@ -76,9 +76,10 @@ SourceUnit::SourceUnit(std::unique_ptr<State> state) : state(std::move(state)) {
 SourceUnit::~SourceUnit() = default;
 
 std::unique_ptr<SourceUnit> SourceUnit::parse(std::unique_ptr<llvm::MemoryBuffer> buffer,
-                                              llvm::SourceMgr &sources, MLIRContext &context) {
+                                              llvm::SourceMgr &sources, MLIRContext &context,
+                                              Snapshot *snapshot) {
   context.loadDialect<tile::TileDialect>();
-  auto state = std::make_unique<State>(Library(sources, context));
+  auto state = std::make_unique<State>(Library(sources, context, snapshot));
   bool loaded = false;
   withLargeStack([&] { loaded = state->library.load(std::move(buffer)); });
   return loaded ? std::unique_ptr<SourceUnit>(new SourceUnit(std::move(state))) : nullptr;

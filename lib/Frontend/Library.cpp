@@ -3,8 +3,8 @@
 #include "Library.h"
 #include "Limits.h"
 #include "Parser.h"
+#include "hkc/Support/Text.h"
 
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/thread.h"
@@ -33,11 +33,6 @@ SmallString<128> pathOf(const File &from, const Import &import) {
   return path;
 }
 
-std::string identityOf(StringRef path) {
-  SmallString<128> real;
-  return llvm::sys::fs::real_path(path, real) ? path.str() : real.str().str();
-}
-
 SmallVector<std::pair<const File *, unsigned>> visibleFrom(const File &from) {
   SmallVector<std::pair<const File *, unsigned>> queue = {{&from, 0}};
   SmallPtrSet<const File *, 8> seen = {&from};
@@ -51,10 +46,7 @@ SmallVector<std::pair<const File *, unsigned>> visibleFrom(const File &from) {
 } // namespace
 
 std::string normalize(StringRef source) {
-  ArrayRef<char> bytes(source.data(), source.size());
-  std::string text;
-  if (!llvm::hasUTF16ByteOrderMark(bytes) || !llvm::convertUTF16ToUTF8String(bytes, text))
-    text = source.substr(source.starts_with(byteOrderMark) ? byteOrderMark.size() : 0).str();
+  std::string text = decodeText(source);
   for (size_t i = 0; i < text.size(); ++i)
     if (text[i] == '\r' && text[i + 1] != '\n')
       text[i] = '\n';
@@ -68,6 +60,19 @@ Error tooMuchSource(Position position) {
 
 void withLargeStack(function_ref<void()> action) {
   llvm::thread(std::optional(limits::stackBytes), action).join();
+}
+
+bool Library::isFile(StringRef path) const {
+  return snapshot && snapshot->isComplete ? snapshot->identities.contains(path.str())
+                                          : llvm::sys::fs::is_regular_file(path);
+}
+
+std::string Library::identityOf(StringRef path) {
+  SmallString<128> real;
+  if (llvm::sys::fs::real_path(path, real))
+    real = path;
+  return snapshot ? snapshot->identities.try_emplace(path.str(), real.str()).first->second
+                  : real.str().str();
 }
 
 bool Library::load(std::unique_ptr<MemoryBuffer> buffer) {
@@ -93,6 +98,8 @@ const File *Library::add(std::unique_ptr<MemoryBuffer> buffer, StringRef identit
   file.path = StringAttr::get(&context, buffer->getBufferIdentifier());
   file.isStandard = isStandard;
   loaded[identity] = &file;
+  if (snapshot && !isStandard)
+    snapshot->contents.try_emplace(identity.str(), buffer->getBuffer());
   bytes += buffer->getBufferSize();
   if (bytes > limits::sourceBytes)
     return tooMuchSource({file.path});
@@ -107,8 +114,7 @@ const File *Library::add(std::unique_ptr<MemoryBuffer> buffer, StringRef identit
       return errorAt(Diag::Limit, import.position, "imports may go {0} deep, and reach {1} files",
                      limits::importDepth, limits::files);
     StringRef name = import.path;
-    bool isLocal =
-        !name.consume_front(standardPrefix) || llvm::sys::fs::is_regular_file(pathOf(file, import));
+    bool isLocal = !name.consume_front(standardPrefix) || isFile(pathOf(file, import));
     import.file = isStandard || !isLocal ? importStandard(import, name, depth + 1)
                                          : importFile(file, import, depth + 1);
     if (!import.file)
@@ -140,6 +146,9 @@ const File *Library::importFile(const File &from, const Import &import, size_t d
   std::string identity = identityOf(path);
   if (const File *known = loaded.lookup(identity))
     return known;
+  if (snapshot && snapshot->contents.contains(identity))
+    return add(MemoryBuffer::getMemBufferCopy(snapshot->contents[identity], path), identity, false,
+               depth);
 
   auto cannotRead = [&](const std::string &why) {
     return errorAt(Diag::Import, import.position, "cannot read '{0}': {1}", path, why);

@@ -4,6 +4,7 @@
 #define HKC_FRONTEND_LIBRARY_H
 
 #include "Syntax.h"
+#include "hkc/Frontend/Frontend.h"
 
 #include "llvm/Support/SourceMgr.h"
 
@@ -11,8 +12,8 @@ namespace hkc::frontend {
 
 class Library {
 public:
-  Library(llvm::SourceMgr &sources, mlir::MLIRContext &context)
-      : sources(sources), context(context) {}
+  Library(llvm::SourceMgr &sources, mlir::MLIRContext &context, Snapshot *snapshot = nullptr)
+      : sources(sources), context(context), snapshot(snapshot) {}
 
   bool load(std::unique_ptr<llvm::MemoryBuffer> buffer);
 
@@ -32,9 +33,13 @@ private:
                   bool isStandard, size_t depth);
   const File *importStandard(const Import &import, llvm::StringRef name, size_t depth);
   const File *importFile(const File &from, const Import &import, size_t depth);
+  /// These two ask the disk, unless the snapshot is complete.
+  bool isFile(llvm::StringRef path) const;
+  std::string identityOf(llvm::StringRef path);
 
   llvm::SourceMgr &sources;
   mlir::MLIRContext &context;
+  Snapshot *snapshot;
   std::deque<File> files;
   std::vector<const File *> order;
   /// By real path, so that a file reached twice, or through a cycle, is read once.
@@ -42,10 +47,7 @@ private:
   size_t bytes = 0;
 };
 
-constexpr llvm::StringRef byteOrderMark = "\xef\xbb\xbf";
-
-/// Drops a byte-order mark, converts UTF-16 that has one, and makes each carriage return that ends
-/// a line alone a line feed.
+/// The text, with a line feed for each carriage return that ends a line alone.
 std::string normalize(llvm::StringRef source);
 
 Error tooMuchSource(Position position);

@@ -3,12 +3,12 @@
 #include "hkc/Host/Arguments.h"
 
 #include "hkc/Bundle/World.h"
+#include "hkc/Host/Conversion.h"
 #include "hkc/Host/Errors.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace llvm;
@@ -62,23 +62,18 @@ Expected<HkcArgument> hkc::parseScalar(const bundle::Parameter &parameter, Strin
                     StringRef(bundle::typeName(parameter.type)) + ", which '" + text + "' is not");
 }
 
-/// Rounding a float is expected; an integer that wraps or loses a fraction is likely a mistake.
-static void warnOfChangedIntegers(StringRef name, const Tensor &from, const Tensor &to) {
-  if (bundle::isFloat(to.type()))
-    return;
-  int64_t changed = 0;
-  for (int64_t i = 0; i < from.size(); ++i)
-    changed += from.number(i) != to.number(i);
-  if (changed > 0)
-    warn(formatv("converting '{0}' from {1} to {2} changed {3} of its {4} values", name,
-                 bundle::typeName(from.type()), bundle::typeName(to.type()), changed, from.size()));
-}
-
-static std::string canonical(const TensorPath &path) {
-  SmallString<128> file(path.file);
-  (void)sys::fs::make_absolute(file);
-  sys::path::remove_dots(file, /*remove_dot_dot=*/true);
-  return file.str().str();
+Error hkc::claimFiles(const bundle::Entry &entry, const Assignments &assignments) {
+  for (const bundle::Parameter &parameter : entry.parameters) {
+    auto text = assignments.find(parameter.name);
+    if (!parameter.isTensor() || text == assignments.end())
+      continue;
+    TensorPath path = TensorPath::parse(text->second, parameter.name);
+    if (parameter.role != HKC_ROLE_OUT)
+      HKC_RETURN_IF_ERROR(path.note(parameter.name));
+    if (parameter.isWritten())
+      HKC_RETURN_IF_ERROR(path.claim(parameter.name));
+  }
+  return Error::success();
 }
 
 void Arguments::own(size_t parameter, Tensor tensor) {
@@ -89,34 +84,32 @@ void Arguments::own(size_t parameter, Tensor tensor) {
 Error Arguments::take(size_t index, Inputs &inputs) {
   const bundle::Parameter &parameter = entry().parameters[index];
   const std::string &text = inputs.assignments[parameter.name];
-  if (!parameter.isTensor())
-    return parseScalar(parameter, text).moveInto(arguments[index]);
+  if (!parameter.isTensor()) {
+    HKC_RETURN_IF_ERROR(parseScalar(parameter, text).moveInto(arguments[index]));
+    if (arguments[index].kind == HKC_FLOAT &&
+        overflows(HKC_F64, parameter.type, bundle::fromDouble(HKC_F64, arguments[index].as.f)))
+      return fault(formatv("'{0}' is {1}, which does not fit {2}", parameter.name, text,
+                           bundle::typeName(parameter.type)));
+    return Error::success();
+  }
 
   TensorPath path = TensorPath::parse(text, parameter.name);
-  if (parameter.isWritten()) {
-    TensorPath output = path;
-    for (const auto &[other, otherPath] : outputs) {
-      if (canonical(otherPath) != canonical(path))
-        continue;
-      if (otherPath.name == path.name)
-        return usageError("'" + entry().parameters[other].name + "' and '" + parameter.name +
-                          "' would both be written to '" + text + "'");
-      output.file = otherPath.file; // One spelling, so that both land in one new file.
-    }
-    outputs[index] = output;
-  }
+  if (parameter.isWritten())
+    outputs[index] = path;
   if (parameter.role == HKC_ROLE_OUT)
     return Error::success();
 
+  HKC_RETURN_IF_ERROR(path.note(parameter.name));
   auto early = inputs.tensors.extract(parameter.name);
   HKC_LET(stored, early ? Expected<Tensor>(std::move(early.mapped())) : path.read());
   if (stored.type() == parameter.type) {
     own(index, std::move(stored));
     return Error::success();
   }
-  HKC_LET(converted, stored.convert(parameter.type));
-  warnOfChangedIntegers(parameter.name, stored, converted);
+  HKC_LET(converted, convertInput(parameter.name, stored, parameter.type));
   own(index, std::move(converted));
+  if (parameter.isWritten())
+    originals.emplace(index, std::move(stored));
   return Error::success();
 }
 
@@ -262,9 +255,27 @@ void Arguments::warnOfUnwritten(const Arguments &again) const {
 
 void Arguments::dropOutput(size_t parameter) { outputs.erase(parameter); }
 
+Error Arguments::write(size_t parameter, const TensorPath &path, FileSet &files) const {
+  const Tensor &result = *tensor(parameter);
+  WriteBack how{.wasRead = originals.contains(parameter), .keepsType = !path.name.empty()};
+  std::optional<Tensor> replaced;
+  if (entry().parameters[parameter].role == HKC_ROLE_OUT && how.keepsType &&
+      sys::fs::is_regular_file(path.file))
+    replaced = expectedToOptional(path.read());
+  const Tensor *stored = how.wasRead ? &originals.at(parameter) : replaced ? &*replaced : nullptr;
+  if (!stored || stored->type() == result.type() || stored->shape() != result.shape())
+    return path.write(result, files);
+  HKC_LET(converted, convertResult(entry().parameters[parameter].name, result, *stored, how));
+  return path.write(converted, files);
+}
+
 Error Arguments::writeOutputs() const {
   FileSet files;
-  for (const auto &[index, path] : outputs)
-    HKC_RETURN_IF_ERROR(path.write(*tensor(index), files));
+  // One spelling for each file, so that its tensors land in one new copy.
+  std::map<std::string, std::string> spellings;
+  for (auto [index, path] : outputs) {
+    path.file = spellings.try_emplace(resolvePath(path.file), path.file).first->second;
+    HKC_RETURN_IF_ERROR(write(index, path, files));
+  }
   return writeFiles(files);
 }

@@ -80,7 +80,7 @@ std::optional<std::string> Cache::find(StringRef key) const {
 void Cache::store(StringRef key, StringRef value) const {
   if (folder.empty() || fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all))
     return;
-  consumeError(writeFiles({{pathOf(key), headerOf(key, value) + "\n" + value.str()}}));
+  consumeError(replaceFiles({{pathOf(key), headerOf(key, value) + "\n" + value.str()}}));
   trim();
 }
 

@@ -43,24 +43,6 @@ static double rootMeanSquare(const Tensor &tensor, int64_t begin, int64_t end) {
   return median * std::sqrt(sum / double(sizes.size()));
 }
 
-static std::string describeElement(const Tensor &tensor, int64_t index) {
-  if (bundle::isFloat(tensor.type())) {
-    std::string text;
-    raw_string_ostream(text) << format("%.*g", tensor.type() == HKC_F64 ? 17 : 9,
-                                       tensor.number(index));
-    return text;
-  }
-  bundle::Word bits = tensor.get(index);
-  return bundle::isSigned(tensor.type()) ? std::to_string(int64_t(bits)) : std::to_string(bits);
-}
-
-static std::string describeIndex(const Shape &shape, int64_t flat) {
-  Shape index(shape.size());
-  for (size_t dim = shape.size(); dim-- > 0; flat /= shape[dim])
-    index[dim] = flat % shape[dim];
-  return describeShape(index);
-}
-
 Comparison hkc::compare(StringRef name, const Tensor &actual, const Tensor &expected,
                         const Tolerance &tolerance) {
   constexpr size_t mostExamples = 5;

@@ -65,6 +65,13 @@ static std::error_code writeAll(raw_fd_ostream &stream, StringRef contents) {
 }
 
 Error hkc::writeFiles(const FileSet &files) {
+  for (const std::string &path : make_first_range(files))
+    if (!isClaimed(path))
+      HKC_RETURN_IF_ERROR(claimOutput({path, "the output"}, FileFormat::Unknown));
+  return replaceFiles(files);
+}
+
+Error hkc::replaceFiles(const FileSet &files) {
   std::vector<std::pair<fs::TempFile, std::string>> staged;
   scope_exit discardRest([&] {
     for (auto &[file, destination] : staged)
@@ -85,16 +92,14 @@ Error hkc::writeFiles(const FileSet &files) {
       HKC_RETURN_IF_ERROR(cannotWrite(path, error ? error : writeAll(stream, contents)));
       continue;
     }
-    SmallString<128> destination;
-    if (!exists || fs::real_path(path, destination))
-      destination = path;
+    std::string destination = resolvePath(path);
     SmallString<128> model = sys::path::parent_path(destination);
     sys::path::append(model, stagingPrefix + "%%%%%%%%");
     Expected<fs::TempFile> file = fs::TempFile::create(model);
     if (!file)
       return cannotWrite(path, errorToErrorCode(file.takeError()));
     int descriptor = file->FD;
-    staged.emplace_back(std::move(*file), destination.str());
+    staged.emplace_back(std::move(*file), destination);
     raw_fd_ostream stream(descriptor, /*shouldClose=*/false);
     HKC_RETURN_IF_ERROR(cannotWrite(path, writeAll(stream, contents)));
     if (exists)

@@ -6,6 +6,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Alignment.h"
+#include "llvm/Support/Format.h"
 
 #include <bit>
 #include <cstring>
@@ -22,6 +23,24 @@ static_assert(std::endian::native == std::endian::little, "GPUs, and this file, 
 std::string hkc::describeShape(ArrayRef<int64_t> shape) {
   return "[" + join(map_range(shape, [](int64_t size) { return std::to_string(size); }), ", ") +
          "]";
+}
+
+std::string hkc::describeElement(const Tensor &tensor, int64_t index) {
+  if (bundle::isFloat(tensor.type())) {
+    std::string text;
+    raw_string_ostream(text) << format("%.*g", tensor.type() == HKC_F64 ? 17 : 9,
+                                       tensor.number(index));
+    return text;
+  }
+  bundle::Word bits = tensor.get(index);
+  return bundle::isSigned(tensor.type()) ? std::to_string(int64_t(bits)) : std::to_string(bits);
+}
+
+std::string hkc::describeIndex(const Shape &shape, int64_t flat) {
+  Shape index(shape.size());
+  for (size_t dim = shape.size(); dim-- > 0; flat /= shape[dim])
+    index[dim] = flat % shape[dim];
+  return describeShape(index);
 }
 
 std::optional<int64_t> hkc::byteCount(int elementBits, ArrayRef<int64_t> shape) {

@@ -19,6 +19,15 @@ TensorPath TensorPath::parse(StringRef text, StringRef parameter) {
                                                         : TensorPath{text.str(), ""};
 }
 
+Error TensorPath::note(StringRef parameter) const {
+  return noteInput({file, "'" + parameter.str() + "'", name});
+}
+
+Error TensorPath::claim(StringRef parameter) const {
+  return claimOutput({file, "'" + parameter.str() + "'", name},
+                     name.empty() ? FileFormat::Npy : FileFormat::Safetensors);
+}
+
 Expected<Tensor> TensorPath::read() const {
   // A device, such as /dev/zero, might never end.
   if (sys::fs::get_file_type(file) == sys::fs::file_type::character_file)

@@ -2,6 +2,7 @@
 
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Tuning.h"
+#include "hkc/Support/Text.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -17,7 +18,7 @@ static std::string bundlePath(StringRef folder, size_t point, size_t candidate) 
   return formatv("{0}/candidate-{1}-{2}.hkb", folder, point + 1, candidate + 1);
 }
 
-void hkc::addPlanFiles(const TuningPlan &plan, StringRef folder, FileSet &files) {
+Error hkc::addPlanFiles(const TuningPlan &plan, StringRef folder, FileSet &files) {
   auto object = [](const auto &map) {
     json::Object result;
     for (const auto &[key, value] : map)
@@ -28,7 +29,9 @@ void hkc::addPlanFiles(const TuningPlan &plan, StringRef folder, FileSet &files)
   for (const auto &[point, candidates] : plan.points) {
     json::Array listed;
     for (const Candidate &candidate : candidates) {
-      files[bundlePath(folder, points.size(), listed.size())] = candidate.bundle;
+      std::string path = bundlePath(folder, points.size(), listed.size());
+      HKC_RETURN_IF_ERROR(claimOutput({path, "--stage"}, FileFormat::Bundle));
+      files[path] = candidate.bundle;
       listed.push_back(
           json::Object{{"label", candidate.label}, {"schedules", object(candidate.schedules)}});
     }
@@ -43,6 +46,7 @@ void hkc::addPlanFiles(const TuningPlan &plan, StringRef folder, FileSet &files)
                                                   {"noise", plan.tolerance.noise},
                                                   {"quantizes", plan.tolerance.quantizes},
                                                   {"points", std::move(points)}}));
+  return claimOutput({planPath(folder), "--stage"}, FileFormat::Plan);
 }
 
 namespace hkc {
@@ -69,7 +73,7 @@ static Expected<TuningPlan> readPlan(StringRef folder) {
     return fault("'" + planPath(folder) + "' is damaged: " + toString(std::move(cause)));
   };
   HKC_LET(buffer, readFile(planPath(folder)));
-  Expected<json::Value> value = parseJson(buffer->getBuffer());
+  Expected<json::Value> value = parseJson(decodeText(buffer->getBuffer()));
   if (!value)
     return damaged(value.takeError());
   TuningPlan plan;
@@ -113,6 +117,7 @@ static Error measurePoint(const TuningPlan &plan, StringRef folder, const SizePo
 
 Error hkc::measurePlan(StringRef folder, StringRef deviceName, bool restart,
                        const std::string &output) {
+  HKC_RETURN_IF_ERROR(claimOutput({output, "-o"}, FileFormat::Schedule));
   HKC_LET(plan, readPlan(folder));
   std::string card = StringRef(plan.target).starts_with("gfx") ? "hip" : "cuda";
   HKC_LET(device, openDevice(deviceName.empty() ? StringRef(card) : deviceName));

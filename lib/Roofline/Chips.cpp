@@ -95,7 +95,7 @@ static Expected<Unit> parseUnit(const json::Value &value, const std::string &wha
 }
 
 Expected<Chip> parseChip(StringRef text) {
-  HKC_LET(decoded, decodeText(text));
+  HKC_LET(decoded, plainText(text));
   HKC_LET(value, parseJson(decoded));
   HKC_LET(fields,
           objectWith(value, "the chip", {"version", "name", "terabytes_per_second", "units"}));

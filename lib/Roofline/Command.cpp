@@ -43,6 +43,7 @@ static Expected<T> asFile(StringRef path, Expected<T> value) {
 
 template <class T>
 static Expected<T> parseFile(StringRef path, Expected<T> (*parse)(StringRef)) {
+  HKC_RETURN_IF_ERROR(noteInput({path.str(), "an input"}));
   HKC_LET(buffer, readFile(path));
   return asFile(path, parse(buffer->getBuffer()));
 }
@@ -113,11 +114,7 @@ private:
     std::optional<HkcType> type = bundle::parseType(request.type == "f8" ? "f8e4m3" : request.type);
     if (!type)
       return usageError("--type: there is no type '" + request.type + "'");
-    std::vector<std::string> inputs = request.files;
-    append_values(inputs, request.chip, request.accuracies, request.measured);
-    for (const std::string &input : inputs)
-      if (fs::is_regular_file(input) && fs::equivalent(input, request.svg))
-        return usageError("--svg would replace the input '" + input + "'");
+    HKC_RETURN_IF_ERROR(claimOutput({request.svg, "--svg"}, FileFormat::Svg));
     work.type = request.type;
     work.valueBytes = bundle::typeBits(*type) / 8.0;
     work.indexBytes = double(request.indexBytes);

@@ -1,12 +1,12 @@
-// Finds a table's encoding, separator and header, and reads its numbers.
+// Finds a table's separator and header, and reads its numbers.
 
 #include "Table.h"
 
 #include "hkc/Host/Errors.h"
 #include "hkc/Roofline/Model.h"
+#include "hkc/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/JSON.h"
 
 #include <cmath>
@@ -17,9 +17,6 @@ namespace hkc::roofline {
 
 constexpr size_t kMostBytes = 16 << 20, kMostRows = 100'000, kMostCells = 1'000'000,
                  kMostQuoted = 60;
-
-/// The characters that Windows-1252 has at 0x80 to 0x9F, where it differs from Latin-1.
-constexpr char16_t kWindows[] = u"€?‚ƒ„…†‡ˆ‰Š‹Œ?Ž??‘’“”•–—˜™š›œ?žŸ";
 
 static std::string replaced(StringRef text, StringRef from, StringRef to) {
   std::string result;
@@ -50,33 +47,12 @@ std::string keyOf(StringRef text) {
   return key;
 }
 
-Expected<std::string> decodeText(StringRef bytes) {
+Expected<std::string> plainText(StringRef bytes) {
   if (bytes.starts_with("PK\3\4") || bytes.starts_with("\xD0\xCF\x11\xE0"))
     return fault("it is a workbook or an archive; save the sheet as CSV");
   if (bytes.size() > kMostBytes)
     return fault("it is over the limit of " + Twine(kMostBytes >> 20) + " MiB");
-  std::string text;
-  bool marked = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-  if (marked || (bytes.size() > 1 && (bytes[0] == 0) != (bytes[1] == 0))) {
-    bool big = marked ? bytes[0] == '\xFE' : bytes[0] == 0;
-    std::vector<UTF16> units{UNI_UTF16_BYTE_ORDER_MARK_NATIVE};
-    for (size_t i = marked ? 2 : 0; i + 1 < bytes.size(); i += 2)
-      units.push_back(uint8_t(bytes[i + !big]) << 8 | uint8_t(bytes[i + big]));
-    if (bytes.size() % 2 != 0 || !convertUTF16ToUTF8String(units, text))
-      return fault("it begins like UTF-16 text, and is damaged");
-  } else if (json::isUTF8(bytes)) {
-    text = bytes;
-  } else {
-    bytes.consume_front("\xEF\xBB\xBF");
-    for (uint8_t byte : bytes.bytes()) {
-      char code[UNI_MAX_UTF8_BYTES_PER_CODE_POINT], *end = code;
-      ConvertCodePointToUTF8(byte >= 0x80 && byte < 0xA0 ? kWindows[byte - 0x80] : byte, end);
-      text.append(code, end);
-    }
-  }
-  text = StringRef(text).rtrim(StringRef("\0\x1A", 2));
-  if (StringRef(text).contains('\0'))
-    return fault("it is not text");
+  std::string text = StringRef(decodeText(bytes)).rtrim(StringRef("\0\x1A", 2)).str();
   for (auto [from, to] : {std::pair{"\r\n", "\n"},
                           {"\r", "\n"},
                           {"\uFEFF", ""},
@@ -85,6 +61,11 @@ Expected<std::string> decodeText(StringRef bytes) {
                           {"\u202F", " "},
                           {"\u2009", " "}})
     text = replaced(text, from, to);
+  size_t wrong = text.find('\0');
+  if (!json::isUTF8(StringRef(text).take_front(wrong), &wrong) || wrong != std::string::npos)
+    return fault(
+        "line " + Twine(1 + StringRef(text).take_front(wrong).count('\n')) +
+        " is not UTF-8 text; save the file as UTF-8, which a spreadsheet calls 'CSV UTF-8'");
   return text;
 }
 
@@ -167,7 +148,7 @@ static std::string digitsOf(StringRef cell) {
 }
 
 Expected<Table> Table::parse(StringRef bytes, ArrayRef<Column> columns) {
-  HKC_LET(text, decodeText(bytes));
+  HKC_LET(text, plainText(bytes));
   std::string problem = "it is empty";
   size_t mostNamed = 0;
   for (char separator : {',', ';', '\t', '|'}) {

@@ -63,8 +63,8 @@ private:
   char decimalMark = 0;
 };
 
-/// From UTF-8, UTF-16 or Windows-1252 to UTF-8, with one kind of line end and one kind of space.
-llvm::Expected<std::string> decodeText(llvm::StringRef bytes);
+/// The file's text, with one kind of line end and one kind of space.
+llvm::Expected<std::string> plainText(llvm::StringRef bytes);
 
 /// Its letters and digits in lower case, without what stands in brackets.
 std::string keyOf(llvm::StringRef text);

@@ -1,6 +1,8 @@
 // hkc-opt: mlir-opt with hkc's dialects and passes. It also reads `.tile` source.
 
 #include "hkc/Frontend/Frontend.h"
+#include "hkc/Host/Errors.h"
+#include "hkc/Host/Guard.h"
 #include "hkc/InitAll.h"
 
 #include "mlir/Support/FileUtilities.h"
@@ -55,6 +57,12 @@ LogicalResult processSource(std::unique_ptr<llvm::MemoryBuffer> source,
   return MlirOptMain(out, llvm::MemoryBuffer::getMemBuffer(text), registry, config);
 }
 
+/// An import is source, which no output replaces.
+llvm::Error guard(const std::string &input, const std::string &output) {
+  HKC_RETURN_IF_ERROR(hkc::noteInput({input, "the source"}));
+  return hkc::claimOutput({output, "-o"}, hkc::FileFormat::Mlir);
+}
+
 int fail(const Twine &message) {
   llvm::errs() << "error: " << message << '\n';
   return 1;
@@ -69,6 +77,8 @@ int main(int argc, char **argv) {
   registerTransformsPasses();
   SourceOptions flags;
   auto [input, output] = registerAndParseCLIOptions(argc, argv, "hkc's passes\n", registry);
+  if (int status = hkc::exitStatus(guard(input, output)))
+    return status;
   if (!StringRef(input).ends_with(".tile"))
     return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));
 

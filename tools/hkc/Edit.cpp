@@ -59,7 +59,7 @@ Error formatFile(const std::string &path, mlir::MLIRContext &context) {
   if (!after)
     return reported();
   if (!check)
-    return *after == before && !isStream ? Error::success() : writeFiles({{path, *after}});
+    return *after == before && !isStream ? Error::success() : replaceFiles({{path, *after}});
   if (*after == before)
     return Error::success();
   const char *differs = llvm::mismatch(before, *after).first;

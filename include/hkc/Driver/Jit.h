@@ -14,7 +14,7 @@ llvm::Error printSignatures(const Request &request);
 /// Writes a bundle for these arguments. A tensor is `DIMS:STRIDES:ADDRESS`, as in `64,128:128,1:0`,
 /// where only the address modulo 256 matters; one that is left out is row-major and aligned.
 llvm::Error compileForViews(Request request, const Assignments &assignments, llvm::StringRef target,
-                            const std::string &output);
+                            const std::string &output, const std::string &snapshotPath);
 
 } // namespace hkc::driver
 

@@ -4,6 +4,7 @@
 #define HKC_DRIVER_REFERENCE_H
 
 #include "hkc/Driver/Problem.h"
+#include "hkc/Interpreter/Interpreter.h"
 
 namespace hkc::driver {
 
@@ -17,6 +18,8 @@ struct ReferenceOptions {
   /// Whether to fail on a race, on an `out` tensor that is not written in full, and on a result
   /// that depends on a tile size which neither the source nor its schedule gives.
   bool checks = false;
+  /// If given, it receives those of the tile sizes of `compiled` that the result depends on.
+  SizesOfAxes *decisiveSizes = nullptr;
 };
 
 /// Takes the arguments of each rank.

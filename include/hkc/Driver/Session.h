@@ -58,8 +58,9 @@ struct Instance {
 
 class Session {
 public:
-  /// Diagnostics go to standard error from now on.
-  static llvm::Expected<std::unique_ptr<Session>> open(llvm::StringRef path);
+  /// Diagnostics go to standard error from now on. A complete snapshot takes the disk's place.
+  static llvm::Expected<std::unique_ptr<Session>> open(llvm::StringRef path,
+                                                       Snapshot snapshot = {});
   ~Session();
 
   mlir::MLIRContext &context() { return mlirContext; }
@@ -69,6 +70,7 @@ public:
   const llvm::SourceMgr &texts() const { return sources; }
   /// The other files that were read.
   std::vector<std::string> imports() const;
+  const Snapshot &snapshot() const { return files; }
 
   /// The request's defines, and the compile-time integers that follow from its tensors' shapes.
   llvm::Expected<Defines> inferDefines(const Request &request,
@@ -82,6 +84,7 @@ private:
   llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> specializeIr(const Request &request);
 
   std::string path;
+  Snapshot files;
   llvm::SourceMgr sources;
   mlir::MLIRContext mlirContext;
   DiagnosticPrinter printer;

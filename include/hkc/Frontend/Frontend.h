@@ -61,13 +61,22 @@ struct EntryInfo {
   std::vector<std::string> sizes;
 };
 
+/// The files that a parse read. Given to another parse, it stands in for them.
+struct Snapshot {
+  /// The real path that each path led to, and the bytes at each real path.
+  std::map<std::string, std::string> identities, contents;
+  /// Whether it is an earlier parse's.
+  bool isComplete = false;
+};
+
 /// One parsed file, with everything that it imports.
 class SourceUnit {
 public:
   /// The buffer's identifier is its path, which imports are relative to. `sources` takes the
   /// buffer and each import, and must outlive the unit, as must `context`. Null on failure.
   static std::unique_ptr<SourceUnit> parse(std::unique_ptr<llvm::MemoryBuffer> buffer,
-                                           llvm::SourceMgr &sources, mlir::MLIRContext &context);
+                                           llvm::SourceMgr &sources, mlir::MLIRContext &context,
+                                           Snapshot *snapshot = nullptr);
   ~SourceUnit();
 
   /// Every kernel and program, imported ones last.

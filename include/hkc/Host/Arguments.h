@@ -20,6 +20,9 @@ llvm::Expected<HkcArgument> parseScalar(const bundle::Parameter &parameter, llvm
 /// The index of a parameter that the caller may give.
 llvm::Expected<uint32_t> findUserParameter(const bundle::Entry &entry, llvm::StringRef name);
 
+/// Takes the files of a run through the guard.
+llvm::Error claimFiles(const bundle::Entry &entry, const Assignments &assignments);
+
 /// What the user said of an entry's arguments.
 struct Inputs {
   Assignments assignments;
@@ -62,6 +65,7 @@ public:
 
 private:
   llvm::Error take(size_t parameter, Inputs &inputs);
+  llvm::Error write(size_t parameter, const TensorPath &path, FileSet &files) const;
   void own(size_t parameter, Tensor tensor);
   llvm::Expected<Arguments> copyTensors(bool withInputs, bool zeroed) const;
 
@@ -69,6 +73,8 @@ private:
   bundle::Binding bound;
   std::map<size_t, Tensor> tensors;
   std::map<size_t, TensorPath> outputs;
+  /// `inout` tensors as they were read, if that was in another type.
+  std::map<size_t, Tensor> originals;
 };
 
 } // namespace hkc

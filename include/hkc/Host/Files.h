@@ -3,7 +3,8 @@
 #ifndef HKC_HOST_FILES_H
 #define HKC_HOST_FILES_H
 
-#include "llvm/Support/Error.h"
+#include "hkc/Host/Guard.h"
+
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -30,6 +31,9 @@ using FileSet = std::map<std::string, std::string>;
 
 /// Writes each file beside its destination, and renames them once all are on disk. So a failure,
 /// or a kill, leaves no file half-written. Links are followed, and permissions kept.
+llvm::Error replaceFiles(const FileSet &files);
+
+/// The same for files that the user named. One that was not claimed is of unknown format.
 llvm::Error writeFiles(const FileSet &files);
 
 } // namespace hkc

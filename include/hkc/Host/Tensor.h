@@ -17,6 +17,8 @@ using Shape = std::vector<int64_t>;
 
 /// "[2, 3]".
 std::string describeShape(llvm::ArrayRef<int64_t> shape);
+/// The same for the index of an element, which is given in row-major order.
+std::string describeIndex(const Shape &shape, int64_t flat);
 
 /// The bytes of a row-major tensor, unless a dimension is negative or they overflow.
 std::optional<int64_t> byteCount(int elementBits, llvm::ArrayRef<int64_t> shape);
@@ -61,6 +63,9 @@ private:
   std::unique_ptr<void, Free> allocation;
   llvm::MutableArrayRef<char> storage;
 };
+
+/// With all its digits.
+std::string describeElement(const Tensor &tensor, int64_t index);
 
 } // namespace hkc
 

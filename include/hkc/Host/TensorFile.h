@@ -23,6 +23,10 @@ struct TensorPath {
   /// `parameter` is the name in a `.safetensors` file if the text gives none.
   static TensorPath parse(llvm::StringRef text, llvm::StringRef parameter);
 
+  /// These two go through the guard, for this parameter.
+  llvm::Error note(llvm::StringRef parameter) const;
+  llvm::Error claim(llvm::StringRef parameter) const;
+
   llvm::Expected<Tensor> read() const;
   /// Adds the file's new contents to `files`.
   llvm::Error write(const Tensor &tensor, FileSet &files) const;

@@ -92,8 +92,8 @@ struct TuningPlan {
   std::vector<std::pair<SizePoint, std::vector<Candidate>>> points;
 };
 
-/// Adds the plan and its bundles, under `folder`.
-void addPlanFiles(const TuningPlan &plan, llvm::StringRef folder, FileSet &files);
+/// Claims and adds the plan and its bundles, under `folder`.
+llvm::Error addPlanFiles(const TuningPlan &plan, llvm::StringRef folder, FileSet &files);
 
 /// Times the plan in `folder` on a device, and writes the winners to `output`.
 llvm::Error measurePlan(llvm::StringRef folder, llvm::StringRef device, bool restart,

@@ -122,12 +122,19 @@ SAVED_LAYERS = {
 }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("form", SAVED_LAYERS)
 def test_layers_as_people_save_them(form, encoding):
     Path("saved.csv").write_bytes(SAVED_LAYERS[form].encode(encoding))
     words = ["--tokens=64", "--pattern=csr"]
     assert roofline("saved.csv", *words) == roofline(write("clean.csv", LAYERS), *words)
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16-le", 1), ("utf-32", 1)])
+def test_an_encoding_is_never_guessed(encoding, line):
+    Path("saved.csv").write_bytes(LAYERS.encode(encoding))
+    done = hkc("roofline", "--chip=h100", "saved.csv", "--tokens=1", "--pattern=csr", status=1)
+    assert f"saved.csv: line {line} is not UTF-8 text; save the file as UTF-8" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_large_integers_and_bfloat16_are_exact():
 
 
 def test_integers_that_change_get_a_warning():
-    np.save("x.npy", np.array([[1.0, 2.5, 300.0]]))
+    np.save("x.npy", np.array([[1.0, 2.5, 127.9]]))
     assert "changed 2 of its 3 values" in run_copy("i8", "x.npy").stderr
 
 

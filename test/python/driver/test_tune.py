@@ -8,7 +8,8 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from command import BUILD, HKC, hkc, write
+import pytest
+from command import BUILD, GEMM, HKC, hkc, write
 
 # Its own schedule is a poor one.
 UPDATE = """
@@ -40,10 +41,30 @@ def test_it_finds_a_faster_schedule_that_can_be_pasted():
     assert seconds(UPDATE + best) < seconds(UPDATE + POOR) * 0.9
 
 
+@pytest.mark.parametrize(("chip", "rows"), [("mi355x", 32), ("mi300x", 128), ("mi355x", 2048)])
+def test_sizes_that_are_checked_in_another_class(chip, rows):
+    """The problem that is checked is smaller, and by itself would get other code."""
+    sizes = [f"-DM={rows}", "-DN=4096", "-DK=1024"]
+    result = hkc("tune", GEMM, f"--chip={chip}", *sizes, "--budget=1")
+    assert "schedule gemm on gfx9" in result.stdout
+
+
 def test_wrong_and_refused_candidates_are_dropped():
     result = hkc("tune", write("k.tile", SHOWS_TILES), "--chip=mi355x", "-DN=4096", "--budget=4")
     assert "dropped: wrong results" in result.stderr
     assert tile_sizes(result.stdout) == [64]
+
+
+def test_a_tile_size_that_matters_only_at_full_size_stays():
+    """In the problem that is checked, a row fits a tile of half this size."""
+    source = """kernel peaks(X: f32[R, N], out Y: f32[R, N]) {
+      grid r in R, n in tiles(N) { Y[r, n] = X[r, n] - max[n](X[r, n]) }
+    }
+    schedule peaks { tile n = 4096 }"""
+    sizes = ["-DR=4096", "-DN=4096"]
+    result = hkc("tune", write("k.tile", source), "--chip=mi355x", *sizes, "--budget=3")
+    assert result.stderr.count("they depend on the tile size of 'n'") == 2
+    assert tile_sizes(result.stdout) == [4096]
 
 
 def test_the_command_lines_directives_stay():
