@@ -7,6 +7,7 @@ from ._errors import (
     CompileError,
     DeviceError,
     Error,
+    GradientError,
     KernelAssertionError,
     RankError,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Error",
+    "GradientError",
     "Kernel",
     "KernelAssertionError",
     "Module",

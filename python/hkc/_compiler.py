@@ -64,6 +64,7 @@ class SourceProvider:
     def __init__(
         self,
         path: Path,
+        snapshot: str,
         signature: Mapping[str, Any],
         host_device: str,
         defines: Mapping[str, int],
@@ -79,6 +80,8 @@ class SourceProvider:
         self.sizes: Sequence[str] = signature["sizes"]
         self.constants: Sequence[str] = [generic["name"] for generic in signature["generics"]]
         self._path, self._host_device, self._schedule = path, host_device, schedule
+        # The file and its imports as they were loaded. Every variant is compiled from these.
+        self._snapshot = snapshot
         self._compiling = threading.Lock()
         self._latest: tuple[list[str], Bundle] | None = None
         names = {*self.sizes, *self.constants}
@@ -96,13 +99,8 @@ class SourceProvider:
         with self._compiling, tempfile.TemporaryDirectory(prefix="hkc-") as folder:
             # The next rank must not wait for the compiler while this one's kernel waits for it.
             if not self._latest or self._latest[0] != key:
-                output = Path(folder, "kernel.hkb")
-                _run([*command, "-o", os.fspath(output)])
+                output, snapshot = Path(folder, "kernel.hkb"), Path(folder, "snapshot.json")
+                snapshot.write_text(self._snapshot)
+                _run([*command, "--snapshot", os.fspath(snapshot), "-o", os.fspath(output)])
                 self._latest = key, Bundle.load(output.read_bytes(), self.name)
-            native = self._latest[1].kernel(on, self.name)
-        compiled = given_by_caller(native.parameters)
-        if [(p.name, p.role) for p in compiled] != [(p.name, p.role) for p in self.parameters]:
-            raise CompileError(
-                f"{self._path}: {self.name}'s parameters have changed; load it again"
-            )
-        return native
+            return self._latest[1].kernel(on, self.name)

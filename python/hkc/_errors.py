@@ -21,6 +21,10 @@ class DeviceError(Error, RuntimeError):
     """There is no such device, or it reported a failure."""
 
 
+class GradientError(Error, RuntimeError):
+    """PyTorch asked for a gradient or a trace that a kernel cannot give."""
+
+
 class KernelAssertionError(Error, AssertionError):
     """An `assert` in the kernel failed."""
 

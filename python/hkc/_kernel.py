@@ -76,18 +76,38 @@ class Kernel:
         values: Sequence[Any] = arguments
         if keywords:
             values, sizes, constants = self.arrange(arguments, keywords)
+        repeater = None if sizes else self._repeaters.get(tuple(map(type, values)))
+        if repeater and (filled := repeater.repeat(values, constants, is_guarded=False)):
+            return self.results(filled)
+        return self.guard(values, lambda: self.run(values, sizes or {}, constants))
+
+    def guard(self, values: Sequence[Any], run: Callable[[], Sequence[Any]]) -> Any:
+        """Gives the results of `run`, and tells PyTorch of the launch."""
+        if "torch" not in sys.modules:
+            return self.results(run())
+        launch = _tensors.torch_support().autograd.launch
+        return self.results(launch(self.name, self.parameters, values, run))
+
+    def run(
+        self, values: Sequence[Any], sizes: dict[str, Any], constants: Constants
+    ) -> Sequence[Any]:
+        """Launches behind PyTorch's back, and gives the arguments with the outputs filled in."""
         types = tuple(map(type, values))
         repeater = self._repeaters.get(types)
-        if repeater and not sizes and (filled := repeater.repeat(values, constants)):
-            return self.results(filled)
+        if (
+            repeater
+            and not sizes
+            and (filled := repeater.repeat(values, constants, is_guarded=True))
+        ):
+            return filled
 
-        call = Call(self.name, self.parameters, self.arrange(values, {})[0], sizes or {})
+        call = Call(self.name, self.parameters, self.arrange(values, {})[0], sizes)
         filled = self.dispatch(call, constants, call.run)
         like = next(filter(_tensors.is_torch, values), None)
         if like is not None and Repeater.suits(self.parameters, values):
             repeater = repeater or Repeater(self.parameters, values, self._natives)
             self._repeaters.setdefault(types, repeater).places[like.get_device()] = call.place
-        return self.results(filled)
+        return filled
 
     def arrange(
         self, arguments: Sequence[Any], keywords: dict[str, Any]

@@ -1,5 +1,6 @@
 """Loads a `.tile` file or a bundle as a set of callables."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -103,9 +104,10 @@ def load(
 
     path = path.absolute()
     signatures = read_signatures(path)
+    snapshot = json.dumps(signatures["snapshot"])
     providers = [
         SourceProvider(
-            path, entry, device or f"sim:{_SIMULATED_TARGETS[0]}", defines or {}, schedule
+            path, snapshot, entry, device or f"sim:{_SIMULATED_TARGETS[0]}", defines or {}, schedule
         )
         for entry in signatures["entries"]
     ]

@@ -35,7 +35,8 @@ _ADDRESS_OFFSET = 8
 
 
 def _generate_packer(parameters: Sequence[Parameter], values: Sequence[Any]) -> Callable[..., Any]:
-    """Its result takes such values, and gives their device's index and their records, or None."""
+    """Its result takes `is_guarded` and such values, and gives their device's index and their
+    records, or None."""
     support = torch_support()
     layout, fields, unpacking, conditions = "", [], [], []
     tensors = [i for i, value in enumerate(values) if isinstance(value, support.torch.Tensor)]
@@ -53,14 +54,19 @@ def _generate_packer(parameters: Sequence[Parameter], values: Sequence[Any]) -> 
             is_float = isinstance(values[i], float)
             layout += (FLOAT_RECORD if is_float else INT_RECORD).format
             fields.append(f"{FLOAT if is_float else INT}, v{i}, ")
+    needs_grad = " or ".join(f"v{i}.requires_grad" for i in tensors)
     lines = [
-        f"def packer({', '.join(f'v{i}' for i in range(len(values)))}):",
+        f"def packer(is_guarded, {', '.join(f'v{i}' for i in range(len(values)))}):",
+        "if not is_guarded and is_watched(): return None",
+        f"if not is_guarded and is_grad_enabled() and ({needs_grad}): return None",
         f"index = v{tensors[0]}.get_device()",
         f"if {' or '.join(conditions)}: return None",
         *unpacking,
         f"return index, pack({''.join(fields)})",
     ]
     scope: dict[str, Any] = {"pack": struct.Struct(layout).pack, "codes": support.codes}
+    scope |= {"is_watched": support.autograd.is_watched}
+    scope |= {"is_grad_enabled": support.torch.is_grad_enabled}
     exec("\n    ".join(lines), scope)
     packer: Callable[..., Any] = scope["packer"]
     return packer
@@ -87,7 +93,13 @@ class Repeater:
             i for i, (p, v) in enumerate(zip(parameters, [*values, *self._padding]))
             if p.role == "out" and v is None
         ]  # fmt: skip
+        self._written = [
+            i
+            for i, v in enumerate(values)
+            if parameters[i].role in ("out", "inout") and v is not None
+        ]
         self._support = support = torch_support()
+        self._increment_version = support.torch.autograd.graph.increment_version
         self._like = next(i for i, v in enumerate(values) if isinstance(v, support.torch.Tensor))
         self._buffer_type = ctypes.c_char * (RECORD_BYTES * len(parameters))
         # Without prototypes these are twice as fast, and so must be given ctypes' own values.
@@ -97,13 +109,16 @@ class Repeater:
         # By `get_device()`.
         self.places: dict[int, str] = {}
 
-    def repeat(self, values: Sequence[Any], constants: Constants) -> Sequence[Any] | None:
+    def repeat(
+        self, values: Sequence[Any], constants: Constants, is_guarded: bool
+    ) -> Sequence[Any] | None:
         """Gives the arguments with the outputs filled in.
 
         If anything is amiss it launches nothing and gives None, and the long path finds the words.
+        Unless the caller guards the launch, so it does where a gradient or a trace is at stake.
         """
         try:
-            index, given = self._pack(*values)
+            index, given = self._pack(is_guarded, *values)
             key = self.places[index], self._classify(given, self._size), constants
             natives = self._natives[key]
         except (LookupError, RuntimeError, TypeError, ValueError, struct.error):
@@ -121,10 +136,14 @@ class Repeater:
             else:
                 stream = ctypes.c_void_p(self._support.current_stream(index))
                 status = self._launch(native.handle, data, self._size, stream)
-            if not status:
-                return filled
-            if status not in REFUSALS:
+            if status in REFUSALS:
+                continue
+            if not is_guarded:
+                for written in self._written:
+                    self._increment_version(values[written])
+            if status:
                 check(status)
+            return filled
         return None
 
     def _allocate_outputs(self, native: NativeKernel, data: Any, values: list[Any]) -> bool:

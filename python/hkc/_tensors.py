@@ -141,7 +141,9 @@ def empty_numpy(type_name: str, shape: Sequence[int]) -> np.ndarray[Any, Any]:
 
 class TorchSupport:
     def __init__(self, torch: Any) -> None:
-        self.torch = torch
+        from . import _autograd
+
+        self.torch, self.autograd = torch, _autograd
         self.dtypes = {
             name: getattr(torch, dtype)
             for name, dtype in DTYPE_NAMES.items()
@@ -169,7 +171,10 @@ class TorchSupport:
         return "u8" if is_pair else _type_of(dtype)
 
     def describe(self, tensor: Any, parameter: Parameter) -> Tensor:
-        if tensor.layout != self.torch.strided or tensor.is_neg():
+        # A subclass that handles operators itself, as a fake or distributed tensor does, need not
+        # hold its values at its address.
+        is_wrapper = type(tensor).__torch_dispatch__ is not self.torch.Tensor.__torch_dispatch__
+        if tensor.layout != self.torch.strided or tensor.is_neg() or tensor.is_nested or is_wrapper:
             raise ArgumentError("is not a plain strided tensor")
         place, type_name = self.place(tensor), self.type_of(tensor, parameter)
         return Tensor(place, tensor.data_ptr(), type_name, tensor.shape, tensor.stride(), tensor)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx.experimental import symbolic_shapes
 
-from . import _tensors
+from . import _autograd, _tensors
 from ._call import Call
 from ._errors import ArgumentError
 from ._kernel import Kernel
@@ -135,7 +135,6 @@ def register(
     fixed: dict[str, Any],
 ) -> Any:
     template, sizes, constants = kernel.arrange((), fixed)
-    settings = {**sizes, **dict(constants)}
     parameters = kernel.parameters
     slots = [i for i, p in enumerate(parameters) if p.role != "out" and p.name not in fixed]
     inputs = [parameters[slot] for slot in slots]
@@ -149,7 +148,7 @@ def register(
         return values
 
     def run(*arguments: Any) -> Any:
-        return kernel(*place(arguments), **settings)
+        return kernel.results(kernel.run(place(arguments), sizes, constants))
 
     def trace(*arguments: Any) -> Any:
         values = place(arguments)
@@ -183,4 +182,5 @@ def register(
     op.register_fake(trace)
     if backward:
         op.register_autograd(backward, setup_context=setup_context or _save_inputs)
+    _autograd.guard_operator(op, kernel.name, inputs)
     return op

@@ -181,8 +181,12 @@ class World:
     def __call__(self, kernel: Kernel, *arguments: Any, **keywords: Any) -> Any:
         """Calls a kernel or program as this rank; see `Kernel`."""
         values, sizes, constants = kernel.arrange(arguments, keywords)
-        call = _WorldCall(self, kernel, values, sizes)
-        return kernel.results(kernel.dispatch(call, constants, call.run))
+
+        def run() -> list[Any]:
+            call = _WorldCall(self, kernel, values, sizes)
+            return kernel.dispatch(call, constants, call.run)
+
+        return kernel.guard(values, run)
 
     def synchronize(self) -> None:
         check(library().hkcWorldSynchronize(self.handle, self.stream))

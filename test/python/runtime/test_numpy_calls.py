@@ -128,15 +128,28 @@ def test_compile_errors(source, tmp_path):
         _ = hkc.load(source).apxy
 
 
-def test_a_changed_file(tmp_path):
-    text = "kernel k(A: f32[M, N], B: f32[M, N], out C: f32[M, N]) {\n"
-    text += "  grid m in M, n in N { C[m, n] = A[m, n] - B[m, n] }\n}\n"
-    (tmp_path / "k.tile").write_text(text)
-    stale = hkc.load(tmp_path / "k.tile")
-    (tmp_path / "k.tile").write_text(text.replace("A: f32[M, N], B", "B: f32[M, N], A"))
-    with pytest.raises(hkc.CompileError, match="load it again"):
-        stale(X, 2 * X)
-    assert_array_equal(hkc.load(tmp_path / "k.tile")(X, 2 * X), X)
+@pytest.mark.parametrize("device", ["sim:gfx942", "sim:gfx950"])
+def test_a_module_keeps_the_source_that_it_loaded(tmp_path, device):
+    """Each new layout is compiled when it comes, here after every kind of edit."""
+    text = """import "link.tile"; import "std/math.tile" // \xe9
+      kernel k(A: f32[M, N], out C: f32[M, N]) {
+        grid m in M, n in N { C[m, n] = f(A[m, n]) + 1 }
+      }"""
+    main, imported = tmp_path / "k.tile", tmp_path / "f.tile"
+    main.write_text(text, encoding="latin-1")
+    imported.write_text('import "k.tile"\nfn f(x) { return 2 * x }')
+    (tmp_path / "link.tile").symlink_to(imported)
+    loaded = hkc.load(main, device=device)
+    imported.write_text("fn f(x) { return 3 * x }")
+    assert_array_equal(loaded(X), 2 * X + 1)
+    main.write_text(text.replace("+ 1", "+ 5"))
+    assert_array_equal(loaded(X.T), 2 * X.T + 1)
+    assert_array_equal(hkc.load(main, device=device)(X), 3 * X + 5)
+    main.unlink()
+    imported.unlink()
+    (tmp_path / "std").mkdir()
+    (tmp_path / "std/math.tile").write_text("a file that would hide the library's")
+    assert_array_equal(loaded(X[::2, ::2]), 2 * X[::2, ::2] + 1)
 
 
 def test_bundles_need_no_compiler(run, build, source, tmp_path, monkeypatch):
