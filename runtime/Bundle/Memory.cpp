@@ -11,8 +11,9 @@ namespace {
 
 /// Overlap is counted in halves of a byte, the smallest element.
 constexpr int unitBits = 4;
-/// The problem is NP-complete. Views cut from one buffer are decided in a few steps.
-constexpr int mostSteps = 2000;
+/// The problem is NP-complete. Views cut from one buffer are decided in a few steps, and this many
+/// take some milliseconds.
+constexpr int mostSteps = 1 << 20;
 
 /// Decides whether a number is a sum of `stride * x`, each with `0 <= x <= most`.
 class BoundedSum {
@@ -29,8 +30,7 @@ public:
     terms[count++] = {stride, most};
   }
 
-  /// False also when the search gives up.
-  bool reaches(int64_t total) {
+  Overlap reaches(int64_t total) {
     std::ranges::sort(std::span(terms).first(count), {}, &Term::stride);
     int64_t reach = 0, divisor = 0;
     for (Term &term : std::span(terms).first(count)) {
@@ -38,7 +38,9 @@ public:
       reach += term.stride * term.most;
       term.divisor = divisor = std::gcd(divisor, term.stride);
     }
-    return total >= 0 && search(count, total);
+    if (total >= 0 && search(count, total))
+      return Overlap::Some;
+    return steps > mostSteps ? Overlap::Undecided : Overlap::None;
   }
 
 private:
@@ -84,12 +86,12 @@ ByteRange byteRange(const HkcTensor &tensor) {
   return {units.begin >> 1, (units.end + 1) >> 1};
 }
 
-bool provablyOverlap(const HkcTensor &first, const HkcTensor &second) {
+Overlap findOverlap(const HkcTensor &first, const HkcTensor &second) {
   ByteRange a = unitRange(first), b = unitRange(second);
   __int128 distance = 2 * (__int128(uintptr_t(second.data)) - uintptr_t(first.data));
   if (a.begin == a.end || b.begin == b.end || distance + b.begin >= a.end ||
       distance + b.end <= a.begin)
-    return false;
+    return Overlap::None;
   // Count up from the first tensor's lowest unit and down from the second's highest.
   BoundedSum sum;
   for (const HkcTensor *tensor : {&first, &second}) {
@@ -100,6 +102,32 @@ bool provablyOverlap(const HkcTensor &first, const HkcTensor &second) {
         sum.addTerm(std::abs(tensor->strides[dim]) * width, tensor->shape[dim] - 1);
   }
   return sum.reaches(int64_t(distance + b.end - 1 - a.begin));
+}
+
+Overlap findRepeats(const HkcTensor &tensor) {
+  // Two indices meet if, in the last dimension in which they differ, some strides make up for the
+  // dimensions before it. Any order of dimensions will do, and by stride most need no search.
+  std::array<std::pair<int64_t, int64_t>, HKC_MAX_RANK> all{};
+  size_t count = 0;
+  for (int dim = 0; dim < tensor.rank; ++dim)
+    if (tensor.shape[dim] > 1)
+      all[count++] = {std::abs(tensor.strides[dim]), tensor.shape[dim] - 1};
+  auto dims = std::span(all).first(count);
+  std::ranges::sort(dims);
+  int64_t reach = 0;
+  for (size_t last = 0; last < count; ++last) {
+    auto [stride, most] = dims[last];
+    if (stride <= reach) {
+      BoundedSum sum;
+      sum.addTerm(stride, most - 1);
+      for (auto [lower, steps] : dims.first(last))
+        sum.addTerm(lower, 2 * steps);
+      if (Overlap found = sum.reaches(reach - stride); found != Overlap::None)
+        return found;
+    }
+    reach += stride * most;
+  }
+  return Overlap::None;
 }
 
 Status checkMemory(const Binding &binding) {
@@ -125,11 +153,18 @@ Status checkMemory(const Binding &binding) {
       if (tensor.strides[dim] == 0 && tensor.shape[dim] > 1)
         return error(index, "is written, but repeats its elements: dimension ", dim,
                      " has the stride 0");
-    for (size_t other = 0; other < index; ++other)
-      if (isGiven(other) && (written || entry.parameters[other].isWritten()) &&
-          provablyOverlap(binding.tensors[other], tensor))
+    auto doubt = [](Overlap overlap) {
+      return overlap == Overlap::Some ? "" : ", for all that its strides show; pass a copy";
+    };
+    if (Overlap repeats = written ? findRepeats(tensor) : Overlap::None; repeats != Overlap::None)
+      return error(index, "is written, but repeats its elements", doubt(repeats));
+    for (size_t other = 0; other < index; ++other) {
+      if (!isGiven(other) || !(written || entry.parameters[other].isWritten()))
+        continue;
+      if (Overlap overlap = findOverlap(binding.tensors[other], tensor); overlap != Overlap::None)
         return error(written ? index : other, "is written, and overlaps '",
-                     entry.parameters[written ? other : index].name, "'");
+                     entry.parameters[written ? other : index].name, "'", doubt(overlap));
+    }
   }
   return {};
 }

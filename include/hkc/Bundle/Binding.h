@@ -57,8 +57,11 @@ struct ByteRange {
 };
 ByteRange byteRange(const HkcTensor &tensor);
 
-/// Whether the two are sure to have an element in common. The search for one is bounded.
-bool provablyOverlap(const HkcTensor &first, const HkcTensor &second);
+/// The search for a common element is bounded.
+enum class Overlap : uint8_t { None, Some, Undecided };
+Overlap findOverlap(const HkcTensor &first, const HkcTensor &second);
+/// Whether two indices of a tensor that is not empty name one element.
+Overlap findRepeats(const HkcTensor &tensor);
 
 } // namespace hkc::bundle
 

@@ -249,7 +249,7 @@ TEST(Overlap, AgreesWithEnumeration) {
     std::set<int64_t> covered = coveredNibbles(a);
     bool shared =
         std::ranges::any_of(coveredNibbles(b), [&](int64_t n) { return covered.contains(n); });
-    ASSERT_EQ(provablyOverlap(a, b), shared) << "trial " << trial;
+    ASSERT_EQ(findOverlap(a, b), shared ? Overlap::Some : Overlap::None) << "trial " << trial;
     overlaps += shared;
   }
   EXPECT_GT(overlaps, 300);
@@ -260,9 +260,38 @@ TEST(Overlap, DecidesSlicesOfAPackedBuffer) {
     return tensor(address(0, 2 * column), HKC_BF16, {8, 40000, width}, {40000L * 6144, 6144, 1})
         .as.tensor;
   };
-  EXPECT_FALSE(provablyOverlap(slice(0, 4096), slice(4096, 1024)));
-  EXPECT_FALSE(provablyOverlap(slice(5120, 1024), slice(0, 4096)));
-  EXPECT_TRUE(provablyOverlap(slice(0, 4097), slice(4096, 1024)));
+  EXPECT_EQ(findOverlap(slice(0, 4096), slice(4096, 1024)), Overlap::None);
+  EXPECT_EQ(findOverlap(slice(5120, 1024), slice(0, 4096)), Overlap::None);
+  EXPECT_EQ(findOverlap(slice(0, 4097), slice(4096, 1024)), Overlap::Some);
+}
+
+TEST(Overlap, NeverMissesAmongUnrelatedStrides) {
+  // n and n + 1 first meet after n steps, here 3 fewer.
+  auto column = [](int64_t start, int64_t stride, int64_t length) {
+    return tensor(address(0, start), HKC_U8, {length}, {stride}).as.tensor;
+  };
+  EXPECT_EQ(findOverlap(column(0, 9001, 9000), column(3, 9000, 9000)), Overlap::Some);
+  EXPECT_EQ(findOverlap(column(0, 9001, 5000), column(6000, 9000, 5000)), Overlap::None);
+  EXPECT_NE(findOverlap(column(0, 9000001, 9000000), column(3, 9000000, 9000000)), Overlap::None);
+}
+
+TEST(Overlap, FindsRepeatsWithinATensor) {
+  std::mt19937 random(2); // NOLINT(*-msc51-cpp,*-random-generator-seed)
+  auto pick = [&](int low, int high) { return std::uniform_int_distribution(low, high)(random); };
+  int repeating = 0;
+  for (int trial = 0; trial < 3000; ++trial) {
+    std::vector<int64_t> n{pick(1, 4), pick(1, 4), pick(1, 4)},
+        s{pick(-20, 20), pick(-9, 9), pick(-5, 5)};
+    std::set<int64_t> offsets;
+    for (int64_t i = 0; i < n[0] * n[1] * n[2]; ++i)
+      offsets.insert(i % n[0] * s[0] + i / n[0] % n[1] * s[1] + i / n[0] / n[1] * s[2]);
+    bool repeats = std::ssize(offsets) < n[0] * n[1] * n[2];
+    ASSERT_EQ(findRepeats(tensor(address(0), HKC_F32, n, s).as.tensor),
+              repeats ? Overlap::Some : Overlap::None)
+        << "trial " << trial;
+    repeating += repeats;
+  }
+  EXPECT_GT(repeating, 300);
 }
 
 TEST(Log, PrintsAndKeepsFailuresWhenFull) {
