@@ -51,7 +51,7 @@ bool changesIn(Operation *scope, Value tensor) {
     return true;
   Kernel kernel = cast<tile::KernelOp>(tile::baseOf(tensor).getParentBlock()->getParentOp());
   if (kernel.parameter(tensor).getRole() == tile::Role::In &&
-      !tile::isMarked(tensor, tile::kSymmetric))
+      !tile::isMarked(tensor, tile::kSymmetric) && !tile::isMarked(tensor, tile::kWrittenBeside))
     return false;
   return contains(scope, [](Operation *op) {
     auto meet = dyn_cast<block::MeetOp>(op);

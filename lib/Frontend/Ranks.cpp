@@ -379,6 +379,24 @@ static bool checkMarks(tile::CallOp call, Operation *kernel) {
   return true;
 }
 
+/// Marks the tensors that kernels only read, and that one running together with them writes.
+static void markWrittenBeside(ArrayRef<std::pair<tile::CallOp, Operation *>> calls) {
+  DenseSet<std::pair<Attribute, Value>> written;
+  for (bool marks : {false, true})
+    for (auto [call, kernel] : calls)
+      for (auto [declared, parameter, input] : llvm::zip(
+               tile::parametersOf(kernel), kernel->getRegion(0).getArguments(), call.getInputs())) {
+        std::pair key(call->getAttr(tile::kTeam), tile::baseOf(input));
+        if (!key.first || !isa<tile::TensorType>(input.getType()))
+          continue;
+        if (declared.getRole() != tile::Role::In)
+          written.insert(key);
+        else if (marks && written.contains(key))
+          tile::declarationOf(parameter)->setAttr(tile::kWrittenBeside,
+                                                  UnitAttr::get(call.getContext()));
+      }
+}
+
 bool Generator::bindRanks() {
   UnitAttr yes = builder.getUnitAttr();
   SmallVector<std::pair<tile::CallOp, Operation *>> calls;
@@ -386,6 +404,7 @@ bool Generator::bindRanks() {
       [&](tile::CallOp call) { calls.emplace_back(call, module->lookupSymbol(call.getCallee())); });
   if (!llvm::all_of(calls, [](auto &call) { return checkMarks(call.first, call.second); }))
     return false;
+  markWrittenBeside(calls);
   for (auto [call, kernel] : calls) {
     // Any kernel can be given a symmetric tensor, and then must not write it before the run opens.
     for (auto [declared, parameter, input] : llvm::zip(

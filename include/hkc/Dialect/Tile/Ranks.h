@@ -16,6 +16,8 @@ constexpr int mostSharingRanks = 64, flagCountBits = 20;
 
 /// On a `tile.shape` or a `tile.temp`: the tensor is symmetric; its elements are flags.
 constexpr llvm::StringLiteral kSymmetric = "tile.symmetric", kFlags = "tile.flags";
+/// On a `tile.shape`: a kernel that runs beside this one may write the tensor.
+constexpr llvm::StringLiteral kWrittenBeside = "tile.written_beside";
 /// On a kernel: it can begin and end a run, and hold a barrier. On a call: a barrier follows it.
 constexpr llvm::StringLiteral kMeets = "tile.meets";
 /// On calls that run at the same time: the number that they have in common, and each one's share.
