@@ -63,14 +63,14 @@ class Call:
         self.name, self.parameters, self.values = name, parameters, list(values)
         self.sizes = sizes
         self.tensors: dict[int, Tensor] = {}
+        owners = (value.buffer if isinstance(value, View) else value for value in values)
+        self._torch_tensor = next(filter(_tensors.is_torch, owners), None)
         self.records = [self._describe(index) for index in range(len(parameters))]
         places = {tensor.place: parameters[i].name for i, tensor in self.tensors.items()}
         if len(places) > 1:
             listed = " and ".join(f"'{name}' is on {place}" for place, name in places.items())
             raise ArgumentError(f"{name}: {listed}; all tensors must be in one place")
         self.place = next(iter(places), HOST)
-        owners = (value.buffer if isinstance(value, View) else value for value in values)
-        self._torch_tensor = next(filter(_tensors.is_torch, owners), None)
 
     def _describe(self, index: int) -> bytes:
         value, parameter = self.values[index], self.parameters[index]
@@ -89,7 +89,12 @@ class Call:
             raise ArgumentError(f"{self.name}: '{parameter.name}' {error}") from None
 
     def _describe_tensor(self, value: Any, parameter: Parameter) -> Tensor:
-        return _tensors.describe(value, parameter)
+        return _tensors.describe(value, parameter, self._stream_on)
+
+    def _stream_on(self, place: str) -> int:
+        if self._torch_tensor is None:
+            return 0
+        return _tensors.torch_support().current_stream(int(place.split(":")[1]))
 
     def _all_records(self, native: NativeKernel) -> list[bytes]:
         records = self.records + [ABSENT_RECORD] * (len(native.parameters) - len(self.records))

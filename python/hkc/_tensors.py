@@ -215,6 +215,8 @@ class _DLTensor(ctypes.Structure):
     )
 
 
+StreamOn = Callable[[str], int]  # The stream in which a call will launch on a device.
+
 _DLPACK_PLACES = {1: HOST, 2: "cuda:{}", 3: HOST, 10: "hip:{}", 11: HOST, 13: "cuda:{}"}
 _DLPACK_DTYPES = {
     0: "int{}",
@@ -230,10 +232,15 @@ _DLPACK_DTYPES = {
 }
 
 
-def _describe_dlpack(value: Any) -> Tensor:
-    # With no stream named, the producer orders its work before the default stream's.
+def _describe_dlpack(value: Any, stream_on: StreamOn) -> Tensor:
+    # The producer orders its work before the stream's. With none named, PyTorch orders nothing.
+    kind, index = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (1, 0)
+    place, options = _DLPACK_PLACES.get(kind, HOST).format(index), {}
+    if place != HOST:
+        # DLPack calls the default stream 1 on CUDA, and 0 on ROCm.
+        options["stream"] = stream_on(place) or int(place.startswith("cuda"))
     try:
-        capsule = value.__dlpack__()
+        capsule = value.__dlpack__(**options)
     except BufferError as error:
         raise ArgumentError(f"cannot be exported through DLPack: {error}") from None
     prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
@@ -255,8 +262,8 @@ def _describe_dlpack(value: Any) -> Tensor:
 # ---- Any of them ----
 
 
-def _describe_view(view: View, parameter: Parameter) -> Tensor:
-    base = _describe_plain(view.buffer, parameter)
+def _describe_view(view: View, parameter: Parameter, stream_on: StreamOn) -> Tensor:
+    base = _describe_plain(view.buffer, parameter, stream_on)
     strides = row_major(view.shape) if view.strides is None else view.strides
     if view.type not in TYPE_CODES or len(strides) != len(view.shape):
         raise ArgumentError("is a View with an unknown type, or the wrong number of strides")
@@ -273,13 +280,13 @@ def _describe_view(view: View, parameter: Parameter) -> Tensor:
     return Tensor(base.place, base.address + view.offset, view.type, view.shape, strides, base)
 
 
-def _describe_plain(value: Any, parameter: Parameter) -> Tensor:
+def _describe_plain(value: Any, parameter: Parameter, stream_on: StreamOn) -> Tensor:
     if isinstance(value, np.ndarray):
         return _describe_numpy(value, written=parameter.role != "in")
     if is_torch(value):
         return torch_support().describe(value, parameter)
     if hasattr(value, "__dlpack__"):
-        return _describe_dlpack(value)
+        return _describe_dlpack(value, stream_on)
     raise ArgumentError(f"takes an array or a tensor, not {type(value).__name__}")
 
 
@@ -295,12 +302,12 @@ def unpack_pairs(tensor: Tensor, parameter: Parameter) -> Tensor:
     return tensor
 
 
-def describe(value: Any, parameter: Parameter) -> Tensor:
+def describe(value: Any, parameter: Parameter, stream_on: StreamOn = lambda _: 0) -> Tensor:
     """An ArgumentError's text continues a sentence that starts with the parameter's name."""
     if isinstance(value, View):
-        tensor = _describe_view(value, parameter)
+        tensor = _describe_view(value, parameter, stream_on)
     else:
-        tensor = unpack_pairs(_describe_plain(value, parameter), parameter)
+        tensor = unpack_pairs(_describe_plain(value, parameter, stream_on), parameter)
     if len(tensor.shape) > MAX_RANK:
         raise ArgumentError(f"has more than {MAX_RANK} dimensions")
     return tensor

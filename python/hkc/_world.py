@@ -35,14 +35,18 @@ class _Allocation:
 
 class _WorldCall(Call):
     def __init__(self, world: "World", kernel: Kernel, values: Sequence[Any], sizes: Any) -> None:
+        self.world = world
         super().__init__(kernel.name, kernel.parameters, values, sizes)
         if self.place not in (HOST, world.device.name):
             raise ArgumentError(f"{self.name}: its tensors are not on {world.device.name}")
-        self.world, self.on_host = world, self.place == HOST
+        self.on_host = self.place == HOST
         self.place = world.device.name
         self.sizes = {**sizes, **dict(zip(RANK_PARAMETERS, (world.rank, world.ranks), strict=True))}
         # The simulator's heap is host memory, so arrays there need no copies and no waiting.
         self.in_heap = all(world.holds(tensor.address) for tensor in self.tensors.values())
+
+    def _stream_on(self, place: str) -> int:
+        return self.world.stream
 
     def _allocate(self, type_name: str, shape: Sequence[int]) -> Any:
         self.in_heap = False
