@@ -148,7 +148,8 @@ def check_example(bench: Bench, kernel: hkc.Kernel, *, make: Maker) -> str:
     counts = (2, 3) if bench.is_simulated else (2, 3, 4, 8)
     for ranks in counts:
         devices = devices_of(bench.device, ranks)
-        worlds = hkc.World.local(devices, heap_bytes=64 << 20, timeout=TIMEOUT_SECONDS)
+        timeout = 0 if bench.is_simulated else TIMEOUT_SECONDS
+        worlds = hkc.World.local(devices, heap_bytes=64 << 20, timeout=timeout)
         for shape in shapes:
             bench.progress(f"{ranks} ranks, {shape}")
             run_on_threads(worlds, kernel, make(rng, ranks, *shape))

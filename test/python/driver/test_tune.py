@@ -89,8 +89,10 @@ def test_a_sweep_gives_blocks_for_size_ranges():
 def test_interrupt_and_resume():
     write("best.tile", "kept")
     command = ["tune", write("k.tile", UPDATE), "--chip=mi355x", "-DN=65536", "-o", "best.tile"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([HKC, *command], **pipes) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "pipesize": 4096}
+    # It has more to say than the pipe holds, so it cannot end before the signal.
+    sweep = "--sweep=N=" + ",".join(str(65536 * times) for times in range(1, 100))
+    with subprocess.Popen([HKC, *command[:3], sweep, *command[4:]], **pipes) as process:
         next(line for line in process.stderr if "as it stands" in line)
         process.send_signal(signal.SIGINT)
         so_far, error = process.communicate()

@@ -1,9 +1,13 @@
 """The benchmark folder: staging, running on the simulator, stored cases and hung cases."""
 
+import itertools
+import math
 import os
+import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -51,13 +55,19 @@ def test_a_staged_folder_runs_anywhere(run, root, build, source, tmp_path):
 
 @pytest.mark.usefixtures("bench_path")
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_bad_case_costs_only_itself(tmp_path):
+def test_a_bad_case_costs_only_itself(tmp_path, monkeypatch):
     from context import Bench
     from workers import Task, run_tasks
 
     def hangs(bench):
         bench.progress("K=33")
-        time.sleep(100)
+        (tmp_path / "hanging").touch()
+        signal.pause()
+
+    # The clock stands still until then, however slow the host is.
+    ticks = itertools.count(step=0.4)
+    clock = SimpleNamespace(monotonic=lambda: next(ticks) if (tmp_path / "hanging").exists() else 0)
+    monkeypatch.setattr("workers.time", clock)
 
     def timed(bench):
         bench.wait_for_turn()
@@ -66,8 +76,8 @@ def test_a_bad_case_costs_only_itself(tmp_path):
         (tmp_path / "card").unlink()
         return "alone"
 
-    tasks = [Task("hangs", hangs, 1), Task("dies", lambda _: os._exit(3), 60)]
-    tasks += [Task(f"timed{i}", timed, 60) for i in range(4)]
+    tasks = [Task("hangs", hangs, 1), Task("dies", lambda _: os._exit(3), math.inf)]
+    tasks += [Task(f"timed{i}", timed, math.inf) for i in range(4)]
     outcomes = {o.name: (o.passed, o.text) for o in run_tasks(tasks, Bench("none"), 3, reuse=True)}
     assert outcomes == {
         "hangs": (False, "no end after 1 s (K=33)"),
