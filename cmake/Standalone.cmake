@@ -64,14 +64,16 @@ foreach(name hkc hkc-sim)
   # Nothing of LLVM's is exported, since PyTorch or ROCm may bring another into the process.
   target_link_options(${name}-static PRIVATE -static-libstdc++ -static-libgcc
                       LINKER:--gc-sections,--exclude-libs,ALL,-s)
-  set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name} BUILD_WITH_INSTALL_RPATH ON
+  set_target_properties(${name}-static PROPERTIES BUILD_WITH_INSTALL_RPATH ON
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standalone
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standalone)
 endforeach()
 target_link_libraries(hkc-static PRIVATE hkc-runtime)
+set_target_properties(hkc-sim-static PROPERTIES OUTPUT_NAME hkc-sim)
 set_target_properties(hkc-static PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 
 add_custom_target(hkc-standalone DEPENDS hkc-static hkc-sim-static)
 # They take the place of those that the component Tools has installed.
-install(TARGETS hkc-static DESTINATION bin COMPONENT Standalone EXCLUDE_FROM_ALL)
+install(PROGRAMS $<TARGET_FILE:hkc-static> RENAME hkc DESTINATION bin COMPONENT Standalone
+        EXCLUDE_FROM_ALL)
 install(TARGETS hkc-sim-static DESTINATION lib COMPONENT Standalone EXCLUDE_FROM_ALL)

@@ -181,6 +181,9 @@ HkcStatus hkcDeviceGet(const char *name, HkcDevice **device) {
 
 const char *hkcDeviceName(const HkcDevice *device) { return device ? device->name.c_str() : ""; }
 const char *hkcDeviceModel(const HkcDevice *device) { return device ? device->model.c_str() : ""; }
+const char *hkcDeviceDriver(const HkcDevice *device) {
+  return device ? device->driver.c_str() : "";
+}
 const char *hkcDeviceTarget(const HkcDevice *device) {
   return device ? device->target.c_str() : "";
 }
@@ -216,13 +219,15 @@ HkcStatus hkcCopyToHost(HkcDevice *device, void *to, const void *from, size_t by
     return HKC_OK;
   if (!device || !to || !from)
     return reportNull(__func__);
-  return report(withDevice(*device, [&] { return device->copyToHost(to, from, bytes); }));
+  return report(withDevice(
+      *device, [&] { return device->waits.explain(device->copyToHost(to, from, bytes)); }));
 }
 
 HkcStatus hkcSynchronize(HkcDevice *device, HkcStream stream) {
   if (!device)
     return reportNull(__func__);
-  return report(withDevice(*device, [&] { return device->synchronize(stream); }));
+  return report(
+      withDevice(*device, [&] { return device->waits.explain(device->synchronize(stream)); }));
 }
 
 HkcStatus hkcBundleOpen(const char *path, HkcBundle **bundle) {

@@ -146,8 +146,7 @@ Status HkcKernel::runOnHostMemory(Arguments arguments, HkcWorld *world) {
     HkcStream stream = world ? world->ownStream : nullptr;
     Status launched = launchBound(binding, stream, std::nullopt, world, /*isOnHostMemory=*/true);
     Status waited = device->synchronize(stream);
-    if (world)
-      waited = world->explain(waited);
+    waited = world ? world->explain(waited) : device->waits.explain(waited);
     if (launched.failed() || waited.failed())
       return launched.failed() ? launched : waited;
     return mirror.receive();

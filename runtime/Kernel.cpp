@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdio>
 #include <deque>
 
 using namespace hkc::bundle;
@@ -52,19 +51,6 @@ uint32_t countWorkgroups(const Variant &variant, int64_t points, int computeUnit
   if (variant.workgroupsPerUnit > 0)
     most = std::min(most, int64_t(variant.workgroupsPerUnit) * computeUnits);
   return std::min(count, std::max(most / cluster * cluster, cluster));
-}
-
-Status reportLog(HkcDevice &device, const Entry &entry, const HkcTensor &log, HkcStream stream) {
-  if (device.isCapturing(stream) || log.shape[0] == 0)
-    return {};
-  std::vector<uint64_t> words(log.shape[0]);
-  HKC_TRY(device.synchronize(stream));
-  HKC_TRY(device.copyToHost(words.data(), log.data, words.size() * sizeof(uint64_t)));
-  std::string printed;
-  Status status = decodeLog(entry, words, printed);
-  std::fwrite(printed.data(), 1, printed.size(), stdout);
-  std::fflush(stdout);
-  return status;
 }
 
 } // namespace
@@ -224,9 +210,12 @@ Status HkcKernel::run(const Step &step, Plan &plan, HkcStream stream) {
       plan.pointers[i] = &plan.maps[i];
       continue;
     }
-    if (argument.kind == LaunchArgument::Kind::World && !plan.world)
+    if (argument.kind == LaunchArgument::Kind::Duties && !plan.world)
       return fail(HKC_ERROR_BUNDLE, entry.name, ": a kernel needs a rank, and the entry has none");
-    plan.words[i] = argumentWord(step, argument, plan.world ? plan.world->heap : nullptr);
+    char *block = plan.world ? plan.world->heap : nullptr;
+    if (argument.kind == LaunchArgument::Kind::World && !block)
+      HKC_TRY(device->waits.getBlock(block));
+    plan.words[i] = argumentWord(step, argument, block);
     plan.pointers[i] = &plan.words[i];
   }
 
@@ -239,8 +228,11 @@ Status HkcKernel::run(const Step &step, Plan &plan, HkcStream stream) {
         log->data, 0, std::min<size_t>(log->shape[0], logHeaderWords) * sizeof(uint64_t), stream));
   HKC_TRY(step.planMemory ? launchPersistent(*device, target, step, plan.world, stream, *plans)
                           : device->launch(step.function, variant, step.workgroups,
-                                           plan.pointers.data(), stream));
-  return log ? reportLog(*device, *binding.entry, *log, stream) : Status{};
+                                           plan.pointers.data(), stream, step.needsWhole));
+  if (!log)
+    return {};
+  Status logged = logs.report(*device, *binding.entry, *log, stream);
+  return plan.world ? plan.world->explain(logged) : device->waits.explain(logged);
 }
 
 Status HkcKernel::runSteps(Plan &plan, HkcStream stream) {
@@ -267,6 +259,25 @@ Status HkcKernel::runSteps(Plan &plan, HkcStream stream) {
   return {};
 }
 
+Status HkcKernel::queuePlan(Plan &plan, HkcStream stream) {
+  HkcWorld *world = plan.world;
+  bool hasTeam = false, needsWhole = false;
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    hasTeam |= world && countTeam(std::span(plan.steps).subspan(index)) > 1;
+    needsWhole |= plan.steps[index].needsWhole || plan.steps[index].planMemory;
+  }
+  auto launch = [&] {
+    if (!hasTeam)
+      return runSteps(plan, stream);
+    return world->withForkable(stream, [&](HkcStream main) { return runSteps(plan, main); });
+  };
+  // Left to the drivers, two runs could go in one order on one GPU, and in the other on the next.
+  bool isUpToDriver = device->launchesWhole && (!world || world->ranks == 1);
+  bool takesTurn = (hasTeam || (needsWhole && !isUpToDriver)) && (!world || world->sharers == 1);
+  return takesTurn && !device->isCapturing(stream) ? device->waits.inTurn(stream, launch)
+                                                   : launch();
+}
+
 Status HkcKernel::bindAs(int rank, int ranks, Arguments arguments, Binding &binding) const {
   if (!rankIndex)
     return bind(entry, arguments, binding);
@@ -282,12 +293,14 @@ Status HkcKernel::getLoneWorld(const Binding &binding, HkcStream stream, HkcWorl
   size_t bytes = countHeapBytes(binding, false);
   std::scoped_lock lock(loading);
   HkcWorld::Worlds &worlds = loneWorlds[stream];
-  if (worlds.empty() || !worlds.back()->heap || worlds.back()->getCapacity() < bytes) {
+  if (worlds.empty() || !worlds.back()->heap || worlds.back()->getCapacity() < bytes ||
+      worlds.back()->alarm.hasRung()) {
     if (device->isCapturing(stream))
       return fail(
           HKC_ERROR_ARGUMENT, entry.name,
           ": it needs memory that lasts; launch it once in this stream before capturing it");
     HkcWorld &made = *worlds.emplace_back(std::make_unique<HkcWorld>(*device, 0, 1));
+    made.alarm.rank = -1;
     Status status = made.open({.heapBytes = std::bit_ceil(bytes)});
     if (status = status.failed() ? status : made.connect(nullptr, nullptr); status.failed()) {
       made.heap = nullptr;
@@ -307,11 +320,11 @@ Status HkcKernel::countWorkspaceBytes(Arguments arguments, size_t &bytes) const 
 Status HkcKernel::launchBound(Binding &binding, HkcStream stream,
                               std::optional<std::span<char>> workspace, HkcWorld *world,
                               bool isOnHostMemory) {
-  bool agreesFirst = isOnHostMemory && world;
+  HKC_TRY(world ? world->explain({}) : device->waits.explain({}));
   if (rankIndex && !world)
     HKC_TRY(getLoneWorld(binding, stream, world));
   if (world) {
-    HKC_TRY(world->explain({}));
+    HKC_TRY(world->checkStream(stream));
     HKC_TRY(world->place(binding));
   }
   size_t bytes = 0;
@@ -338,13 +351,17 @@ Status HkcKernel::launchBound(Binding &binding, HkcStream stream,
   auto runPlan = [&]() -> Status {
     int sharers = world ? world->sharers : 1;
     HKC_TRY(fitResident(plan.steps, *device, device->computeUnits / sharers, sharers > 1));
-    if (!world)
-      return runSteps(plan, stream);
-    HKC_TRY(world->assignDuties(binding, plan.steps));
+    if (world)
+      HKC_TRY(world->assignDuties(binding, plan.steps));
     // By now the code is loaded, which on a shared card may wait for the other ranks' kernels.
-    if (agreesFirst)
+    if (world && isOnHostMemory)
       HKC_TRY(world->agree(binding));
-    return world->explain(runSteps(plan, stream));
+    // A kernel that has given up by now is still the next call's to report, as a slower one would
+    // be.
+    Status queued = queuePlan(plan, stream);
+    if (!queued.failed())
+      return {};
+    return world ? world->explain(queued) : device->waits.explain(queued);
   };
   if (!status.failed())
     status = runPlan();
@@ -375,7 +392,7 @@ Status HkcKernel::time(Arguments arguments, int repeats, double &seconds) {
       for (int i = 0; i < repeats; ++i)
         HKC_TRY(launchBound(binding, nullptr, std::nullopt));
       HKC_TRY(device->recordEvent(end));
-      HKC_TRY(device->synchronize(nullptr));
+      HKC_TRY(device->waits.explain(device->synchronize(nullptr)));
       float milliseconds = 0;
       HKC_TRY(device->measureEvents(start, end, milliseconds));
       seconds = milliseconds * 1e-3 / repeats;

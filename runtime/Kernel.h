@@ -3,6 +3,7 @@
 #ifndef HKC_RUNTIME_KERNEL_H
 #define HKC_RUNTIME_KERNEL_H
 
+#include "Logs.h"
 #include "World.h"
 
 #include <atomic>
@@ -54,6 +55,7 @@ private:
                      bool isOnHostMemory = false);
   Status getLoneWorld(const hkc::bundle::Binding &binding, HkcStream stream, HkcWorld *&world);
   Status getCode(Step &step);
+  Status queuePlan(Plan &plan, HkcStream stream);
   Status runSteps(Plan &plan, HkcStream stream);
   Status planLaunches(hkc::bundle::Binding &binding, char *workspace, Plan &plan);
   Status run(const Step &step, Plan &plan, HkcStream stream);
@@ -63,6 +65,7 @@ private:
   /// By entry, then by variant.
   std::vector<std::vector<Code>> code;
   std::mutex loading;
+  hkc::runtime::Logs logs;
   std::unique_ptr<hkc::runtime::PlanCache> plans;
   /// The index of the rank among the parameters, where it is followed by the number of ranks.
   std::optional<uint32_t> rankIndex;

@@ -1,6 +1,7 @@
 // Writes the plan that lib/Emit/Prelude/Scheduler.h reads: a record for each stage, one more that
-// is read ahead and never run, and the counters. Those are a seat for each worker, where chiplets
-// are told apart, and then each stage's events, which each chiplet's own counts of them follow.
+// is read ahead and never run, two words on waiting, and the counters. Those are a seat for each
+// worker, where they call the roll, and then each stage's events, which each chiplet's own counts
+// of them follow.
 
 #include "Persistent.h"
 
@@ -19,6 +20,10 @@ constexpr size_t headerWords = 4, lineWords = 16, keptGraphs = 16;
 /// The scheduler's arithmetic has 32 bits.
 constexpr int64_t mostPoints = int64_t(1) << 30;
 constexpr uint32_t mostWorkers = 4096;
+/// The words before the counters: the world's block, and how long the roll stays open.
+constexpr size_t waitingWords = 2;
+/// Most kernels that hold a part of the GPU end within this, and are worth waiting for.
+constexpr uint64_t rollNanoseconds = 20'000'000;
 
 uint32_t divideUp(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 
@@ -210,11 +215,13 @@ PlanCache::Orders findOrders(const Binding &program, std::span<const Stage> stag
 
 /// Gives the word at which the counters start.
 size_t writePlan(const Stages &bound, std::span<const StageOrder> orders, uint32_t workers,
-                 uint32_t domains, const char *heap, std::vector<uint64_t> &words) {
+                 const Variant &whole, const char *heap, std::vector<uint64_t> &words) {
+  uint32_t domains = whole.domains.value_or(1);
   std::span<const Stage> stages = bound.all();
   auto pair = [](uint32_t low, uint32_t high) { return uint64_t(high) << 32 | low; };
   thread_local std::vector<uint32_t> counters, firstEvents;
-  counters.assign(domains > 1 ? size_t(divideUp(workers, mostGroups)) * mostGroups : 0, 0);
+  bool hasSeats = domains > 1 || whole.callsRoll;
+  counters.assign(hasSeats ? size_t(divideUp(workers, mostGroups)) * mostGroups : 0, 0);
   firstEvents.clear();
   words.clear();
   for (size_t index = 0; index < stages.size(); ++index) {
@@ -239,7 +246,8 @@ size_t writePlan(const Stages &bound, std::span<const StageOrder> orders, uint32
       words.resize(words.size() + waits - group.size());
     }
   }
-  size_t start = (words.size() + headerWords + lineWords - 1) / lineWords * lineWords;
+  size_t start =
+      (words.size() + headerWords + waitingWords + lineWords - 1) / lineWords * lineWords;
   words.resize(start + counters.size() / 2);
   std::ranges::copy(std::as_bytes(std::span(counters)),
                     std::as_writable_bytes(std::span(words).subspan(start)).begin());
@@ -250,7 +258,7 @@ size_t writePlan(const Stages &bound, std::span<const StageOrder> orders, uint32
 
 Status measurePlan(const Target &target, const Binding &program, size_t &bytes) {
   uint32_t domains = program.entry->variants.front().domains.value_or(1);
-  size_t words = headerWords + lineWords + mostWorkers / 2;
+  size_t words = headerWords + waitingWords + lineWords + mostWorkers / 2;
   HKC_TRY(forEachCall(program, [&](const Call &call, std::span<const Word>) -> Status {
     size_t arguments = 0;
     for (const Variant &variant : target.entries[call.callee].variants)
@@ -283,6 +291,7 @@ Status launchPersistent(HkcDevice &device, const Target &target, const Step &who
                 ": not one of its workers fits on a unit of ", device.model);
   uint32_t workers = 0;
   HKC_TRY(bound.seat(device, room, workers));
+  bool needsEveryWorker = workers > 0;
   if (world)
     HKC_TRY(bound.assignDuties(*world, program));
   PlanCache::Orders orders = findOrders(program, bound.all(), cache);
@@ -297,8 +306,12 @@ Status launchPersistent(HkcDevice &device, const Target &target, const Step &who
   }
 
   thread_local std::vector<uint64_t> words;
-  size_t start = writePlan(bound, *orders, workers, variant.domains.value_or(1),
-                           world ? world->heap : nullptr, words);
+  char *block = world ? world->heap : nullptr;
+  if (!block)
+    HKC_TRY(device.waits.getBlock(block));
+  size_t start = writePlan(bound, *orders, workers, variant, block, words);
+  words[start - 2] = uintptr_t(block);
+  words[start - 1] = needsEveryWorker ? 0 : rollNanoseconds;
   char *memory = whole.planMemory;
   const uint64_t *source = words.data();
   if (device.isCapturing(stream)) {
@@ -310,7 +323,8 @@ Status launchPersistent(HkcDevice &device, const Target &target, const Step &who
   uint32_t count = orders->size();
   std::array<void *, 5> arguments = {static_cast<void *>(&memory), static_cast<void *>(&counters),
                                      &count, &workers};
-  return device.launch(whole.function, variant, workers, arguments.data(), stream);
+  return device.launch(whole.function, variant, workers, arguments.data(), stream,
+                       /*asWhole=*/sharers == 1);
 }
 
 } // namespace hkc::runtime

@@ -3,6 +3,7 @@
 #include "World.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstdio>
 
@@ -81,6 +82,10 @@ Status hkc::runtime::fitResident(std::span<Step> steps, const HkcDevice &device,
                     "; use larger tiles, or roles that wait only for other roles");
       step.workgroups =
           std::clamp<int64_t>(std::max<int64_t>(step.workgroups, needed), variant.roles, room);
+      // A few workgroups that wait may well wait for a kernel in another stream.
+      step.needsWhole = isAlone && step.workgroups > 1 &&
+                        (variant.residency == Residency::Points || variant.roles > 1 ||
+                         int64_t(step.workgroups) * 4 > units);
     }
   }
   return {};
@@ -187,7 +192,7 @@ Status HkcWorld::agree(const Binding &binding) {
 Status HkcWorld::fork(HkcStream stream, size_t index, HkcStream &side) {
   while (sides.size() <= index) {
     Side made;
-    HKC_TRY(device.createStream(made.stream));
+    HKC_TRY(device.createUnsharedStream(made.stream));
     sides.push_back(made);
   }
   side = sides[index].stream;
@@ -198,28 +203,38 @@ Status HkcWorld::join(HkcStream stream, size_t index) {
   return device.follow(stream, sides[index].stream, sides[index].event);
 }
 
-Status HkcWorld::explain(Status status) const {
-  uint64_t word = failure ? *failure : 0, peer = word >> 8;
-  std::array<char, 32> seconds{};
-  if (word != 0)
-    std::snprintf(seconds.data(), seconds.size(), "%g", timeoutSeconds);
-  auto late = [&](const auto &...what) {
-    return fail(HKC_ERROR_RANKS, "rank ", rank, " waited ", seconds.data(), " s for ", what...,
-                "; HKC_TIMEOUT sets the limit");
-  };
-  switch (WorldFailure(word & 0xFF)) {
-  case WorldFailure::None:
-    break;
-  case WorldFailure::Flag:
-    return late("a flag: a rank has died, or nothing signals it");
-  case WorldFailure::Absent:
-    return late("rank ", peer, " to begin the same launch: it has died, or is late");
-  case WorldFailure::Late:
-    return late("rank ", peer, " to reach a barrier: it has died, or is late");
-  case WorldFailure::Disagrees:
-    return fail(HKC_ERROR_RANKS, "ranks ", rank, " and ", peer,
-                " disagree on the kernel, on a shape, on tile sizes or on where a symmetric "
-                "tensor lies");
-  }
+Status HkcWorld::withForkable(HkcStream stream, const std::function<Status(HkcStream)> &launch) {
+  constexpr uintptr_t lastDefaultStream = 2;
+  if (!device.sharesQueues)
+    return launch(stream);
+  if (device.isCapturing(stream))
+    return fail(HKC_ERROR_ARGUMENT,
+                "HIP may run a graph's branches one after another, so kernels that run together "
+                "cannot be captured; use 'launch = persistent'");
+  if (uintptr_t(stream) > lastDefaultStream)
+    return launch(stream);
+  // The default stream would wait for the kernels beside it.
+  HKC_TRY(device.follow(ownStream, stream, detour));
+  Status status = launch(ownStream), joined = device.follow(stream, ownStream, detour);
+  return status.failed() ? status : joined;
+}
+
+Status HkcWorld::checkStream(HkcStream stream) const {
+  if (hasNeighbours && device.sharesQueues && stream != ownStream)
+    return fail(HKC_ERROR_ARGUMENT, "rank ", rank, " shares ", device.name,
+                " with another rank of this process, so it must launch in its world's own stream: "
+                "others may share a hardware queue");
+  return {};
+}
+
+Status HkcWorld::explain(Status status) {
+  if (!device.isSimulated || status.code != HKC_ERROR_DEVICE || alarm.hasRung())
+    return device.waits.explain(alarm, std::move(status));
+  // A simulated kernel has faulted, and the heaps are host memory: the others need not wait for it.
+  uint64_t reason = uint64_t(WorldFailure::Faulted) | uint64_t(rank + 1) << failureOriginBit;
+  for (int64_t distance : std::span(block.distances).first(block.ranks))
+    std::atomic_ref(reinterpret_cast<WorldBlock *>(heap + distance)->told) = reason;
+  std::atomic_ref(*alarm.word) = reason;
+  (void)device.waits.explain(alarm, {});
   return status;
 }

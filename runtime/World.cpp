@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <unistd.h>
+#include <utility>
 
 using namespace hkc::bundle;
 using namespace hkc::runtime;
@@ -17,7 +18,6 @@ namespace {
 
 constexpr size_t alignment = 1024, blockBytes = 4096, defaultHeapBytes = 256 << 20;
 constexpr size_t largestHeap = size_t(1) << 50, heapPerFlagByte = 16;
-constexpr double defaultTimeout = 60, longestTimeout = 1e9;
 static_assert(sizeof(WorldBlock) <= blockBytes);
 
 size_t alignUp(size_t bytes) { return (bytes + alignment - 1) / alignment * alignment; }
@@ -49,18 +49,6 @@ Text identifyHost() {
   }
   std::snprintf(both.data(), both.size(), "%.36s %.80s", boot.data(), name.data());
   return both;
-}
-
-Status readTimeout(double &seconds) {
-  const char *text = std::getenv("HKC_TIMEOUT");
-  char *end = nullptr;
-  if (seconds == 0)
-    seconds = text && *text ? std::strtod(text, &end) : defaultTimeout;
-  if (!(seconds > 0) || (end && *end))
-    return fail(HKC_ERROR_ARGUMENT, end ? "HKC_TIMEOUT" : "the time limit",
-                " must be a positive number of seconds");
-  seconds = std::min(seconds, longestTimeout);
-  return {};
 }
 
 } // namespace
@@ -105,7 +93,7 @@ struct HkcWorld::Meeting {
     data.resize(std::max(data.size(), bytes * world.ranks));
     std::memcpy(data.data() + bytes * world.rank, own, bytes);
     meeting.changed.notify_all();
-    if (!meeting.changed.wait_for(lock, std::chrono::duration<double>(world.timeoutSeconds),
+    if (!meeting.changed.wait_for(lock, std::chrono::duration<double>(world.alarm.seconds),
                                   [&] { return meeting.arrivals / world.ranks > round; }))
       return 1;
     std::memcpy(all, data.data(), bytes * world.ranks);
@@ -119,7 +107,7 @@ HkcWorld::~HkcWorld() {
     Status waited = sharers > 1 ? device.synchronize(ownStream) : device.synchronizeAll();
     for (void *memory : imported)
       device.closeMemory(memory);
-    if (!imported.empty() && !explain(waited).failed()) {
+    if (!imported.empty() && !waited.failed() && !alarm.hasRung()) {
       std::vector<char> all(ranks);
       (void)allGather("", all.data(), 1);
     }
@@ -130,14 +118,18 @@ HkcWorld::~HkcWorld() {
     }
     if (ownStream)
       device.destroyStream(ownStream);
-    if (failure)
-      device.releaseHost(const_cast<uint64_t *>(failure));
+    if (detour)
+      device.destroyEvent(detour);
+    if (alarm.word) {
+      device.waits.unwatch(alarm);
+      device.releaseHost(alarm.word);
+    }
     return waited;
   });
 }
 
 Status HkcWorld::open(HkcWorldOptions options) {
-  HKC_TRY(readTimeout(timeoutSeconds = options.timeoutSeconds));
+  HKC_TRY(readTimeout(alarm.seconds = options.timeoutSeconds));
   if (options.heapBytes >= largestHeap)
     return fail(HKC_ERROR_ARGUMENT, "a heap of ", options.heapBytes, " bytes is too large");
   size_t capacity = alignUp(options.heapBytes ? options.heapBytes : defaultHeapBytes);
@@ -149,7 +141,8 @@ Status HkcWorld::open(HkcWorldOptions options) {
   heap = static_cast<char *>(memory);
   void *word = nullptr;
   HKC_TRY(device.allocateHost(sizeof(uint64_t), word));
-  *(failure = static_cast<uint64_t *>(word)) = 0;
+  alarm.word = new (word) uint64_t(0);
+  device.waits.watch(alarm);
   HKC_TRY(device.createStream(ownStream));
   // The simulator's starts as zeros, and costs nothing until it is touched.
   if (!device.isSimulated)
@@ -158,10 +151,14 @@ Status HkcWorld::open(HkcWorldOptions options) {
 }
 
 Status HkcWorld::writeBlock() {
+  if (hasNeighbours && device.sharesQueues) {
+    device.destroyStream(std::exchange(ownStream, nullptr));
+    HKC_TRY(device.createUnsharedStream(ownStream));
+  }
   block.rank = sharesMemory ? rank : 0;
   block.ranks = sharesMemory ? ranks : 1;
-  block.nanoseconds = uint64_t(std::ceil(timeoutSeconds * 1e9));
-  block.failure = uintptr_t(failure);
+  block.nanoseconds = uint64_t(std::ceil(alarm.seconds * 1e9));
+  block.failure = uintptr_t(alarm.word);
   // Other ranks may already be writing to the rest.
   return device.copyToDevice(heap, &block, offsetof(WorldBlock, begun));
 }
@@ -203,7 +200,9 @@ Status HkcWorld::connect(HkcExchange callback, void *callbackContext) {
       return fail(HKC_ERROR_RANKS, "ranks ", rank, " and ", other.rank, " disagree on their ",
                   other.target != own.target ? "kind of GPU" : "heap's size");
     sharesMemory &= other.host == own.host;
-    sharers += other.host == own.host && other.card == own.card;
+    bool isSharer = other.host == own.host && other.card == own.card;
+    sharers += isSharer;
+    hasNeighbours |= isSharer && other.process == own.process && other.rank != rank;
   }
   if (sharesMemory && ranks > mostSharingRanks)
     return fail(HKC_ERROR_ARGUMENT, "at most ", mostSharingRanks, " ranks can share memory");
@@ -256,6 +255,7 @@ Status HkcWorld::connectLocally(const Worlds &worlds) {
         world->block.distances[other->rank] =
             int64_t(uintptr_t(other->heap) - uintptr_t(world->heap));
       }
+      world->hasNeighbours = world->sharers > 1;
       return world->writeBlock();
     }));
   }

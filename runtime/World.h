@@ -10,6 +10,7 @@
 #include "hkc/Bundle/World.h"
 #include "hkc/world.h"
 
+#include <functional>
 #include <map>
 
 namespace hkc::runtime {
@@ -26,6 +27,8 @@ struct Step {
   /// How many fit a compute unit, if they must all be resident.
   int perUnit = 0;
   bundle::Duties duties;
+  /// Its workgroups wait for each other, and no other launch is meant to run beside them.
+  bool needsWhole = false;
   /// For a persistent program: where its plan goes.
   char *planMemory = nullptr;
 };
@@ -53,7 +56,8 @@ struct HkcWorld {
   using Step = hkc::runtime::Step;
   using Worlds = std::vector<std::unique_ptr<HkcWorld>>;
 
-  HkcWorld(HkcDevice &device, int rank, int ranks) : device(device), rank(rank), ranks(ranks) {}
+  HkcWorld(HkcDevice &device, int rank, int ranks)
+      : device(device), rank(rank), ranks(ranks), alarm{.rank = rank} {}
   /// No device may be current.
   ~HkcWorld();
   HkcWorld(const HkcWorld &) = delete;
@@ -80,8 +84,12 @@ struct HkcWorld {
   /// A stream that runs beside `stream`, from this point of it on; and the way back.
   Status fork(HkcStream stream, size_t index, HkcStream &side);
   Status join(HkcStream stream, size_t index);
+  /// Runs `launch` with a stream that can be forked, which stands in for `stream`.
+  Status withForkable(HkcStream stream, const std::function<Status(HkcStream)> &launch);
   /// Replaces `status` by what a kernel of this world has given up on, if one has.
-  Status explain(Status status) const;
+  Status explain(Status status);
+  /// Whether `stream` can run this rank's kernels beside those that they wait for.
+  Status checkStream(HkcStream stream) const;
 
   // Collectives.cpp
   /// Does on the host what the step's kernel says that it implements.
@@ -94,6 +102,7 @@ struct HkcWorld {
   int sharers = 1;
   char *heap = nullptr;
   HkcStream ownStream = nullptr;
+  hkc::runtime::Alarm alarm;
 
 private:
   struct Heap;
@@ -103,11 +112,12 @@ private:
     void *event = nullptr;
   };
 
+  /// The last step of connecting.
   Status writeBlock();
 
   hkc::bundle::WorldBlock block;
-  double timeoutSeconds = 0;
-  volatile uint64_t *failure = nullptr;
+  /// Another rank of this process uses this device.
+  bool hasNeighbours = false;
   /// This rank's, and in one process all the others', which must outlast every rank's kernels.
   std::vector<std::shared_ptr<Heap>> heaps;
   std::vector<void *> imported;
@@ -121,6 +131,7 @@ private:
   std::shared_ptr<Meeting> meeting;
   bool hasLostRanks = false;
   std::vector<Side> sides;
+  void *detour = nullptr;
 };
 
 #endif

@@ -118,6 +118,14 @@ install_torch() {
     torch==2.11.0 # The release that uses requirements-dev.txt's Triton.
 }
 
+# The oldest ROCm loader that hkc supports, which a test gives our code objects. Debian's knows none
+# of our chips.
+install_comgr() {
+  [[ -z ${HKC_COMGR:-} && ! -e $HKC_BUILD/rocm/lib/libamd_comgr.so ]] && has micromamba || return 0
+  say "Installing with micromamba, into $HKC_BUILD/rocm/: rocm-comgr"
+  micromamba create -q -y -p "$HKC_BUILD/rocm" -c conda-forge rocm-comgr=6.0.2
+}
+
 # configure [CMAKE OPTION]...
 configure() {
   say "Building in $HKC_BUILD, with the LLVM in $HKC_LLVM"
@@ -137,6 +145,7 @@ build() { cmake --build "$HKC_BUILD" --parallel "$(nproc)" "$@"; }
 prepare_development() {
   install_tools test
   install_python
+  install_comgr
   install_torch &
   configure -DHKC_BUILD_TESTS=ON
   build

@@ -118,12 +118,15 @@ HkcStatus hkcDeviceGet(const char *name, HkcDevice **device);
 const char *hkcDeviceName(const HkcDevice *device);
 const char *hkcDeviceTarget(const HkcDevice *device);
 const char *hkcDeviceModel(const HkcDevice *device);
+/* The release and the file of the library that drives it. */
+const char *hkcDeviceDriver(const HkcDevice *device);
 
 /* Memory is aligned to 256 bytes. No bytes give NULL. Copies are complete on return. */
 HkcStatus hkcAllocate(HkcDevice *device, size_t bytes, void **memory);
 HkcStatus hkcFree(HkcDevice *device, void *memory);
 HkcStatus hkcCopyToDevice(HkcDevice *device, void *to, const void *from, size_t bytes);
 HkcStatus hkcCopyToHost(HkcDevice *device, void *to, const void *from, size_t bytes);
+/* Once a kernel's wait has reached its time limit, this fails, as do launches and hkcCopyToHost. */
 HkcStatus hkcSynchronize(HkcDevice *device, HkcStream stream);
 
 /* ---- Bundles ---- */

@@ -42,7 +42,7 @@ int32_t hkcWorldRanks(const HkcWorld *world);
 /* 0 if the ranks are on several hosts. */
 int32_t hkcWorldSharesMemory(const HkcWorld *world);
 /* A stream of this rank's own, which does not wait for the default stream. Ranks in one process
- * must launch in different streams. */
+ * must launch in different streams, and in these if they share an AMD GPU. */
 HkcStream hkcWorldStream(const HkcWorld *world);
 
 /* Memory for a symmetric tensor, aligned to 1024 bytes. Free it only after its last run has ended.
@@ -56,7 +56,7 @@ HkcStatus hkcWorldHeapBytes(const HkcKernel *kernel, int32_t ranks, const HkcArg
                             size_t count, size_t *bytes);
 
 /* hkcLaunch and hkcSynchronize for a rank. If a rank is late or disagrees, the kernels of the
- * others end with a fault, which this and every later call explain with HKC_ERROR_RANKS. */
+ * others give up, which this and every later call explain with HKC_ERROR_RANKS. */
 HkcStatus hkcWorldLaunch(HkcWorld *world, HkcKernel *kernel, const HkcArgument *arguments,
                          size_t count, HkcStream stream);
 HkcStatus hkcWorldSynchronize(HkcWorld *world, HkcStream stream);

@@ -2,11 +2,13 @@
 
 #include "hkc/Driver/Compile.h"
 
+#include "Cubins.h"
 #include "Persistent.h"
 #include "hkc/Bundle/Header.h"
 #include "hkc/Driver/Report.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Tuning.h"
+#include "hkc/Toolchain/Ptxas.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -168,9 +170,10 @@ public:
     return print(instance, fastest);
   }
 
-  Expected<std::string> output() const {
+  Expected<std::string> output() {
     if (emit != Emit::Bundle && emit != Emit::Header)
       return text;
+    addCubins(manifest);
     std::string bytes;
     HKC_RETURN_IF_ERROR(toError(bundle::writeBundle(manifest, bytes)));
     if (emit == Emit::Bundle)
@@ -200,7 +203,7 @@ private:
     const std::string &target = instance.signatures.name;
     if (!toolchain::isAmd(target) && (request.spillsAreErrors || request.report)) {
       Error error = toolchain::addPtxasFigures(target, compiled.assembly, compiled.audit);
-      if (error && (request.spillsAreErrors || toolchain::hasPtxas()))
+      if (error && (request.spillsAreErrors || toolchain::findPtxas()))
         return error;
       consumeError(std::move(error));
     }

@@ -172,6 +172,8 @@ Expected<std::vector<CompiledVariant>> compileTasks(const Instance &instance,
                    .schedule = whole.lowered.schedule,
                    .residency = bundle::Residency::Workgroups,
                    .domains = lowered->domains};
+  if (toolchain::isAmd(target))
+    whole.variant.callsRoll = true;
   return all;
 }
 

@@ -2,6 +2,7 @@
 
 #include "hkc/Driver/Problem.h"
 
+#include "Cubins.h"
 #include "Persistent.h"
 #include "hkc/Bundle/Calls.h"
 #include "hkc/Bundle/World.h"
@@ -114,7 +115,8 @@ static std::string cacheKey(const Instance &instance, ArrayRef<VariantChoice> ch
     for (const bundle::TensorFacts &tensor : choice.facts.tensors)
       stream << formatv(" {0},{1},{2}", tensor.unitDim, tensor.aligned, tensor.small);
   }
-  return Cache::keyOf({"bundle", instance.signatures.name, text});
+  return Cache::keyOf(
+      {"bundle", instance.signatures.name, identifyPtxas(instance.signatures.name), text});
 }
 
 static Expected<CompiledBundle> compileChoices(const Instance &instance,
@@ -145,6 +147,7 @@ static Expected<CompiledBundle> compileChoices(const Instance &instance,
             bundle::Expr::apply(bundle::Op::Not, HKC_BOOL, {*earlier.condition}));
     result.manifest.targets.front().entries[choice.kernel].variants.push_back(compiled.variant);
   }
+  addCubins(result.manifest);
   HKC_RETURN_IF_ERROR(toError(bundle::writeBundle(result.manifest, result.bytes)));
   cache.store(key, result.bytes);
   return result;

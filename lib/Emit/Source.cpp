@@ -318,7 +318,7 @@ Source emitPersistent(wave::KernelOp frame, ArrayRef<wave::KernelOp> tasks, bool
                       : task.getThreads() < frame.getThreads() ? "ON_WAVES"
                                                                : "ON_UNITS";
     for (auto argument : task.getArguments().getAsRange<DictionaryAttr>())
-      hasRanks |= argument.getAs<StringAttr>("kind") == "world";
+      hasRanks |= argument.getAs<StringAttr>("kind") == "duties";
     cases += llvm::formatv("    case {0}:\n      run_stage<{1}>(worker, stage, {2}", number, level,
                            "[](auto... arguments) HK_INLINED {\n        " + name +
                                "(arguments...);\n      }");

@@ -33,6 +33,7 @@ constexpr Signature signatures[] = {
     {FileFormat::Mlir, "MLIR", ".mlir", "^ML\xefR"},
     {FileFormat::Safetensors, "a checkpoint", ".safetensors",
      StringLiteral::withInnerNUL("^....\0\0\0\0[{]")},
+    {FileFormat::Report, "a report", "", "^hkc doctor's report\n"},
     {FileFormat::Unknown, "an archive", "", "^PK\3\4"},
     {FileFormat::Unknown, "a file of another format", "", "[^\t-\r -\xff]"},
     {FileFormat::DeviceSource, "HIP or CUDA", ".hip .cu", "^// (HIP|CUDA) for "},

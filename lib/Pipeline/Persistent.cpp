@@ -389,7 +389,8 @@ private:
   const Target &target;
   OwningOpRef<ModuleOp> module;
   OpBuilder b;
-  int waves = 0, sharedBytes = 0;
+  /// The scheduler passes one word through shared memory.
+  int waves = 0, sharedBytes = sizeof(uint32_t);
   int64_t occupancy = 1;
   bool hasMatrices = false;
   SmallVector<wave::KernelOp> functions;

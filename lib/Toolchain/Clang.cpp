@@ -169,6 +169,9 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
   const char *ptx = llvm::StringRef(source.text).contains("wgmma.mma_async.sp")
                         ? "--cuda-feature=+ptx82"
                         : "--cuda-feature=+ptx80";
+  // ROCm before 6.3 cannot load Clang's default, code object version 6.
+  if (isAmd(source.target))
+    arguments.emplace_back("-mcode-object-version=5");
   if (isAmd(source.target))
     llvm::append_values(arguments, "-xhip", "--no-gpu-bundle-output", "-gline-tables-only",
                         "-gdwarf-4", "-fdebug-compilation-dir=.");

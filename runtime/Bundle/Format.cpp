@@ -45,7 +45,8 @@ void forEachField(Record &r, Visitor field) {
   else if constexpr (std::same_as<T, Variant>)
     inOrder(r.facts, r.conditions, r.code, r.symbol, r.arguments, r.grid, r.threads,
             r.dynamicSharedBytes, r.loops, r.workgroupsPerUnit, r.clusterSize, r.tileSizes,
-            r.schedule, r.task, r.domains, r.residency, r.roles, r.reachesPeers);
+            r.schedule, r.task, r.domains, r.residency, r.roles, r.reachesPeers, r.callsRoll,
+            r.cubin);
   else if constexpr (std::same_as<T, Task>)
     inOrder(r.number, r.pointsAtOnce, r.isBarrier, r.indices, r.accesses);
   else if constexpr (std::same_as<T, Access>)

@@ -10,8 +10,6 @@ namespace {
 
 using namespace bundle;
 
-/// How much memory the pool of temps keeps across a synchronisation.
-constexpr uint64_t keptPoolBytes = uint64_t(1) << 30;
 constexpr size_t mostMapDims = 5;
 
 int tensorMapType(HkcType type) {
@@ -33,7 +31,7 @@ int tensorMapType(HkcType type) {
 
 class CudaDevice final : public HkcDevice {
 public:
-  Status open(int wanted);
+  Status open(int wanted, bool &isPlain);
 
   Status enter(int &saved) override {
     cuda::Handle current = nullptr;
@@ -88,6 +86,15 @@ public:
     return check(api.copyAsync(to, from, bytes, stream), "copying to the device");
   }
 
+  Status readInStream(void *to, const void *from, size_t bytes, HkcStream stream) override {
+    return check(api.readAsync(to, const_cast<void *>(from), bytes, stream),
+                 "copying from the device");
+  }
+
+  Status callInStream(void (*function)(void *), void *data, HkcStream stream) override {
+    return check(callIfFound(api.callHost, stream, function, data), "queueing a call of the host");
+  }
+
   bool isCapturing(HkcStream stream) override {
     int state = 0;
     return api.isCapturing(stream, &state) == 0 && state != 0;
@@ -107,7 +114,7 @@ public:
   Status load(const Variant &variant, Function &function) override;
   void unload(Function function) override { api.unloadModule(function.module); }
   Status launch(Function function, const Variant &variant, uint32_t workgroups, void **arguments,
-                HkcStream stream) override;
+                HkcStream stream, bool asWhole) override;
   Status encodeTensorMap(const HkcTensor &tensor, const LaunchArgument &argument,
                          TensorMap &map) override;
 
@@ -122,18 +129,22 @@ public:
                  "creating a stream");
   }
   void destroyStream(HkcStream stream) override { callIfFound(api.destroyStream, stream); }
-  Status follow(HkcStream stream, HkcStream leader, void *&event) override {
+  Status markStream(HkcStream stream, void *&event) override {
     if (!event)
       HKC_TRY(check(api.createEvent(&event, cuda::eventUntimed), "creating an event"));
-    HKC_TRY(check(api.recordEvent(event, leader), "recording an event"));
+    return check(api.recordEvent(event, stream), "recording an event");
+  }
+  Status awaitEvent(HkcStream stream, void *event) override {
     return check(callIfFound(api.waitForEvent, stream, event, 0), "waiting for an event");
   }
 
   Status allocateShared(size_t bytes, void *&memory) override { return allocate(bytes, memory); }
   Status allocateHost(size_t bytes, void *&memory) override {
-    return check(
-        callIfFound(api.allocateHost, &memory, bytes, cuda::hostPortable | cuda::hostMapped),
-        "allocating host memory");
+    return outsideCapture([&] {
+      return check(
+          callIfFound(api.allocateHost, &memory, bytes, cuda::hostPortable | cuda::hostMapped),
+          "allocating host memory");
+    });
   }
   void releaseHost(void *memory) override { callIfFound(api.releaseHost, memory); }
   Status exportMemory(void *memory, MemoryHandle &handle) override {
@@ -171,15 +182,9 @@ private:
                 text ? text : "unknown error");
   }
 
-  /// Set-up happens on first use, which may be during a capture. It must not invalidate that.
   template <typename Work>
   Status outsideCapture(Work work) {
-    int mode = cuda::captureRelaxed;
-    bool exchanged = api.exchangeCaptureMode(&mode) == 0;
-    Status status = work();
-    if (exchanged)
-      api.exchangeCaptureMode(&mode);
-    return status;
+    return withCaptureMode(api.exchangeCaptureMode, cuda::captureRelaxed, work);
   }
 
   Status loadModule(const Variant &variant, Function &function);
@@ -189,10 +194,13 @@ private:
   cuda::Handle context = nullptr, pool = nullptr;
 };
 
-Status CudaDevice::open(int wanted) {
+Status CudaDevice::open(int wanted, bool &isPlain) {
   index = wanted;
+  launchesWhole = true;
   Library library;
-  HKC_TRY(library.open("the NVIDIA driver", "HKC_CUDA_LIBRARY", {"libcuda.so.1"}));
+  Status opened = library.open("the NVIDIA driver", "HKC_CUDA_LIBRARY", {"libcuda.so.1"});
+  isPlain = !library.isInstalled;
+  HKC_TRY(opened);
   bool required = true;
 #define HKC_FIND(name, symbol, ...) library.find(#symbol, api.name, required);
   HKC_CUDA_FUNCTIONS(HKC_FIND)
@@ -206,6 +214,7 @@ Status CudaDevice::open(int wanted) {
     result = api.getDeviceCount(&count);
   if (result != 0 && result != cuda::errorNoDevice)
     return {HKC_ERROR_NO_DEVICE, check(result, "starting the driver").message};
+  isPlain = count == 0 ? !library.isNamed : index >= count;
   if (count == 0)
     return fail(HKC_ERROR_NO_DEVICE, "the NVIDIA driver is installed, but finds no card");
   if (index >= count)
@@ -220,6 +229,9 @@ Status CudaDevice::open(int wanted) {
   HKC_TRY(check(api.getAttribute(&major, cuda::attributeMajor, device), doing));
   HKC_TRY(check(api.getAttribute(&minor, cuda::attributeMinor, device), doing));
   model = text.data();
+  int version = 0;
+  callIfFound(api.getVersion, &version);
+  driver = concat("CUDA ", version / 1000, ".", version % 1000 / 10, ", ", library.path);
   target = concat("sm_", major, minor, major >= 9 ? "a" : "");
   HKC_TRY(check(api.retainContext(&context, device), "opening the device"));
   return withDevice(*this, [&] { return outsideCapture([&] { return createPool(device); }); });
@@ -232,7 +244,7 @@ Status CudaDevice::createPool(int device) {
     pool = nullptr;
     return {};
   }
-  uint64_t threshold = keptPoolBytes;
+  uint64_t threshold = keptTempBytes;
   api.setPoolAttribute(pool, cuda::poolReleaseThreshold, &threshold);
   // A stream that the pool made wait for another could be what that one waits for.
   int never = 0;
@@ -245,9 +257,14 @@ Status CudaDevice::loadModule(const Variant &variant, Function &function) {
   std::array<int, 2> options = {cuda::jitErrorLog, cuda::jitErrorLogBytes};
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the API passes numbers as pointers.
   std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
-  Status status = check(api.loadModule(&function.module, variant.code.c_str(), options.size(),
-                                       options.data(), values.data()),
-                        "loading '", variant.symbol, "'");
+  // A cubin from a ptxas that is newer than the driver is refused. The driver keeps what it
+  // compiles from PTX on disk; its linker would give us those bytes, but ignores `setmaxnreg`.
+  Status status;
+  if (!variant.cubin ||
+      api.loadModule(&function.module, variant.cubin->data(), 0, nullptr, nullptr) != 0)
+    status = check(api.loadModule(&function.module, variant.code.c_str(), options.size(),
+                                  options.data(), values.data()),
+                   "loading '", variant.symbol, "'");
   if (status.failed())
     return fail(status.code, status.message, log[0] ? "\n" : "", log.data());
   status = check(api.getFunction(&function.handle, function.module, variant.symbol.c_str()),
@@ -266,14 +283,19 @@ Status CudaDevice::load(const Variant &variant, Function &function) {
 }
 
 Status CudaDevice::launch(Function function, const Variant &variant, uint32_t workgroups,
-                          void **arguments, HkcStream stream) {
-  cuda::LaunchAttribute cluster{cuda::launchCluster, {unsigned(variant.clusterSize), 1, 1}};
+                          void **arguments, HkcStream stream, bool asWhole) {
+  std::array<cuda::LaunchAttribute, 2> attributes{};
+  unsigned count = 0;
+  if (variant.clusterSize > 1)
+    attributes[count++] = {cuda::launchCluster, {unsigned(variant.clusterSize), 1, 1}};
+  if (asWhole)
+    attributes[count++] = {cuda::launchCooperative, {1}};
   cuda::LaunchConfig config{{workgroups, 1, 1},
                             {unsigned(variant.threads), 1, 1},
                             unsigned(variant.dynamicSharedBytes),
                             stream,
-                            &cluster,
-                            variant.clusterSize > 1};
+                            attributes.data(),
+                            count};
   return check(api.launch(&config, function.handle, arguments, nullptr), "launching '",
                variant.symbol, "'");
 }
@@ -306,9 +328,9 @@ Status CudaDevice::encodeTensorMap(const HkcTensor &tensor, const LaunchArgument
 
 } // namespace
 
-Status openCudaDevice(int index, std::unique_ptr<HkcDevice> &device) {
+Status openCudaDevice(int index, std::unique_ptr<HkcDevice> &device, bool &isPlain) {
   auto opened = std::make_unique<CudaDevice>();
-  HKC_TRY(opened->open(index));
+  HKC_TRY(opened->open(index, isPlain));
   device = std::move(opened);
   return {};
 }

@@ -34,6 +34,7 @@ struct IpcHandle {
   X(jitErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                                                       \
   X(jitErrorLogBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                       \
   X(launchCluster, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                                       \
+  X(launchCooperative, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 2)                                         \
   X(captureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                             \
   X(allocationPinned, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                            \
   X(locationDevice, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                                \
@@ -100,6 +101,8 @@ struct PoolProperties {
   X(copyToDevice, cuMemcpyHtoD_v2, Handle, const void *, size_t)                                   \
   X(copyToHost, cuMemcpyDtoH_v2, void *, const void *, size_t)                                     \
   X(copyAsync, cuMemcpyHtoDAsync_v2, Handle, const void *, size_t, Handle)                         \
+  X(readAsync, cuMemcpyDtoHAsync_v2, void *, Handle, size_t, Handle)                               \
+  X(callHost, cuLaunchHostFunc, Handle, void (*)(void *), void *)                                  \
   X(fillAsync, cuMemsetD8Async, Handle, unsigned char, size_t, Handle)                             \
   X(createPool, cuMemPoolCreate, Handle *, const PoolProperties *)                                 \
   X(setPoolAttribute, cuMemPoolSetAttribute, Handle, int, void *)                                  \
@@ -117,8 +120,9 @@ struct PoolProperties {
   X(encodeTensorMap, cuTensorMapEncodeTiled, void *, int, uint32_t, void *, const uint64_t *,      \
     const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)
 
-// Only kernels that wait, and worlds, need these.
+// A launch needs these only if its kernels wait, or it has a world.
 #define HKC_CUDA_OPTIONAL_FUNCTIONS(X)                                                             \
+  X(getVersion, cuDriverGetVersion, int *)                                                         \
   X(countResident, cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, Handle, int, size_t)        \
   X(createStream, cuStreamCreate, Handle *, unsigned)                                              \
   X(destroyStream, cuStreamDestroy_v2, Handle)                                                     \

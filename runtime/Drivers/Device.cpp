@@ -3,10 +3,14 @@
 #include "Drivers/Device.h"
 
 #include <charconv>
+#include <cstdio>
 #include <cstdlib>
 #include <dlfcn.h>
+#include <link.h>
 #include <map>
 #include <mutex>
+#include <system_error>
+#include <unistd.h>
 
 namespace hkc::runtime {
 namespace {
@@ -20,7 +24,7 @@ struct Registry {
   HkcDevice *automatic = nullptr;
 };
 
-Status openDevice(Registry &registry, std::string_view name, HkcDevice *&device) {
+Status openDevice(Registry &registry, std::string_view name, HkcDevice *&device, bool &isPlain) {
   size_t colon = name.find(':');
   std::string_view kind = name.substr(0, colon);
   std::string_view rest = colon == std::string_view::npos ? "0" : name.substr(colon + 1);
@@ -41,13 +45,48 @@ Status openDevice(Registry &registry, std::string_view name, HkcDevice *&device)
   if (!registry.devices.contains(fullName)) {
     std::unique_ptr<HkcDevice> opened;
     HKC_TRY(!isCard          ? openSimulatedDevice(chip, index, opened)
-            : kind == "cuda" ? openCudaDevice(index, opened)
-                             : openHipDevice(index, opened));
+            : kind == "cuda" ? openCudaDevice(index, opened, isPlain)
+                             : openHipDevice(index, opened, isPlain));
     opened->name = fullName;
     registry.devices[fullName] = std::move(opened);
   }
   device = registry.devices[fullName].get();
   return {};
+}
+
+/// Whether the kernel drives a GPU of this kind, whatever libraries are installed.
+bool hasCard(std::string_view kind) {
+  auto exists = [](const char *path) { return access(path, F_OK) == 0; };
+  return kind == "hip" ? exists("/dev/kfd") || exists("/sys/class/kfd")
+                       : exists("/dev/nvidiactl") || exists("/proc/driver/nvidia/gpus");
+}
+
+/// The first card that hkc has a target for. Otherwise the simulator, with a word on each card or
+/// driver that was passed over.
+Status chooseDevice(Registry &registry, HkcDevice *&device) {
+  std::string reasons;
+  bool isPlain = false;
+  for (const char *kind : {"hip", "cuda"})
+    for (int index = 0;; ++index) {
+      HkcDevice *card = nullptr;
+      isPlain = false;
+      if (Status status = openDevice(registry, concat(kind, ":", index), card, isPlain);
+          status.failed()) {
+        if (!isPlain || (index == 0 && hasCard(kind)))
+          reasons += concat("\n  ", kind, ": ", status.message);
+        break;
+      }
+      if (card->target == "gfx942" || card->target == "gfx950" || card->target == "sm_90a") {
+        device = card;
+        return {};
+      }
+      reasons += concat("\n  ", card->name, " (", card->model, ") is ", card->target,
+                        ", and hkc compiles for gfx942, gfx950 and sm_90a");
+    }
+  if (!reasons.empty())
+    std::fprintf(stderr, "hkc: warning: no GPU can be used, so 'auto' is the simulator:%s\n",
+                 reasons.c_str());
+  return openDevice(registry, "sim:gfx950", device, isPlain);
 }
 
 } // namespace
@@ -56,38 +95,40 @@ Status getDevice(std::string_view name, HkcDevice *&device) {
   // Never destroyed: other threads may still launch while the process exits.
   static Registry &registry = *new Registry;
   std::scoped_lock lock(registry.mutex);
-  if (name != "auto")
-    return openDevice(registry, name, device);
-
-  for (const char *kind : {"hip", "cuda"}) {
-    HkcDevice *card = nullptr;
-    for (int i = 0;
-         !registry.automatic && !openDevice(registry, concat(kind, ":", i), card).failed(); ++i)
-      if (card->target == "gfx942" || card->target == "gfx950" || card->target == "sm_90a")
-        registry.automatic = card;
-  }
+  if (bool isPlain = false; name != "auto")
+    return openDevice(registry, name, device, isPlain);
   if (!registry.automatic)
-    HKC_TRY(openDevice(registry, "sim:gfx950", registry.automatic));
+    HKC_TRY(chooseDevice(registry, registry.automatic));
   device = registry.automatic;
   return {};
 }
 
 Status Library::open(std::string_view what, const char *variable,
                      std::vector<std::string> candidates) {
-  if (const char *chosen = std::getenv(variable); chosen && *chosen)
+  const char *chosen = std::getenv(variable);
+  isInstalled = isNamed = chosen && *chosen;
+  if (isNamed)
     candidates = {chosen};
-  std::string reason;
+  std::string reason, absent = std::generic_category().message(ENOENT);
   for (const std::string &candidate : candidates) {
     handle = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle) {
-      path = candidate;
+      link_map *loaded = nullptr;
+      path = dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void *>(&loaded)) == 0 ? loaded->l_name
+                                                                                : candidate;
+      isInstalled = true;
       return {};
     }
-    if (const char *error = dlerror(); reason.empty())
+    // An error that names another file is about a library that the candidate needs.
+    std::string_view error = dlerror();
+    bool exists = !error.starts_with(candidate + ": ") || !error.ends_with(absent);
+    if (reason.empty() || (exists && !isInstalled))
       reason = error;
+    isInstalled |= exists;
   }
-  return fail(HKC_ERROR_NO_DEVICE, "cannot load ", what, " (", reason,
-              "); install it, or name its file in ", variable);
+  return fail(HKC_ERROR_NO_DEVICE, "cannot load ", what, " (", reason, "); ",
+              isInstalled && !isNamed ? "repair" : "install", " it, or name its file in ",
+              variable);
 }
 
 void *Library::findAddress(const char *symbol) const { return dlsym(handle, symbol); }

@@ -3,6 +3,7 @@
 #ifndef HKC_RUNTIME_DRIVERS_DEVICE_H
 #define HKC_RUNTIME_DRIVERS_DEVICE_H
 
+#include "Waits.h"
 #include "hkc/Bundle/Binding.h"
 
 #include <array>
@@ -11,6 +12,9 @@
 namespace hkc::runtime {
 
 using bundle::Status;
+
+/// How much memory a device keeps for later temps.
+constexpr uint64_t keptTempBytes = uint64_t(1) << 30;
 
 struct Function {
   void *module = nullptr, *handle = nullptr;
@@ -32,11 +36,16 @@ struct HkcDevice {
   using Status = hkc::bundle::Status;
   using Function = hkc::runtime::Function;
 
-  std::string name, target, model;
+  std::string name, target, model, driver;
   int computeUnits = 0;
   bool isSimulated = false;
   /// Its number among its driver's devices.
   int index = 0;
+  /// Its streams share a few hardware queues, where a kernel may be held behind another stream's.
+  bool sharesQueues = false;
+  /// It can start all the workgroups of a launch at once, or none.
+  bool launchesWhole = false;
+  hkc::runtime::Waits waits{*this};
 
   virtual ~HkcDevice() = default;
 
@@ -57,6 +66,9 @@ struct HkcDevice {
   virtual Status fillInStream(void *memory, uint8_t byte, size_t bytes, HkcStream stream) = 0;
   /// `from` is the host's. It is free on return, unless the stream is being captured.
   virtual Status copyInStream(void *to, const void *from, size_t bytes, HkcStream stream) = 0;
+  virtual Status readInStream(void *to, const void *from, size_t bytes, HkcStream stream) = 0;
+  /// The driver's own thread makes the call, and `function` may not call the driver.
+  virtual Status callInStream(void (*function)(void *), void *data, HkcStream stream) = 0;
   virtual bool isCapturing(HkcStream stream) = 0;
 
   /// Creates an event and records it in the default stream.
@@ -66,8 +78,9 @@ struct HkcDevice {
 
   virtual Status load(const hkc::bundle::Variant &variant, Function &function) = 0;
   virtual void unload(Function function) = 0;
+  /// `asWhole` means nothing unless the device `launchesWhole`.
   virtual Status launch(Function function, const hkc::bundle::Variant &variant, uint32_t workgroups,
-                        void **arguments, HkcStream stream) = 0;
+                        void **arguments, HkcStream stream, bool asWhole) = 0;
 
   virtual Status encodeTensorMap(const HkcTensor &, const hkc::bundle::LaunchArgument &,
                                  hkc::runtime::TensorMap &) {
@@ -80,13 +93,23 @@ struct HkcDevice {
 
   /// A stream that does not wait for the default one.
   virtual Status createStream(HkcStream &stream) = 0;
+  /// A stream whose kernels no other's hold up. If the device `sharesQueues`, it and the default
+  /// stream wait for each other.
+  virtual Status createUnsharedStream(HkcStream &stream) { return createStream(stream); }
   virtual void destroyStream(HkcStream stream) = 0;
-  /// Makes `stream` wait for what `leader` holds now. Creates `event` if it is null.
-  virtual Status follow(HkcStream stream, HkcStream leader, void *&event) = 0;
+  /// Records `event` in the stream, after creating it if it is null.
+  virtual Status markStream(HkcStream stream, void *&event) = 0;
+  virtual Status awaitEvent(HkcStream stream, void *event) = 0;
+  virtual bool hasReached(void *) { return false; }
+  /// Makes `stream` wait for what `leader` holds now.
+  Status follow(HkcStream stream, HkcStream leader, void *&event) {
+    HKC_TRY(markStream(leader, event));
+    return awaitEvent(stream, event);
+  }
 
   /// Memory that other GPUs may use while kernels run. `release` frees it.
   virtual Status allocateShared(size_t bytes, void *&memory) = 0;
-  /// Host memory that kernels reach by the same address.
+  /// Host memory that kernels reach by the same address. A capture may be under way.
   virtual Status allocateHost(size_t bytes, void *&memory) = 0;
   virtual void releaseHost(void *memory) = 0;
   virtual Status exportMemory(void *memory, hkc::runtime::MemoryHandle &handle) = 0;
@@ -117,9 +140,10 @@ Status withDevice(HkcDevice &device, Work work) {
 /// By a name that `hkcDeviceGet` takes.
 Status getDevice(std::string_view name, HkcDevice *&device);
 
-/// `getDevice` calls these, one at a time.
-Status openCudaDevice(int index, std::unique_ptr<HkcDevice> &device);
-Status openHipDevice(int index, std::unique_ptr<HkcDevice> &device);
+/// `getDevice` calls these, one at a time. A failure `isPlain` if all that it means is that the
+/// driver is not installed, or works and has no such card.
+Status openCudaDevice(int index, std::unique_ptr<HkcDevice> &device, bool &isPlain);
+Status openHipDevice(int index, std::unique_ptr<HkcDevice> &device, bool &isPlain);
 Status openSimulatedDevice(std::string_view target, int index, std::unique_ptr<HkcDevice> &device);
 
 /// Gives the code that both drivers have for "not supported", if the library lacks the function.
@@ -127,6 +151,17 @@ template <typename Function, typename... Arguments>
 int callIfFound(Function *function, Arguments... arguments) {
   constexpr int notSupported = 801;
   return function ? function(arguments...) : notSupported;
+}
+
+/// Set-up happens on first use, which may be during a capture. In the relaxed mode, `work` does not
+/// invalidate that.
+template <typename Work>
+auto withCaptureMode(int (*exchangeMode)(int *), int mode, Work work) {
+  bool exchanged = callIfFound(exchangeMode, &mode) == 0;
+  auto result = work();
+  if (exchanged)
+    exchangeMode(&mode);
+  return result;
 }
 
 /// A shared library, which stays loaded: GPU libraries do not survive being closed.
@@ -145,11 +180,15 @@ public:
   /// Fails if a required symbol was not found.
   Status checkComplete() const;
 
+  /// Whether a candidate exists, even if it did not load; and whether the user named it.
+  bool isInstalled = false, isNamed = false;
+  std::string path;
+
 private:
   void *findAddress(const char *symbol) const;
 
   void *handle = nullptr;
-  std::string path, missing;
+  std::string missing;
 };
 
 } // namespace hkc::runtime

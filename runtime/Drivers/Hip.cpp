@@ -1,9 +1,12 @@
 // Drives an AMD card, or the simulator, through the HIP API.
 
+#include "Drivers/Blocks.h"
 #include "Drivers/Device.h"
 #include "Drivers/HipApi.h"
+#include "Drivers/Occupancy.h"
 
 #include <cstdlib>
+#include <cstring>
 #include <dlfcn.h>
 #include <link.h>
 #include <unistd.h>
@@ -35,7 +38,9 @@ std::vector<std::string> listHipLibraries() {
 
 class HipDevice : public HkcDevice {
 public:
-  Status openCard(int wanted);
+  HipDevice() { sharesQueues = true; }
+
+  Status openCard(int wanted, bool &isPlain);
 
   Status enter(int &saved) override {
     HKC_TRY(check(api.getDevice(&saved), "selecting the device"));
@@ -66,21 +71,25 @@ public:
   }
 
   Status synchronizeAll() override {
-    return check(api.synchronizeDevice(), "waiting for the device");
+    HKC_TRY(check(api.synchronizeDevice(), "waiting for the device"));
+    temps.trim();
+    staging.trim();
+    return {};
   }
 
+  /// HIP's own pool gives its memory back at every synchronisation, so it serves only graphs, which
+  /// own their memory. On the simulator it gives new memory, in which a stray access shows.
   Status allocateInStream(size_t bytes, HkcStream stream, void *&memory) override {
-    if (!api.allocateAsync || !api.releaseAsync)
-      return allocate(bytes, memory);
-    return check(api.allocateAsync(&memory, bytes, stream), "allocating ", bytes,
+    if (!isSimulated && !isCapturing(stream))
+      return outsideCapture([&] { return temps.borrow(bytes, stream, memory); });
+    return check(callIfFound(api.allocateAsync, &memory, bytes, stream), "allocating ", bytes,
                  " bytes of temps");
   }
 
   Status releaseInStream(void *memory, HkcStream stream) override {
-    if (api.allocateAsync && api.releaseAsync)
-      return check(api.releaseAsync(memory, stream), "freeing temps");
-    Status waited = synchronize(stream), released = release(memory);
-    return waited.failed() ? waited : released;
+    if (temps.hasLent(memory))
+      return temps.giveBack(memory, stream);
+    return check(callIfFound(api.releaseAsync, memory, stream), "freeing temps");
   }
 
   Status fillInStream(void *memory, uint8_t byte, size_t bytes, HkcStream stream) override {
@@ -90,11 +99,27 @@ public:
     return check(api.fill(memory, byte, bytes), "filling memory");
   }
 
+  /// A copy from pageable memory would first wait until the stream is empty.
   Status copyInStream(void *to, const void *from, size_t bytes, HkcStream stream) override {
-    if (api.copyAsync)
-      return check(api.copyAsync(to, from, bytes, stream), "copying to the device");
-    HKC_TRY(synchronize(stream));
-    return copyToDevice(to, from, bytes);
+    auto copy = [&](const void *source) {
+      return check(callIfFound(api.copyAsync, to, source, bytes, stream), "copying to the device");
+    };
+    if (isCapturing(stream))
+      return copy(from);
+    void *pinned = nullptr;
+    HKC_TRY(outsideCapture([&] { return staging.borrow(bytes, stream, pinned); }));
+    Status copied = copy(std::memcpy(pinned, from, bytes));
+    Status returned = staging.giveBack(pinned, stream);
+    return copied.failed() ? copied : returned;
+  }
+
+  Status readInStream(void *to, const void *from, size_t bytes, HkcStream stream) override {
+    return check(callIfFound(api.readAsync, to, const_cast<void *>(from), bytes, stream),
+                 "copying from the device");
+  }
+
+  Status callInStream(void (*function)(void *), void *data, HkcStream stream) override {
+    return check(callIfFound(api.callHost, stream, function, data), "queueing a call of the host");
   }
 
   bool isCapturing(HkcStream stream) override {
@@ -117,28 +142,43 @@ public:
   void unload(Function function) override { api.unloadModule(function.module); }
 
   Status launch(Function function, const Variant &variant, uint32_t workgroups, void **arguments,
-                HkcStream stream) override {
+                HkcStream stream, bool) override {
     return check(api.launch(function.handle, workgroups, 1, 1, variant.threads, 1, 1,
                             variant.dynamicSharedBytes, stream, arguments, nullptr),
                  "launching '", variant.symbol, "'");
   }
 
   Status countResident(Function function, const Variant &variant, int &perUnit) override {
-    return check(callIfFound(api.countResident, &perUnit, function.handle, variant.threads,
-                             variant.dynamicSharedBytes),
-                 "asking how many workgroups of '", variant.symbol, "' fit");
+    HKC_TRY(check(callIfFound(api.countResident, &perUnit, function.handle, variant.threads,
+                              variant.dynamicSharedBytes),
+                  "asking how many workgroups of '", variant.symbol, "' fit"));
+    perUnit = std::min(perUnit, countByScalarsAndLds(variant, target).value_or(perUnit));
+    return {};
   }
 
   Status createStream(HkcStream &stream) override {
     return check(callIfFound(api.createStream, &stream, hip::streamNonBlocking),
                  "creating a stream");
   }
+  /// A stream with a CU mask has a queue of its own, even if the mask leaves nothing out.
+  Status createUnsharedStream(HkcStream &stream) override {
+    std::vector<unsigned> mask((computeUnits + 31) / 32);
+    for (int unit = 0; unit < computeUnits; ++unit)
+      mask[unit / 32] |= 1U << unit % 32;
+    return check(callIfFound(api.createMaskedStream, &stream, mask.size(), mask.data()),
+                 "creating a stream with a hardware queue of its own");
+  }
   void destroyStream(HkcStream stream) override { callIfFound(api.destroyStream, stream); }
-  Status follow(HkcStream stream, HkcStream leader, void *&event) override {
+  Status markStream(HkcStream stream, void *&event) override {
     if (!event)
       HKC_TRY(check(api.createEvent(&event, hip::eventUntimed), "creating an event"));
-    HKC_TRY(check(api.recordEvent(event, leader), "recording an event"));
+    return check(api.recordEvent(event, stream), "recording an event");
+  }
+  Status awaitEvent(HkcStream stream, void *event) override {
     return check(callIfFound(api.waitForEvent, stream, event, 0), "waiting for an event");
+  }
+  bool hasReached(void *event) override {
+    return !check(callIfFound(api.queryEvent, event)).failed();
   }
 
   Status allocateShared(size_t bytes, void *&memory) override {
@@ -146,7 +186,9 @@ public:
                  "allocating a heap of ", bytes, " bytes");
   }
   Status allocateHost(size_t bytes, void *&memory) override {
-    return check(callIfFound(api.allocateHost, &memory, bytes, 0), "allocating host memory");
+    return outsideCapture([&] {
+      return check(callIfFound(api.allocateHost, &memory, bytes, 0), "allocating host memory");
+    });
   }
   void releaseHost(void *memory) override { callIfFound(api.releaseHost, memory); }
   Status exportMemory(void *memory, MemoryHandle &handle) override {
@@ -191,7 +233,13 @@ protected:
   }
 
 private:
+  template <typename Work>
+  Status outsideCapture(Work work) {
+    return withCaptureMode(api.exchangeCaptureMode, hip::captureRelaxed, work);
+  }
+
   hip::Api api;
+  Blocks temps{*this, /*isOnHost=*/false}, staging{*this, /*isOnHost=*/true};
 };
 
 Status HipDevice::findFunctions(Library &library) {
@@ -204,6 +252,11 @@ Status HipDevice::findFunctions(Library &library) {
 #undef HKC_FIND
   library.find("hipGetDevicePropertiesR0600", api.getProperties6, false);
   library.find("hipGetDeviceProperties", api.getProperties5, !isSimulated && !api.getProperties6);
+  constexpr int perMajor = 10'000'000, perMinor = 100'000;
+  int version = 0;
+  callIfFound(api.getVersion, &version);
+  driver =
+      concat("HIP ", version / perMajor, ".", version % perMajor / perMinor, ", ", library.path);
   return library.checkComplete();
 }
 
@@ -214,13 +267,16 @@ Status HipDevice::queryModel() {
   return check(api.getAttribute(&computeUnits, hip::attributeUnits, index), "querying the device");
 }
 
-Status HipDevice::openCard(int wanted) {
+Status HipDevice::openCard(int wanted, bool &isPlain) {
   Library library;
-  HKC_TRY(library.open("the HIP runtime", "HKC_HIP_LIBRARY", listHipLibraries()));
+  Status opened = library.open("the HIP runtime", "HKC_HIP_LIBRARY", listHipLibraries());
+  isPlain = !library.isInstalled;
+  HKC_TRY(opened);
   HKC_TRY(findFunctions(library));
   int count = 0, result = api.getDeviceCount(&count);
   if (result != 0 && result != hip::errorNoDevice)
     return {HKC_ERROR_NO_DEVICE, check(result, "starting HIP").message};
+  isPlain = result != 0 || count == 0 ? !library.isNamed : wanted >= count;
   if (result != 0 || count == 0)
     return fail(HKC_ERROR_NO_DEVICE, "HIP is installed, but finds no AMD card; check access to "
                                      "/dev/kfd, or use the device sim:gfx950 or sim:gfx942");
@@ -238,20 +294,16 @@ Status HipDevice::openCard(int wanted) {
 }
 
 Status HipDevice::load(const Variant &variant, Function &function) {
-  // The first launch may be captured, and loading must not invalidate the capture.
-  int mode = hip::captureRelaxed;
-  bool exchanged = api.exchangeCaptureMode && api.exchangeCaptureMode(&mode) == 0;
-  Status status = check(api.loadModule(&function.module, variant.code.data()), "loading '",
-                        variant.symbol, "'");
-  if (!status.failed()) {
-    status = check(api.getFunction(&function.handle, function.module, variant.symbol.c_str()),
-                   "finding '", variant.symbol, "'");
+  return outsideCapture([&] {
+    HKC_TRY(check(api.loadModule(&function.module, variant.code.data()), "loading '",
+                  variant.symbol, "'"));
+    Status status =
+        check(api.getFunction(&function.handle, function.module, variant.symbol.c_str()),
+              "finding '", variant.symbol, "'");
     if (status.failed())
       unload(function);
-  }
-  if (exchanged)
-    api.exchangeCaptureMode(&mode);
-  return status;
+    return status;
+  });
 }
 
 /// The simulator is a HIP library on which each thread selects a chip.
@@ -311,9 +363,9 @@ private:
 
 } // namespace
 
-Status openHipDevice(int index, std::unique_ptr<HkcDevice> &device) {
+Status openHipDevice(int index, std::unique_ptr<HkcDevice> &device, bool &isPlain) {
   auto opened = std::make_unique<HipDevice>();
-  HKC_TRY(opened->openCard(index));
+  HKC_TRY(opened->openCard(index, isPlain));
   device = std::move(opened);
   return {};
 }

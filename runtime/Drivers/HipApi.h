@@ -62,14 +62,19 @@ constexpr size_t archNameOffset5 = 396, archNameOffset6 = 1160, mostPropertyByte
 
 #define HKC_HIP_OPTIONAL_FUNCTIONS(X)                                                              \
   X(getLastError, hipGetLastError, void)                                                           \
+  X(getVersion, hipRuntimeGetVersion, int *)                                                       \
+  X(queryEvent, hipEventQuery, Handle)                                                             \
   X(isCapturing, hipStreamIsCapturing, Handle, int *)                                              \
   X(exchangeCaptureMode, hipThreadExchangeStreamCaptureMode, int *)                                \
   X(allocateAsync, hipMallocAsync, void **, size_t, Handle)                                        \
   X(releaseAsync, hipFreeAsync, void *, Handle)                                                    \
   X(copyAsync, hipMemcpyHtoDAsync, void *, const void *, size_t, Handle)                           \
+  X(readAsync, hipMemcpyDtoHAsync, void *, void *, size_t, Handle)                                 \
+  X(callHost, hipLaunchHostFunc, Handle, void (*)(void *), void *)                                 \
   X(fillAsync, hipMemsetAsync, void *, int, size_t, Handle)                                        \
   X(countResident, hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, int *, Handle, int, size_t) \
   X(createStream, hipStreamCreateWithFlags, Handle *, unsigned)                                    \
+  X(createMaskedStream, hipExtStreamCreateWithCUMask, Handle *, unsigned, const unsigned *)        \
   X(destroyStream, hipStreamDestroy, Handle)                                                       \
   X(waitForEvent, hipStreamWaitEvent, Handle, Handle, unsigned)                                    \
   X(allocateWithFlags, hipExtMallocWithFlags, void **, size_t, unsigned)                           \

@@ -136,6 +136,10 @@ struct Variant {
   std::optional<Task> task;
   /// For a program's persistent kernel: how many chiplets it can tell apart.
   std::optional<uint32_t> domains;
+  /// If present: its workers each take a seat, and can do without those that do not start.
+  std::optional<bool> callsRoll;
+  /// The PTX as ptxas has compiled it. A driver that refuses this is given the PTX.
+  std::optional<std::string> cubin;
 };
 
 /// One dimension of `tile.view`, in `i64`.

@@ -37,16 +37,29 @@ struct WorldBlock {
   uint64_t rank = 0, ranks = 1;
   /// How long a wait may last.
   uint64_t nanoseconds = 0;
-  /// The address of a word of host memory: a `WorldFailure`, and from bit 8 on a rank.
+  /// The address of a word of host memory: a `WorldFailure`; from bit 8 on, the rank that was
+  /// waited for; and from `failureOriginBit` on, 0 or one more than the rank that gave up first.
   uint64_t failure = 0;
-  std::array<uint64_t, 2> unused{};
+  /// Where a wave gives up alone, it puts that word in every rank's `told`, and sets `stopped`.
+  uint64_t told = 0, stopped = 0;
   /// By rank: from this heap to that rank's, in bytes.
   std::array<int64_t, mostSharingRanks> distances{};
   /// By rank, as flags: the signature of the run that it has begun, and its barriers in that run.
   std::array<uint64_t, mostSharingRanks> begun{}, met{};
 };
 
-enum class WorldFailure : uint8_t { None, Flag, Absent, Late, Disagrees };
+enum class WorldFailure : uint8_t {
+  None,
+  Flag,
+  Absent,
+  Late,
+  Disagrees,
+  Task,
+  Seat,
+  Overflow,
+  Faulted
+};
+constexpr int failureOriginBit = 32;
 
 /// What one launch does for its run. The kernel takes it as two words.
 struct Duties {

@@ -27,6 +27,7 @@ enum class FileFormat : uint8_t {
   Plan,
   Html,
   Svg,
+  Report,
 };
 
 struct FileUse {

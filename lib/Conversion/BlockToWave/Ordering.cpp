@@ -104,7 +104,7 @@ void Distributor::lower(block::AtomicOp op) {
     SmallVector<Value> operands = reach(op.getTensor(), address, false);
     for (Value value : op.getValues())
       operands.push_back(element(value, point));
-    if (isFlag || (op.getKind() == "wait" && kernel.op->hasAttr(tile::kMeets)))
+    if (isFlag || op.getKind() == "wait")
       operands.push_back(world());
     Value old = call((isFlag ? "flag_" : "global_atomic_") + op.getKind() + spell(op.getScope()),
                      fragment ? tile::elementOf(op.getType()) : Type(), operands);

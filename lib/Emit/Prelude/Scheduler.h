@@ -2,7 +2,8 @@
 // writes the plan and the counters that it reads.
 //
 // Every workgroup is a worker, and goes through the plan's stages in order. A task waits only for
-// earlier stages, and all workers are resident, so the scheduler cannot wait for ever.
+// earlier stages, and all workers that take part are resident, so no wait is for ever. Each has a
+// time limit all the same.
 
 //: HK_INLINED
 #define HK_INLINED __attribute__((always_inline))
@@ -44,26 +45,57 @@ struct Worker {
   // Of the chiplet's next tasks, this worker takes the one with this index.
   u32 turn, chiplet = 0;
 
-  // Each worker says where it runs, and counts the others. Nothing is assumed of the placement.
   HK_DEVICE Worker(u32 *counters, u32 workers)
       : counters(counters), workers(workers), peers(workers), turn(workgroup_id()) {
-    if constexpr (ByChiplets) {
+    if constexpr (CALLS_ROLL)
+      call_roll();
+  }
+
+  HK_DEVICE void poll(u64 reason, auto is_pending) const {
+    using Block = __attribute__((address_space(1))) const World *;
+    wait_while(
+        is_pending, [] { rest_polling(); },
+        [&] { return (const World *)Block(plan_word((const u64 *)counters - 2)); }, reason);
+  }
+
+  // A seat changes only once, so all workers agree on it.
+  HK_DEVICE bool fill_seat(u32 seat, u32 value) const {
+    u32 empty = 0;
+    return __scoped_atomic_compare_exchange_n(counters + seat, &empty, value, false,
+                                              __ATOMIC_RELAXED, __ATOMIC_RELAXED,
+                                              __MEMORY_SCOPE_DEVICE);
+  }
+
+  // Each worker says where it runs, and counts the others. Nothing is assumed of the placement. If
+  // other kernels keep some from starting, those that have a seat close the rest, and share the
+  // work.
+  HK_DEVICE void call_roll() {
+    if constexpr (ByChiplets)
       chiplet = chiplet_id();
-      const u32 own = chiplet + 1;
-      if (wave_id() == 0 && lane_id() == 0)
-        __scoped_atomic_store_n(counters + workgroup_id(), own, __ATOMIC_RELAXED,
-                                __MEMORY_SCOPE_DEVICE);
-      peers = turn = 0;
+    constexpr u32 closed = ~0u;
+    const u32 own = chiplet + 1, launched = workers;
+    const u64 grace = plan_word((const u64 *)counters - 1);
+    const bool may_close =
+        in_any_lane(wave_id() == 0 && lane_id() == 0 && fill_seat(workgroup_id(), own)) && grace;
+    bool is_over = false;
+    workers = peers = turn = 0;
 #pragma nounroll
-      for (u32 first = 0; first < workers; first += LANES) {
-        const u32 other = first + lane_id();
-        u32 seat = ~0u;
-        while (in_any_lane(other < workers && (seat = poll_counter(counters + other)) == 0))
-          rest_polling();
-        before += count_lanes(seat < own);
-        peers += count_lanes(seat == own);
-        turn += count_lanes(seat == own && other < workgroup_id());
-      }
+    for (u32 first = 0; first < launched; first += LANES) {
+      const u32 other = first + lane_id();
+      u32 seat = closed;
+      poll(6, [&](u64 waited) {
+        const bool is_empty = other < launched && (seat = poll_counter(counters + other)) == 0;
+        is_over |= may_close && waited > grace;
+        if (is_empty && is_over)
+          fill_seat(other, closed);
+        return in_any_lane(is_empty);
+      });
+      if (in_any_lane(other == workgroup_id() && seat == closed))
+        end_wave();
+      workers += count_lanes(seat != closed);
+      before += count_lanes(seat < own);
+      peers += count_lanes(seat == own);
+      turn += count_lanes(seat == own && other < workgroup_id());
     }
   }
 
@@ -75,19 +107,21 @@ struct Worker {
   // Each wait names the first of a stage's events, and some of them as bits: one for each lane.
   HK_DEVICE void await(const u64 *waits, u32 count) const {
     if (wave_id() == 0) {
+      hold_waves();
 #pragma nounroll
       for (u32 i = 0; i < count; ++i) {
         const u64 wait = plan_word(waits + i);
         const bool wanted = wait >> 32 >> lane_id() & 1;
-        while (in_any_lane(wanted && poll_counter(counters + u32(wait) + lane_id()) != 0))
-          rest_polling();
+        poll(5, [&](u64) {
+          return in_any_lane(wanted && poll_counter(counters + u32(wait) + lane_id()) != 0);
+        });
       }
       if constexpr (Ranks)
         acquire_fence<HK_SYSTEM_SCOPE>();
       else
         finish_polling();
     }
-    global_barrier();
+    release_waves(u32(u64(waits)) | 1);
   }
 
   // An event counts down to 0. A chiplet's workers first count among themselves, and the last one

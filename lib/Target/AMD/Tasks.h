@@ -1,4 +1,4 @@
-// What a persistent kernel needs of CDNA. It continues Prelude.h.
+// What a kernel that is persistent, or waits, needs of CDNA. It continues Prelude.h.
 
 //: LANES
 constexpr u32 LANES = 64;
@@ -52,6 +52,34 @@ HK_DEVICE u32 poll_counter(u32 *counter) {
 HK_DEVICE void rest_polling() { __builtin_amdgcn_s_sleep(2); }
 HK_DEVICE void finish_polling() {
   __scoped_atomic_thread_fence(__ATOMIC_ACQUIRE, __MEMORY_SCOPE_DEVICE);
+}
+
+//: UNTIMED_POLLS
+constexpr u32 UNTIMED_POLLS = 1;
+
+//: WAVES_END_ALONE end_wave finish_stores
+// ROCm answers a trap by aborting the process, before anything can say why.
+constexpr bool WAVES_END_ALONE = true;
+// If LLVM knew that this does not return, it would first run the other lanes to the kernel's end.
+HK_DEVICE void end_wave() { asm volatile("s_cbranch_execz 1\n\ts_endpgm" ::: "memory"); }
+HK_DEVICE void finish_stores() { wait_for<0, 15>(); }
+
+//: CALLS_ROLL
+// HIP cannot promise that all of a launch starts at once, in a graph or beside another process.
+constexpr bool CALLS_ROLL = true;
+
+//: hold_waves release_waves
+// The first wave waits for all of them, between tasks, when shared memory is free. The others go on
+// only if it has left them the ticket, and so has not given up.
+HK_DEVICE void hold_waves() { shared_write(shared_base<0>(), 0u); }
+HK_DEVICE void release_waves(u32 ticket) {
+  if (wave_id() == 0)
+    shared_write(shared_base<0>(), ticket);
+  global_barrier();
+  const u32 left = uniform(shared_read<u32, 1>(shared_base<0>()));
+  barrier();
+  if (left != ticket)
+    end_wave();
 }
 
 //: release_and_add

@@ -1,4 +1,4 @@
-// What a persistent kernel needs of Hopper. It continues Prelude.h.
+// What a kernel that is persistent, or waits, needs of Hopper. It continues Prelude.h.
 
 //: LANES
 constexpr u32 LANES = 32;
@@ -49,6 +49,24 @@ HK_DEVICE u32 poll_counter(u32 *counter) {
 }
 HK_DEVICE void rest_polling() {}
 HK_DEVICE void finish_polling() {}
+
+//: UNTIMED_POLLS
+// The clock is slow to read.
+constexpr u32 UNTIMED_POLLS = 4096;
+
+//: WAVES_END_ALONE end_wave finish_stores
+// A trap ends the launch, and fails every synchronisation after it.
+constexpr bool WAVES_END_ALONE = false;
+HK_DEVICE void end_wave() { __builtin_trap(); }
+HK_DEVICE void finish_stores() {}
+
+//: CALLS_ROLL
+// The launch is cooperative, so all of it starts at once.
+constexpr bool CALLS_ROLL = false;
+
+//: hold_waves release_waves
+HK_DEVICE void hold_waves() {}
+HK_DEVICE void release_waves(u32) { global_barrier(); }
 
 //: release_and_add
 // Clang's own fences have the scope of the whole system, whichever they are given.

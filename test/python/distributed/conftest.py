@@ -18,6 +18,10 @@ sys.path += [str(ROOT / "python"), str(ROOT / "bench")]
 def scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HKC_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+    # A trap is as fatal as in ROCm 6, and no load on the host makes a rank late.
+    monkeypatch.setenv("HIP_SKIP_ABORT_ON_GPU_ERROR", "0")
+    monkeypatch.setenv("HKC_TIMEOUT", "400")
+    monkeypatch.setenv("HKC_SIM_WAIT_SECONDS", "400")
 
 
 @pytest.fixture(scope="session")

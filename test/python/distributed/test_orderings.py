@@ -62,7 +62,7 @@ def test_a_scope_that_is_too_narrow_is_reported(command):
       fence(order = acquire, scope = device)
       Z[0] = Y[0]
     }"""
-    errors = command("run", source(text), SIM, "--ranks=2", "--timeout=0.3", status=1).stderr
+    errors = command("run", source(text), SIM, "--ranks=2", status=1).stderr
     assert "written by another GPU, and no acquire of system scope" in errors
 
 
@@ -72,18 +72,45 @@ def test_a_read_with_no_wait_is_reported_in_either_order(command, monkeypatch):
       if rank() == 0 { Z[n] = Y[n] } else { Y.on(0)[n] = 5 }
     }"""
     monkeypatch.setenv("HKC_SIM_THREADS", "1")
-    errors = command("run", source(text), SIM, "--ranks=2", "--timeout=0.3", status=1).stderr
+    errors = command("run", source(text), SIM, "--ranks=2", status=1).stderr
     assert re.search("nothing orders that (write before this read|read before this write)", errors)
 
 
-@pytest.mark.parametrize("device", [SIM, "--device=ref"])
-def test_a_wait_that_cannot_end_is_reported(device, command, monkeypatch):
+@pytest.mark.parametrize("words", [[SIM], ["--device=ref", "--ranks=2"]])
+def test_a_wait_that_cannot_end_is_reported(words, command, monkeypatch):
     monkeypatch.setenv("HKC_SIM_WAIT_SECONDS", "1")
     text = "kernel k(inout F: symmetric flag[1]) {\n signal_all(F[0])\n wait(F[0], ranks() + 1)\n}"
-    errors = command("run", source(text), device, "--ranks=2", status=1).stderr
+    errors = command("run", source(text), *words, status=1).stderr
     assert re.search(
         r"k.tile:3:\d+: (error: this wait can never end|note: wave 0 loops|error: dead)", errors
     )
+
+
+def test_an_input_may_be_written_by_a_kernel_beside_it(command):
+    """A scalar load would come from a cache that no acquire empties."""
+    text = """
+    kernel write(out A: i32[1], inout F: flag[1]) { A[0] = 6; signal(F[0]) }
+    kernel read(A: i32[1], out Y: i32[1], inout F: flag[1]) { wait(F[0]); Y[0] = A[0] }
+    program both(out Y: i32[1]) {
+      temp A: i32[1]
+      temp F: flag[1]
+      together(write(A, F), read(A, Y, F))
+    }"""
+    assert hkc.load(source(text), device="sim:gfx942").both() == 6
+    assert (
+        "ld.global.nc" not in command("compile", "k.tile", "--target=sm_90a", "--emit=asm").stdout
+    )
+
+
+def test_a_flag_that_overflows_is_an_error():
+    text = """kernel k(inout F: flag[1], out Y: i32[1], a: i64, b: i64) {
+      signal(F[0], a); signal(F[0], b); wait(F[0]); Y[0] = 1
+    }"""
+    kernel = hkc.load(source(text), device="sim:gfx950").k
+    for a, b in [(2**19, 2**19), (2**21, 0), (-1, 2)]:
+        with pytest.raises(hkc.DeviceError, match="beyond its largest count, 1048575"):
+            kernel(a=a, b=b)
+        assert kernel(a=2**19, b=2**19 - 1) == 1
 
 
 def test_atomics_reach_other_ranks(command):

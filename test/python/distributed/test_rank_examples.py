@@ -5,6 +5,7 @@ import os
 import re
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hkc
@@ -109,6 +110,15 @@ def test_ranks_can_share_a_device(bundle_of):
     ranks.run_on_threads(worlds, hkc.load(bundle_of("all_reduce"))[None], data)
 
 
+def test_ranks_that_share_an_amd_gpu_keep_to_their_streams(bundle_of, monkeypatch):
+    world, _ = hkc.World.local(["sim:gfx942"] * 2, heap_bytes=1 << 20)
+    monkeypatch.setattr(hkc.World, "stream", 0)
+    with pytest.raises(hkc.ArgumentError, match="must launch in its world's own stream"):
+        world(
+            hkc.load(bundle_of("all_reduce"))[None], *(world.empty((4, 64), "bf16") for _ in "xy")
+        )
+
+
 COPY = "kernel copy(X: bf16[N], out Y: bf16[N]) { grid n in tiles(N) { Y[n] = X[n] } }"
 # buffer_wbl2 and buffer_inv, with device or system scope; and two s_nop.
 FENCE = re.compile(rb"\x00[\x80\xc0]([\xa0\xa4])\xe0\x00{4}")
@@ -117,7 +127,7 @@ NOTHING = struct.pack("<II", 0xBF800000, 0xBF800000)
 
 def run_between_kernels(kernel, copy, data):
     """A kernel makes each rank's inputs and another reads its output, with no wait on the host."""
-    worlds, queued = make_worlds(2, timeout=0.2), []
+    worlds, queued = make_worlds(2), []
     for world, inputs, expected in zip(worlds, data.inputs, data.expected, strict=True):
         given = {name: put(world, array) for name, array in inputs.items()}
         first = next(iter(given))
@@ -128,12 +138,11 @@ def run_between_kernels(kernel, copy, data):
     for world, given, result in queued:
         world(kernel, **given)
         world(copy, given[data.output].ravel(), result.ravel())
-    failures = []
-    for world in worlds:
-        try:
-            world.synchronize()
-        except hkc.DeviceError as error:
-            failures.append(error)
+    # Whichever rank faults ends the other's waits, once it has been asked.
+    with ThreadPoolExecutor(len(worlds)) as pool:
+        outcomes = [pool.submit(world.synchronize) for world in worlds]
+    failures = [outcome.exception() for outcome in outcomes if outcome.exception()]
+    assert all(isinstance(failure, hkc.DeviceError) for failure in failures)
     return None if failures else [result for _, _, result in queued]
 
 

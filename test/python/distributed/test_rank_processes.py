@@ -109,13 +109,32 @@ def test_a_rank_that_dies_ends_the_others(command):
 def test_kernels_notice_absent_and_disagreeing_ranks(bundle_of):
     kernel = hkc.load(bundle_of("all_reduce"))[None]
     for widths, message in [([64], r"waited 0.2 s for rank 1 to begin"), ([64, 128], "disagree")]:
-        timeout = 0.2 if len(widths) == 1 else 60
+        timeout = 0.2 if len(widths) == 1 else 0
         worlds = hkc.World.local(ranks.devices_of("sim:gfx942", 2), timeout=timeout)
         for world, width in zip(worlds, widths, strict=False):
             world(kernel, *(world.empty((4, width), "bf16") for _ in "xy"))
         for world in worlds[: len(widths)]:
             with pytest.raises(hkc.RankError, match=message):
                 world.synchronize()
+
+
+SENDS = """
+kernel send(out Y: symmetric i32[N]) { grid n in tiles(N) { Y.on(1 - rank())[n] = 5 } }
+program twice(out Y: symmetric i32[2, N]) { send(Y[0]); send(Y[1]) }
+"""
+
+
+@pytest.mark.parametrize("way", ["separate", "persistent"])
+def test_a_rank_that_gave_up_writes_nothing_and_tells_the_late_one(way):
+    Path("k.tile").write_text(SENDS)
+    twice = hkc.load("k.tile", schedule=f"launch = {way}; waves = 4").twice
+    worlds = hkc.World.local(ranks.devices_of("sim:gfx950", 2), timeout=0.1)
+    ys = [world.empty((2, 9000), "i32") for world in worlds]
+    for world, y in zip(worlds, ys, strict=True):
+        world(twice, y)
+        with pytest.raises(hkc.RankError, match=r"rank 0 waited 0\.1 s for rank 1 to begin"):
+            world.synchronize()
+    assert not np.any(ys)
 
 
 def test_the_heap_has_limits(bundle_of):

@@ -45,6 +45,7 @@ def test_wheel_from_a_git_url(run, root, build, tmp_path):
     sizes = ["-DM=40", "-DN=24", "-DK=72"]
     run("hkc", "run", "examples/gemm.tile", *sizes, "--check", **clean)
     run("hkc", "compile", "examples/gemm.tile", "--target=sm_90a", "--emit=asm", **clean)
+    assert "2 passed" in run("hkc", "doctor", "--only=softmax,persistent", **clean)
     assert wheel.stat().st_size < 100e6
     programs = [*packages.glob("hkc/native/bin/*"), *packages.glob("hkc/native/lib/*.so")]
     assert len(programs) == 4

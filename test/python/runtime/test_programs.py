@@ -214,15 +214,11 @@ def test_a_chiplet_writes_back_once_for_each_event(path, monkeypatch, tmp_path):
 def workspace_bytes(kernel, *arguments):
     import ctypes
 
-    from hkc._call import Call
     from hkc._native import library
+    from streams import native_of
 
-    call = Call(kernel.name, kernel.parameters, kernel.arrange(arguments, {})[0], {})
-    native, size = kernel._provider.get(call, ()), ctypes.c_size_t()
-    data = b"".join(call.records)
-    assert not library().hkcWorkspaceBytes(
-        native.handle, data, len(call.records), ctypes.byref(size)
-    )
+    (native, records, count), size = native_of(kernel, arguments), ctypes.c_size_t()
+    assert not library().hkcWorkspaceBytes(native.handle, records, count, ctypes.byref(size))
     return size.value
 
 

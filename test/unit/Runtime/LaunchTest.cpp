@@ -183,6 +183,37 @@ TEST_F(Launching, ProvidesTemps) {
   }
 }
 
+/// HIP's own pool would give them back at each synchronisation.
+TEST_F(Launching, KeepsTempsOnHip) {
+  Kernel program = load(sample, "twice", "hip:1");
+  auto tempsIn = [&](HkcStream stream) {
+    EXPECT_EQ(launch(program, {matrix(0, 8, 72), matrix(1, 8, 72)}, stream), HKC_OK);
+    return last().words[0];
+  };
+  uint64_t first = tempsIn(address(8));
+  int objects = mock::liveObjects();
+  EXPECT_EQ(objects, live + 3); // The module, the temps and their event.
+  ASSERT_EQ(hkcSynchronize(device("hip:1"), address(8)), HKC_OK);
+  mock::isBusy() = true;
+  EXPECT_EQ(tempsIn(address(8)), first);
+  EXPECT_EQ(mock::liveObjects(), objects);
+  EXPECT_NE(tempsIn(address(9)), first);
+  mock::isBusy() = false;
+  EXPECT_EQ(tempsIn(address(7)), first);
+}
+
+TEST_F(Launching, TakesACubinAndFallsBackToThePtx) {
+  Entry entry = scaleKernel(false);
+  std::vector arguments = {matrix(0, 8, 8), matrix(1, 8, 8)};
+  ASSERT_EQ(launch(load(entry), arguments), HKC_OK);
+  size_t inPtx = last().words.size();
+  for (auto [cubin, words] : {std::pair{"8", size_t(1)}, {"bad", inPtx}}) {
+    entry.variants[0].cubin = cubin;
+    ASSERT_EQ(launch(load(entry), arguments), HKC_OK);
+    EXPECT_EQ(last().words.size(), words);
+  }
+}
+
 TEST_F(Launching, RunsNothingIfALaterCallFails) {
   Manifest manifest = sampleManifest();
   manifest.targets[0].entries[0].variants.pop_back();
@@ -192,11 +223,13 @@ TEST_F(Launching, RunsNothingIfALaterCallFails) {
 }
 
 TEST_F(Launching, AFirstLaunchCanBeCaptured) {
-  Kernel program = load(sample, "twice");
-  mock::capturedStream() = address(9);
-  EXPECT_EQ(launch(program, {matrix(0, 8, 8), matrix(1, 8, 8)}, address(9)), HKC_OK)
-      << hkcLastError();
-  mock::capturedStream() = nullptr;
+  for (const char *name : {"cuda", "hip:1"}) {
+    Kernel program = load(sample, "twice", name);
+    mock::capturedStream() = address(9);
+    EXPECT_EQ(launch(program, {matrix(0, 8, 8), matrix(1, 8, 8)}, address(9)), HKC_OK)
+        << hkcLastError();
+    mock::capturedStream() = nullptr;
+  }
 }
 
 TEST_F(Launching, ReportsTheDriversErrors) {
@@ -221,6 +254,16 @@ TEST_F(Launching, ReadsTheLog) {
     log[1] = 1;
   };
   EXPECT_EQ(launch(load(entry), {matrix(0, 8, 8), matrix(1, 8, 8)}), HKC_ERROR_ASSERTION);
+
+  Kernel kernel = load(entry);
+  mock::capturedStream() = address(9);
+  EXPECT_EQ(launch(kernel, {matrix(0, 8, 8), matrix(1, 8, 8)}, address(9)), HKC_OK);
+  mock::capturedStream() = nullptr;
+  for (int replay = 0; replay < 2; ++replay) {
+    EXPECT_EQ(hkcSynchronize(device("cuda"), address(9)), HKC_OK);
+    mock::hostCall()();
+    EXPECT_EQ(hkcSynchronize(device("cuda"), address(9)), HKC_ERROR_ASSERTION);
+  }
 }
 
 TEST_F(Launching, MirrorsHostMemory) {

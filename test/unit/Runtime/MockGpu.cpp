@@ -8,6 +8,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <sstream>
 
 using namespace hkc::mock;
@@ -16,7 +17,7 @@ using namespace hkc::runtime;
 namespace {
 
 constexpr int invalidValue = 1, outOfMemory = 2, invalidContext = 201, invalidImage = 218,
-              spoiltCapture = 900;
+              notReady = 600, spoiltCapture = 900;
 constexpr unsigned defaultSharedBytes = 48 << 10, mostSharedBytes = 227 << 10;
 constexpr size_t mostBytes = size_t(1) << 32, mostKeptLaunches = 100;
 
@@ -118,6 +119,16 @@ void *&hkc::mock::capturedStream() {
   return stream;
 }
 
+std::function<void()> &hkc::mock::hostCall() {
+  thread_local std::function<void()> call;
+  return call;
+}
+
+bool &hkc::mock::isBusy() {
+  thread_local bool busy = false;
+  return busy;
+}
+
 int hkc::mock::currentSelection() { return int(contexts.size()) + hipCard; }
 
 std::atomic<int> &hkc::mock::liveObjects() {
@@ -136,6 +147,9 @@ size_t mockLastLaunch(unsigned *workgroups, void **stream) {
   }
   return launches().size();
 }
+
+int mockLastIsCooperative() { return launches().back().isCooperative; }
+void mockCapture(void *stream) { capturedStream() = stream; }
 
 int cuInit(unsigned flags) { return flags ? invalidValue : 0; }
 int cuGetErrorString(int, const char **text) { return set(text, "mock error"); }
@@ -157,6 +171,8 @@ int cuMemFree_v2(void *memory) { return inContext([&] { return release(memory); 
 int cuMemcpyHtoD_v2(void *to, const void *from, size_t bytes) { return inContext([&] { return copy(to, from, bytes); }); }
 int cuMemcpyDtoH_v2(void *to, const void *from, size_t bytes) { return cuMemcpyHtoD_v2(to, from, bytes); }
 int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, void *) { return cuMemcpyHtoD_v2(to, from, bytes); }
+int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t bytes, void *) { std::memcpy(to, from, bytes); return 0; }
+int cuLaunchHostFunc(void *, void (*function)(void *), void *data) { hostCall() = [=] { function(data); }; return 0; }
 int cuMemsetD8Async(void *memory, unsigned char value, size_t bytes, void *) { return fill(memory, value, bytes); }
 int cuMemPoolCreate(void **pool, const cuda::PoolProperties *properties) { return set(pool, &cards.at(properties->locationId)); }
 int cuMemPoolSetAttribute(void *, int, void *) { return 0; }
@@ -170,20 +186,24 @@ int cuEventElapsedTime(float *milliseconds, void *start, void *end) {
   return set(milliseconds, float(*static_cast<size_t *>(end) - *static_cast<size_t *>(start)));
 }
 int cuEventDestroy_v2(void *event) { return release(event); }
+int cuStreamWaitEvent(void *, void *, unsigned) { return 0; }
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *count, void *, int, size_t) { return set(count, 1); }
+int cuMemHostAlloc(void **memory, size_t bytes, unsigned) { return spoilsCapture() ? spoiltCapture : set(memory, std::malloc(bytes)); }
+int cuMemFreeHost(void *memory) { std::free(memory); return 0; }
 int cuModuleUnload(void *module) { delete static_cast<Module *>(module); return release(nullptr); }
 int cuModuleGetFunction(void **function, void *module, const char *name) {
   static_cast<Module *>(module)->symbol = name;
   return set(function, module);
 }
 
-int hipGetDeviceCount(int *count) { return set(count, 2); }
+int hipGetDeviceCount(int *count) { return set(count, std::getenv("MOCK_ONE_HIP_CARD") ? 1 : 2); }
 int hipGetDevice(int *device) { return set(device, hipCard); }
 int hipSetDevice(int device) { return set(&hipCard, device); }
 int hipDeviceGetName(char *name, int bytes, int device) { return cuDeviceGetName(name, bytes, device); }
 int hipDeviceGetAttribute(int *value, int which, int) { return set(value, which == hip::attributeUnits ? computeUnits : 0); }
 int hipDeviceSynchronize() { return 0; }
 int hipStreamSynchronize(void *) { return 0; }
-int hipMalloc(void **memory, size_t bytes) { return allocate(memory, bytes); }
+int hipMalloc(void **memory, size_t bytes) { return spoilsCapture() ? spoiltCapture : allocate(memory, bytes); }
 int hipFree(void *memory) { return release(memory); }
 int hipMemcpy(void *to, const void *from, size_t bytes, int) { return copy(to, from, bytes); }
 int hipMemset(void *memory, int value, size_t bytes) { return fill(memory, value, bytes); }
@@ -191,6 +211,20 @@ int hipEventCreateWithFlags(void **event, unsigned flags) { return cuEventCreate
 int hipEventRecord(void *event, void *stream) { return cuEventRecord(event, stream); }
 int hipEventElapsedTime(float *milliseconds, void *start, void *end) { return cuEventElapsedTime(milliseconds, start, end); }
 int hipEventDestroy(void *event) { return release(event); }
+int hipMemcpyHtoDAsync(void *to, const void *from, size_t bytes, void *) { return copy(to, from, bytes); }
+int hipEventQuery(void *) { return isBusy() ? notReady : 0; }
+int hipStreamWaitEvent(void *, void *, unsigned) { return 0; }
+int hipStreamIsCapturing(void *stream, int *state) { return cuStreamIsCapturing(stream, state); }
+int hipThreadExchangeStreamCaptureMode(int *mode) { return cuThreadExchangeStreamCaptureMode(mode); }
+int hipStreamCreateWithFlags(void **stream, unsigned) { return allocate(stream, 1); }
+int hipExtStreamCreateWithCUMask(void **stream, unsigned, const unsigned *) { return allocate(stream, 1); }
+int hipStreamDestroy(void *stream) { return release(stream); }
+int hipMallocAsync(void **memory, size_t bytes, void *) { return allocate(memory, bytes); }
+int hipFreeAsync(void *memory, void *) { return release(memory); }
+int hipExtMallocWithFlags(void **memory, size_t bytes, unsigned) { return allocate(memory, bytes); }
+int hipHostMalloc(void **memory, size_t bytes, unsigned flags) { return cuMemHostAlloc(memory, bytes, flags); }
+int hipHostFree(void *memory) { return cuMemFreeHost(memory); }
+int hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int *count, void *, int, size_t) { return set(count, 1); }
 int hipModuleLoadData(void **module, const void *code) { return load(module, code, hipCard); }
 int hipModuleUnload(void *module) { return cuModuleUnload(module); }
 int hipModuleGetFunction(void **function, void *module, const char *name) { return cuModuleGetFunction(function, module, name); }
@@ -235,10 +269,15 @@ int cuLaunchKernelEx(const cuda::LaunchConfig *config, void *function, void **ar
     return invalidContext;
   if (config->sharedBytes > static_cast<Module *>(function)->sharedLimit)
     return invalidValue;
-  unsigned cluster = config->attributeCount ? config->attributes->value[0] : 1;
-  return record({"", *contexts.back(), config->grid[0], config->block[0], config->sharedBytes,
-                 cluster, config->stream},
-                function, arguments);
+  Launch launch{"", *contexts.back(), config->grid[0], config->block[0], config->sharedBytes,
+                1,  config->stream};
+  for (const cuda::LaunchAttribute &attribute :
+       std::span(config->attributes, config->attributeCount)) {
+    if (attribute.id == cuda::launchCluster)
+      launch.cluster = attribute.value[0];
+    launch.isCooperative |= attribute.id == cuda::launchCooperative && attribute.value[0];
+  }
+  return record(std::move(launch), function, arguments);
 }
 
 int cuTensorMapEncodeTiled(void *result, int type, uint32_t rank, void *address,

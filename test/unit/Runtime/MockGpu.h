@@ -24,7 +24,7 @@ struct TensorMap {
   std::array<uint32_t, 5> box;
 };
 
-/// A module's code lists its parameters' bytes, as in "8 8 4"; for real PTX none are recorded.
+/// A module's code lists its parameters' bytes, as in "8 8 4"; for real code none are recorded.
 struct Launch {
   std::string symbol;
   int card = 0;
@@ -33,6 +33,7 @@ struct Launch {
   /// The first word of each parameter, and separately those that are tensor maps.
   std::vector<uint64_t> words;
   std::vector<TensorMap> maps;
+  bool isCooperative = false;
 };
 
 /// The calling thread's launches so far, and what to do in place of its kernels.
@@ -42,7 +43,11 @@ std::function<void(const Launch &)> &onLaunch();
 void *&capturedStream();
 /// How many contexts the calling thread has pushed, and its HIP device.
 int currentSelection();
-/// Modules, allocations and events that exist now.
+/// The last call of the host that the calling thread has queued.
+std::function<void()> &hostCall();
+/// While it is set, no event of the calling thread's has been reached.
+bool &isBusy();
+/// Modules, allocations on a card, and events that exist now.
 std::atomic<int> &liveObjects();
 
 } // namespace hkc::mock

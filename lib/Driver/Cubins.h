@@ -1,0 +1,18 @@
+// Compiles a bundle's PTX ahead of time, so that the driver need not when it loads it.
+
+#ifndef HKC_DRIVER_CUBINS_H
+#define HKC_DRIVER_CUBINS_H
+
+#include "hkc/Bundle/Manifest.h"
+
+namespace hkc::driver {
+
+/// Does nothing without ptxas, and only warns if that refuses the code, since the PTX stays.
+void addCubins(bundle::Manifest &manifest);
+
+/// For the keys of caches: it changes with the ptxas that `addCubins` would run for the target.
+std::string identifyPtxas(std::string_view target);
+
+} // namespace hkc::driver
+
+#endif

@@ -1,0 +1,77 @@
+// Reads a kernel's descriptor from its code object, so that bundles of any release are counted.
+
+#include "Drivers/Occupancy.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <elf.h>
+
+namespace hkc::runtime {
+namespace {
+
+/// Every wave also has a block of SGPRs for the trap handler.
+constexpr int simdsPerUnit = 4, waveSize = 64, scalarsPerSimd = 800, scalarBlock = 16;
+
+struct Lds {
+  std::string_view target;
+  int64_t bytes, block;
+};
+constexpr std::array<Lds, 2> ldsOfTargets{{{"gfx942", 64 << 10, 512}, {"gfx950", 160 << 10, 1280}}};
+
+/// The part of an AMDHSA kernel descriptor up to COMPUTE_PGM_RSRC1.
+struct Descriptor {
+  uint32_t ldsBytes;
+  std::array<uint32_t, 11> unused;
+  uint32_t resources;
+
+  int countScalars() const { return 8 * (int(resources >> 6 & 15) + 1); }
+};
+
+/// Zeros where the file is too short.
+template <typename T>
+T readAt(std::string_view file, uint64_t offset) {
+  T value{};
+  if (offset <= file.size() && sizeof(T) <= file.size() - offset)
+    std::memcpy(&value, &file[offset], sizeof(T));
+  return value;
+}
+
+std::optional<Descriptor> findDescriptor(std::string_view file, const std::string &kernel) {
+  auto header = readAt<Elf64_Ehdr>(file, 0);
+  auto section = [&](uint64_t index) {
+    return readAt<Elf64_Shdr>(file, header.e_shoff + index * sizeof(Elf64_Shdr));
+  };
+  std::string name = kernel + ".kd" + '\0';
+  for (unsigned index = 0; file.starts_with(ELFMAG) && index < header.e_shnum; ++index) {
+    Elf64_Shdr table = section(index);
+    if (table.sh_type != SHT_DYNSYM || table.sh_size > file.size())
+      continue;
+    for (uint64_t at = 0; at < table.sh_size; at += sizeof(Elf64_Sym)) {
+      auto symbol = readAt<Elf64_Sym>(file, table.sh_offset + at);
+      uint64_t start = section(table.sh_link).sh_offset + symbol.st_name;
+      if (Elf64_Shdr home = section(symbol.st_shndx);
+          start < file.size() && file.substr(start).starts_with(name))
+        return readAt<Descriptor>(file, home.sh_offset + symbol.st_value - home.sh_addr);
+    }
+  }
+  return std::nullopt;
+}
+
+int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+} // namespace
+
+std::optional<int> countByScalarsAndLds(const bundle::Variant &variant, std::string_view target) {
+  std::optional<Descriptor> descriptor = findDescriptor(variant.code, variant.symbol);
+  const auto *lds = std::ranges::find(ldsOfTargets, target, &Lds::target);
+  if (!descriptor || lds == ldsOfTargets.end())
+    return std::nullopt;
+  int64_t scalarBlocks = divideUp(descriptor->countScalars(), scalarBlock) + 1;
+  int64_t waves = scalarsPerSimd / (scalarBlocks * scalarBlock) * simdsPerUnit;
+  int64_t count = waves / divideUp(variant.threads, waveSize);
+  int64_t blocks = divideUp(int64_t(descriptor->ldsBytes) + variant.dynamicSharedBytes, lds->block);
+  return int(blocks > 0 ? std::min(count, lds->bytes / lds->block / blocks) : count);
+}
+
+} // namespace hkc::runtime
