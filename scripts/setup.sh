@@ -123,7 +123,8 @@ install_torch() {
 install_comgr() {
   [[ -z ${HKC_COMGR:-} && ! -e $HKC_BUILD/rocm/lib/libamd_comgr.so ]] && has micromamba || return 0
   say "Installing with micromamba, into $HKC_BUILD/rocm/: rocm-comgr"
-  micromamba create -q -y -p "$HKC_BUILD/rocm" -c conda-forge rocm-comgr=6.0.2
+  micromamba create -q -y -p "$HKC_BUILD/rocm" -c conda-forge rocm-comgr=6.0.2 ||
+    say "That failed, so the test that needs it is skipped."
 }
 
 # configure [CMAKE OPTION]...

@@ -171,10 +171,8 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
                         : "--cuda-feature=+ptx80";
   // ROCm before 6.3 cannot load Clang's default, code object version 6.
   if (isAmd(source.target))
-    arguments.emplace_back("-mcode-object-version=5");
-  if (isAmd(source.target))
-    llvm::append_values(arguments, "-xhip", "--no-gpu-bundle-output", "-gline-tables-only",
-                        "-gdwarf-4", "-fdebug-compilation-dir=.");
+    llvm::append_values(arguments, "-xhip", "-mcode-object-version=5", "--no-gpu-bundle-output",
+                        "-gline-tables-only", "-gdwarf-4", "-fdebug-compilation-dir=.");
   else
     llvm::append_values(arguments, "-xcuda", ptx, "--cuda-path-ignore-env",
                         "-Wno-unknown-cuda-version");
