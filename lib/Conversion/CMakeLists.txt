@@ -2,7 +2,7 @@ hkc_add_library(HkcConversion MLIR
   SOURCES TileToBlock.cpp BlockToWave/Arithmetic.cpp BlockToWave/BlockToWave.cpp
           BlockToWave/Elements.cpp
           BlockToWave/Fragments.cpp BlockToWave/GlobalMemory.cpp BlockToWave/MatrixUnits.cpp
-          BlockToWave/Ordering.cpp BlockToWave/Roles.cpp
+          BlockToWave/Ordering.cpp BlockToWave/RarePaths.cpp BlockToWave/Roles.cpp
           BlockToWave/SharedMemory.cpp
   LINK HkcExpr HkcWaveDialect)
 add_subdirectory(LinalgToTile)

@@ -29,11 +29,6 @@ struct Line {
   bool startsWithAny(std::initializer_list<StringRef> prefixes) const {
     return any_of(prefixes, [&](StringRef prefix) { return word.starts_with(prefix); });
   }
-  StringRef operand(unsigned index) const {
-    SmallVector<StringRef> parts;
-    operands.split(parts, ',');
-    return index < parts.size() ? getToken(parts[index]).first : "";
-  }
 
   StringRef code, comment, word, operands;
 };
@@ -128,8 +123,12 @@ public:
     if (line.isLabel() && line.word.contains("BB")) {
       block = blockName(line.word.drop_back());
       current = parent = "";
+      length = 0;
     } else if (line.comment.starts_with("%bb.")) {
       current = "";
+      length = 0;
+    } else if (line.comment == "rare path" && !current.empty()) {
+      loops[std::exchange(current, "")].body.pop_back_n(length);
     }
     if (line.comment.contains("Parent Loop "))
       parent = blockName(line.comment.split("Parent Loop ").second);
@@ -137,8 +136,10 @@ public:
       loops[current = block].parent = parent;
     else if (line.comment.contains("in Loop: Header="))
       current = blockName(line.comment.split("Header=").second);
-    if (line.isInstruction() && !current.empty())
+    if (line.isInstruction() && !current.empty()) {
       loops[current].body.emplace_back(line, tracker.position);
+      ++length;
+    }
   }
 
   std::vector<LoopCounts> hotLoops() const {
@@ -164,7 +165,7 @@ public:
 private:
   struct Loop {
     StringRef parent;
-    std::vector<std::pair<Line, Position>> body;
+    SmallVector<std::pair<Line, Position>, 0> body;
   };
 
   static StringRef blockName(StringRef text) {
@@ -190,6 +191,8 @@ private:
   bool amd;
   PositionTracker tracker;
   StringRef block, parent, current;
+  /// The instructions that the current block has added to its loop.
+  size_t length = 0;
   MapVector<StringRef, Loop, DenseMap<StringRef, unsigned>,
             SmallVector<std::pair<StringRef, Loop>, 0>>
       loops;

@@ -25,8 +25,8 @@ static std::optional<float> realOf(Value value) {
 
 static bool isInfinite(Value value) { return std::isinf(realOf(value).value_or(0)); }
 
-/// Whether `value` is a dot's result, perhaps scaled, squashed, or masked with infinities.
-static bool isFromDot(Value value) {
+/// The dot whose result `value` is, perhaps scaled, squashed, or masked with infinities.
+static block::DotOp dotBehind(Value value, bool *isSquashed = nullptr) {
   while (auto map = value.getDefiningOp<tile::MapOp>()) {
     ValueRange inputs = map.getInputs().drop_front(map.getKind() == MapKind::Select);
     auto sources = llvm::filter_to_vector(inputs, [&](Value input) {
@@ -36,10 +36,12 @@ static bool isFromDot(Value value) {
     if (sources.size() != 1 ||
         !llvm::is_contained({MapKind::Select, MapKind::Mul, MapKind::Div, MapKind::Tanh},
                             map.getKind()))
-      return false;
+      return {};
+    if (isSquashed && map.getKind() == MapKind::Tanh)
+      *isSquashed = true;
     value = sources.front();
   }
-  return value.getDefiningOp<block::DotOp>() && tile::elementOf(value.getType()).isF32();
+  return tile::elementOf(value.getType()).isF32() ? value.getDefiningOp<block::DotOp>() : nullptr;
 }
 
 namespace {
@@ -70,7 +72,7 @@ static Value real(ImplicitLocOpBuilder &b, float value) {
 /// Makes `op` take input `index` unscaled, and scales its result instead.
 static void scaleAfter(Operation *op, unsigned index) {
   Scaled input(op->getOperand(index));
-  if (input.factor == 1 || !isFromDot(input.base))
+  if (input.factor == 1 || !dotBehind(input.base))
     return;
   op->setOperand(index, input.base);
   ImplicitLocOpBuilder b(withName(op->getLoc(), {}), op->getNextNode());
@@ -79,28 +81,71 @@ static void scaleAfter(Operation *op, unsigned index) {
 }
 
 /// `exp(x * c - y)` becomes one fused multiply-add and the hardware's `exp2`. That errs by a few
-/// roundings of `y`, so where `y` is large the difference is taken first, as it was written.
-static void foldExponent(tile::MapOp exponential) {
+/// roundings of `y`, so where `y` is large a rare path takes the difference as it was written.
+static void foldExponent(tile::MapOp exponential, const Target &target) {
   constexpr float largestOffset = 128, log2e = std::numbers::log2e_v<float>;
   auto difference = mapOf(exponential.getInputs()[0], MapKind::Sub);
   if (!difference || !exponential->hasAttr(block::kSummed))
     return;
   Value x = difference.getInputs()[0], y = difference.getInputs()[1];
-  if (!isFromDot(x) || difference.getType() != x.getType() || y.getType() == x.getType())
+  bool isSquashed = false;
+  block::DotOp dot = dotBehind(x, &isSquashed);
+  if (!dot || difference.getType() != x.getType() || y.getType() == x.getType())
     return;
-  ImplicitLocOpBuilder b(withName(exponential.getLoc(), {}), exponential);
+  // A lane holds many columns, and has too few predicates for them.
+  if (target.predicatesLanes &&
+      llvm::is_contained(block::axisNames(y.getType()), dot.getInnerAxis()))
+    return;
+
+  // Masks that make the power 0 make the exponent -inf instead, as a maximum of it has done
+  // already.
+  Value result = exponential;
+  SmallVector<Value> masks;
+  while (result.hasOneUse()) {
+    auto masking = dyn_cast<tile::MapOp>(*result.user_begin());
+    if (!masking || masking.getKind() != MapKind::Select || !isZero(masking.getInputs()[2]) ||
+        masking.getType() != x.getType() || masking->getBlock() != exponential->getBlock())
+      break;
+    masks.push_back(masking.getInputs()[0]);
+    result = masking;
+  }
+  ImplicitLocOpBuilder b(withName(exponential.getLoc(), {}), result.getDefiningOp());
+  auto masked = [&](Expr value, float filler) {
+    for (Value mask : masks)
+      value = Expr(b, mask).select(value, real(b, filler));
+    return value;
+  };
+  auto marked = [&](Expr value, StringRef mark) {
+    Value(value).getDefiningOp()->setAttr(mark, b.getUnitAttr());
+    return value;
+  };
+  auto power = [&](MapKind kind, Value exponent) {
+    return marked({b, tile::createMap(b, b.getLoc(), kind, exponent)}, block::kSummed);
+  };
   Scaled scaled(x);
+  Expr base = masked({b, scaled.base}, -INFINITY), factor(b, real(b, scaled.factor));
   Expr size(b, tile::createMap(b, b.getLoc(), MapKind::Abs, y));
-  Expr large = size.apply(MapKind::Gt, real(b, largestOffset)).named("large");
-  Expr usual = (Expr(b, y) * real(b, -log2e)).named("offset");
-  Expr exact = (Expr(b, scaled.base) * real(b, scaled.factor) - y) * real(b, 1 / scaled.factor);
-  Expr base = large.select(exact, scaled.base), offset = large.select(Expr(b, real(b, 0)), usual);
-  Value exponent = base * real(b, scaled.factor * log2e) + offset;
-  for (Value choice : {base, offset})
-    choice.getDefiningOp()->setAttr(block::kRarely, b.getUnitAttr());
-  exponent.getDefiningOp()->setAttr(block::kFused, b.getUnitAttr());
-  exponential->setOperand(0, exponent);
-  exponential.setKind(MapKind::Exp2);
+  Expr small = size.apply(MapKind::Le, real(b, largestOffset));
+  Expr large = Expr(b, tile::createMap(b, b.getLoc(), MapKind::Not, Value(small))).named("large");
+  Expr slope(b, real(b, scaled.factor * log2e)),
+      offset = (Expr(b, y) * real(b, -log2e)).named("offset");
+  Expr zero(b, real(b, 0));
+  Value folded;
+  // A branch before the powers also keeps the work of `tanh` from spreading over all registers.
+  if (target.predicatesLanes && !isSquashed) {
+    // Lanes with a large `y` pass `x` through, and the rare path finishes their work.
+    Expr ownSlope = large.select(factor, slope), ownOffset = large.select(zero, offset);
+    Expr exponent = marked(base * ownSlope + ownOffset, block::kFused);
+    Expr usual = marked(large.select(exponent, power(MapKind::Exp2, exponent)), block::kPredicated);
+    folded = marked(large.select(masked(power(MapKind::Exp, usual - y), 0), usual), block::kRarely);
+  } else {
+    Expr exact = masked((base * factor - y) * real(b, 1 / scaled.factor), -INFINITY);
+    base = marked(large.select(exact, base), block::kRarely);
+    offset = marked(large.select(zero, offset), block::kRarely);
+    folded = power(MapKind::Exp2, marked(base * slope + offset, block::kFused));
+  }
+  Expr(b, folded).named(tile::nameOf(exponential.getLoc()));
+  result.replaceAllUsesWith(folded);
 }
 
 /// Marks `sum * exp(old - new)` before a dot, where `old` is carried by the loop: a correction to a
@@ -124,14 +169,14 @@ static void markCorrection(block::DotOp dot) {
 }
 
 LogicalResult foldScales(Kernel kernel) {
-  kernel->walk([](Operation *op) {
+  kernel->walk([&](Operation *op) {
     if (auto reduce = dyn_cast<block::ReduceOp>(op); reduce && reduce.getKind() != "sum")
       scaleAfter(op, 0);
     if (auto dot = dyn_cast<block::DotOp>(op))
       markCorrection(dot);
     auto map = dyn_cast<tile::MapOp>(op);
     if (map && map.getKind() == MapKind::Exp)
-      foldExponent(map);
+      foldExponent(map, kernel.target());
     if (map && map.getKind() == MapKind::Select)
       for (unsigned side : {1, 2})
         if (isInfinite(map.getInputs()[3 - side]))

@@ -2,9 +2,12 @@
 // the difference.
 
 #include "hkc/Analysis/Index.h"
+#include "hkc/Transforms/Expr.h"
 #include "hkc/Transforms/Steps.h"
 
 #include "mlir/IR/Iterators.h"
+
+#include <numbers>
 
 using namespace mlir;
 using hkc::tile::MapKind;
@@ -39,13 +42,19 @@ public:
       return;
     if (llvm::all_of(result.getUsers(), [&](Operation *user) { return onlySums(user, result); }))
       summed.insert(result);
+    if (llvm::all_of(result.getUsers(),
+                     [&](Operation *user) { return onlySums(user, result) || narrows(user); }))
+      coarse.insert(result);
     if (!map)
       return;
+    bool isSingle = tile::elementOf(result.getType()).isF32();
     if (map.getKind() == MapKind::Add && !sensitive.contains(result))
       fuse(map);
     if (llvm::is_contained({MapKind::Exp, MapKind::Exp2, MapKind::Sigmoid}, map.getKind()) &&
-        summed.contains(result) && tile::elementOf(result.getType()).isF32())
+        summed.contains(result) && isSingle)
       op->setAttr(block::kSummed, UnitAttr::get(op->getContext()));
+    else if (map.getKind() == MapKind::Exp && coarse.contains(result) && isSingle)
+      changeBase(map);
   }
 
 private:
@@ -64,6 +73,27 @@ private:
     return passes && summed.contains(map);
   }
 
+  /// Whether `user` rounds its operand to 16 bits or fewer, or a multiple of it.
+  bool narrows(Operation *user) const {
+    auto map = dyn_cast<tile::MapOp>(user);
+    auto type = map ? dyn_cast<FloatType>(tile::elementOf(map.getType())) : nullptr;
+    if (!type)
+      return false;
+    if (map.getKind() == MapKind::Convert && type.getWidth() <= 16)
+      return true;
+    return coarse.contains(map) &&
+           llvm::is_contained({MapKind::Mul, MapKind::Div, MapKind::Select}, map.getKind());
+  }
+
+  /// `exp2(x * log2(e))` errs by a rounding of its exponent, which a narrow result cannot show.
+  static void changeBase(tile::MapOp power) {
+    ImplicitLocOpBuilder b(withName(power.getLoc(), {}), power);
+    Value log2e = tile::ConstantOp::create(b, b.getF32Type(),
+                                           b.getF32FloatAttr(std::numbers::log2e_v<float>));
+    power->setOperand(0, Expr(b, power.getInputs()[0]) * log2e);
+    power.setKind(MapKind::Exp2);
+  }
+
   /// A product that something else sees keeps its rounding, and so does one in a difference, which
   /// may be meant to cancel. Scalars cost nothing, and the host may have to agree with them.
   static void fuse(tile::MapOp sum) {
@@ -79,7 +109,7 @@ private:
     sum->setAttr(block::kFused, UnitAttr::get(sum.getContext()));
   }
 
-  DenseSet<Value> sensitive, summed;
+  DenseSet<Value> sensitive, summed, coarse;
 };
 } // namespace
 

@@ -85,6 +85,8 @@ struct Target {
   bool directCopiesInOrder = false;
   /// A copy engine moves whole boxes, and signals barriers in shared memory.
   bool boxCopies = false;
+  /// A lane can sit out one instruction at no cost.
+  bool predicatesLanes = false;
   /// A barrier matches arrivals wherever they are in the code, so waves can run staggered.
   bool staggers = false;
   /// Rows and columns can be dealt to a matrix atom in any order, at no cost.

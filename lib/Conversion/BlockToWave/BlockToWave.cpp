@@ -246,13 +246,19 @@ void Distributor::lowerBlock(Block &block) {
   for (Operation &op : block) {
     blockLength = mayCut && op.getNumRegions() == 0 ? blockLength + instructionsFor(&op) : 0;
     b.setLoc(withName(op.getLoc(), {}));
+    if (&op == guess.end) {
+      // Without pins, LLVM would move the usual work behind the branch.
+      if (guess.isLate)
+        pinResultsBefore(&op);
+      checkGuess();
+    }
     if (op.hasAttr(block::kPassesTurn))
       call("pass_turn", {}, Value(wave));
     if (op.hasAttr(block::kWaitsTurn))
       call("wait_for_turn", {}, Value(wave));
     lowerOp(&op);
     llvm::append_range(recent, op.getResults());
-    if (blockLength < longestBlock ||
+    if (blockLength < longestBlock || guess.end ||
         llvm::any_of(
             op.getResults(),
             [&](Value value) { return block::layoutOf(value) && !fragments.contains(value); }))

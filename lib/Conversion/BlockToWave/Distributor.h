@@ -93,12 +93,27 @@ private:
   Expr uniformPart(const Affine &sum, mlir::Type type);
   Expr clampToInt32(Expr value, Interval range);
   void lowerElementwise(mlir::Operation *op);
+  void lower(block::ConvertOp op);
+  void reduceInto(mlir::Value fragment, block::ReduceOp op);
+  void lower(block::ReduceOp op);
+
+  // What most iterations skip: RarePaths.cpp.
+  /// What is first computed as if some selections took their usual operands, and the op before
+  /// which their condition is checked.
+  struct Speculation {
+    mlir::Value condition;
+    /// Whether the check waits for the arithmetic that follows the selections.
+    bool isLate = false;
+    llvm::SetVector<mlir::Value> dependents;
+    mlir::Operation *end = nullptr;
+  };
   /// Whether `op` is a product that `scaleUnlessOne` can make in its first factor's registers.
   static bool isSkippable(mlir::Operation *op);
   void scaleUnlessOne(mlir::Operation *op);
-  void selectRarely(tile::MapOp op);
-  void lower(block::ConvertOp op);
-  void lower(block::ReduceOp op);
+  void speculate(tile::MapOp selection);
+  void takeUsual(tile::MapOp selection);
+  /// Computes the speculated values again where the guess was wrong.
+  void checkGuess();
 
   // One element's arithmetic: Arithmetic.cpp.
   /// An element of `value`, made fit for that function.
@@ -162,6 +177,8 @@ private:
   void lower(block::ClusterOp op);
   /// Whether something behind `op` needs the value, if only through results that are not yet built.
   bool isUsedAfter(mlir::Value value, mlir::Operation *op) const;
+  /// Pins what has been computed since the last dot or wait, and is still needed at `op`.
+  void pinResultsBefore(mlir::Operation *op);
   void waitForDots(block::FinishOp op);
   std::string select(const MatrixForm &form);
   void multiplyRegisters(block::DotOp op, const MatrixAtom &atom, mlir::Value sum);
@@ -216,6 +233,7 @@ private:
   llvm::DenseSet<mlir::Value> hidden;
   /// About how many instructions the current basic block has, and at how many it is cut.
   int64_t blockLength = 0, longestBlock = 0;
+  Speculation guess;
   bool producing = false;
 };
 

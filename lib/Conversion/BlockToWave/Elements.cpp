@@ -124,6 +124,9 @@ Expr Distributor::evaluate(Operation *op, Point &point) {
   auto map = dyn_cast<tile::MapOp>(op);
   if (Expr compared = map ? comparePositions(map, point) : Expr())
     return compared;
+  if (map && map->hasAttr(block::kPredicated))
+    return call("quick_exp2_unless", tile::elementOf(map.getType()),
+                {element(map.getInputs()[0], point), element(map.getInputs()[1], point)}, true);
   auto addend = [&] { return element(op->getOperand(1), point); };
   if (Expr sum = op->hasAttr(block::kFused) ? fuse(op->getOperand(0), addend, point) : Expr())
     return sum.named(tile::nameOf(op->getLoc()));
@@ -136,69 +139,6 @@ Expr Distributor::evaluate(Operation *op, Point &point) {
                  tile::elementOf(op->getResultTypes()[0]), llvm::to_vector_of<Value>(inputs), true);
   b.setLoc(outer);
   return computed.named(tile::nameOf(op->getLoc()));
-}
-
-bool Distributor::isSkippable(Operation *op) {
-  if (!op->hasAttr(block::kUsuallyOne))
-    return false;
-  Value sum = op->getOperand(0);
-  return sum.hasOneUse() && sum.getParentBlock() == op->getBlock() &&
-         sum.getType() == op->getResultTypes()[0] &&
-         (isa<BlockArgument>(sum) || sum.getDefiningOp<block::FinishOp>()) &&
-         block::layoutOf(op->getOperand(1));
-}
-
-void Distributor::scaleUnlessOne(Operation *op) {
-  Value sum = fragments.lookup(op->getOperand(0)), factor = op->getOperand(1);
-  Value moved = variable("moved", boolType);
-  set(Expr(b, boolType, 0), moved);
-  forEach(block::layoutOf(factor), [&](Point &point) {
-    Expr differs = element(factor, point).apply(MapKind::Ne, 1);
-    set(get(moved) | differs, moved);
-  });
-  // An assembler may lift a wait to the top of its basic block, so it stands in and after the
-  // branch.
-  auto finish = dyn_cast_if_present<block::FinishOp>(op->getPrevNode());
-  onlyIf(call("in_any_lane", boolType, Value(get(moved))), [&] {
-    if (finish)
-      waitForDots(finish);
-    assign(sum, op->getResultTypes()[0], op->getResult(0));
-    call("pin", {}, sum);
-  });
-  if (finish)
-    waitForDots(finish);
-  bind(op->getResult(0), sum);
-}
-
-/// Takes the usual values, and has a branch that replaces them. Adjacent selections on one
-/// condition share it.
-void Distributor::selectRarely(tile::MapOp op) {
-  Value condition = op.getInputs()[0];
-  auto joins = [&](Operation *other) {
-    return other && other->hasAttr(block::kRarely) && other->getOperand(0) == condition;
-  };
-  if (joins(op->getNextNode()) && !op->getNextNode()->use_empty() &&
-      !llvm::is_contained(op->getNextNode()->getOperands(), op.getResult()))
-    return;
-  SmallVector<std::pair<Value, Value>> choices;
-  for (Operation *own = op; joins(own) && !fragments.contains(own->getResult(0));
-       own = own->getPrevNode()) {
-    Value fragment = declareFor(own->getResult(0));
-    assign(fragment, own->getResultTypes()[0], own->getOperand(2));
-    choices.emplace_back(own->getResult(0), fragment);
-  }
-  Value any = variable("rare", boolType);
-  set(Expr(b, boolType, 0), any);
-  forEach(block::layoutOf(condition),
-          [&](Point &point) { set(get(any) | element(condition, point), any); });
-  onlyIf(get(any), [&] {
-    for (auto [value, fragment] : choices) {
-      assign(fragment, value.getType(), value);
-      call("pin", {}, fragment);
-    }
-  });
-  for (auto [value, fragment] : choices)
-    bind(value, fragment);
 }
 
 void Distributor::lowerElementwise(Operation *op) {
@@ -214,7 +154,7 @@ void Distributor::lowerElementwise(Operation *op) {
   if (!block::layoutOf(value))
     return;
   if (op->hasAttr(block::kRarely) && block::layoutOf(op->getOperand(0)))
-    return selectRarely(cast<tile::MapOp>(op));
+    return takeUsual(cast<tile::MapOp>(op));
   int depth = 1;
   for (Value operand : op->getOperands())
     depth = std::max(depth, depths.lookup(operand) + 1);
@@ -244,13 +184,11 @@ void Distributor::lower(block::ConvertOp op) {
   bind(op, fragment);
 }
 
-void Distributor::lower(block::ReduceOp op) {
+void Distributor::reduceInto(Value fragment, block::ReduceOp op) {
   const Layout *from = block::layoutOf(op.getInput()), *to = block::layoutOf(op.getType());
   Type type = tile::elementOf(op.getType());
   MapKind kind =
       op.getKind() == "sum" ? MapKind::Add : (op.getKind() == "max" ? MapKind::Max : MapKind::Min);
-  StringRef name = tile::nameOf(op.getLoc());
-  Value fragment = declare(op.getType(), name.empty() ? op.getKind() : name);
   // Adding to -0 takes no instruction, and a partial sum ends up added to +0 all the same.
   bool partial = kind == MapKind::Add && type.isF32() &&
                  !llvm::all_of(tile::axesOf(op.getType()), [&](StringAttr axis) {
@@ -287,9 +225,16 @@ void Distributor::lower(block::ReduceOp op) {
             fragment, at);
       }
     });
+}
+
+void Distributor::lower(block::ReduceOp op) {
+  const Layout *to = block::layoutOf(op.getType());
+  StringRef name = tile::nameOf(op.getLoc());
+  Value fragment = declare(op.getType(), name.empty() ? op.getKind() : name);
+  reduceInto(fragment, op);
   bind(op, fragment);
   if (!to) {
-    Value same = call("uniform", type, scalars.lookup(op));
+    Value same = call("uniform", op.getType(), scalars.lookup(op));
     scalars[op] = same;
   }
 }

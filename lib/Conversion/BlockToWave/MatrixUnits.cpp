@@ -177,15 +177,19 @@ void Distributor::waitForDots(block::FinishOp op) {
     call("pin", {}, fragments.lookup(result));
 }
 
-void Distributor::lower(block::FinishOp op) {
-  // What was computed while the dots ran must not sink below the wait for them.
+void Distributor::pinResultsBefore(Operation *op) {
   for (Operation *done = op->getPrevNode(); done && !isa<block::DotOp, block::FinishOp>(done);
        done = done->getPrevNode())
     for (Value value : done->getResults())
       if (fragments.contains(value) && llvm::any_of(value.getUsers(), [&](Operation *user) {
-            return op->isBeforeInBlock(op->getBlock()->findAncestorOpInBlock(*user));
+            return !op->getBlock()->findAncestorOpInBlock(*user)->isBeforeInBlock(op);
           }))
         call("pin", {}, fragments.lookup(value));
+}
+
+void Distributor::lower(block::FinishOp op) {
+  // What was computed while the dots ran must not sink below the wait for them.
+  pinResultsBefore(op);
   for (auto [input, output] : llvm::zip(op.getInputs(), op.getResults()))
     bind(output, fragments.lookup(input));
   if (!isSkippable(op->getNextNode()))

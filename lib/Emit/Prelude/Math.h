@@ -160,7 +160,7 @@ HK_DEVICE T divide(T a, T b) {
   } else {
     if (__builtin_constant_p(b) && b > 0 && (b & (b - 1)) == 0)
       return T(a >> __builtin_ctzll(b));
-    using Unsigned = __make_unsigned(decltype(+a));
+    using Unsigned = typename WordFor<sizeof(T)>::type;
     const Unsigned x = a < 0 ? 0 - Unsigned(a) : a, y = b < 0 ? 0 - Unsigned(b) : b;
     const bool negative = (a < 0) != (b < 0);
     const Unsigned raised = negative ? x + y - 1 : x;
@@ -272,8 +272,12 @@ HK_DEVICE f32 quick_sigmoid(f32 x) { return reciprocal_of(1 + quick_exp(-x)); }
 
 //: exp2_of
 HK_DEVICE f32 exp2_of(f32 x) {
+#ifdef __CUDA_ARCH__
+  return __nvvm_ex2_approx_f(x);
+#else
   const bool tiny = x < -126;
   return quick_exp2(tiny ? x + 64 : x) * (tiny ? 0x1p-64f : 1);
+#endif
 }
 HK_DEVICE f64 exp2_of(f64 x) {
   f64 n = __builtin_rint(x);

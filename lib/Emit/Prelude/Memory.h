@@ -163,12 +163,7 @@ HK_DEVICE auto pack_nibbles(auto nibbles) {
 // Replaces an element by a function of it, through the aligned word or double word that holds it.
 template <int Scope, class T>
 HK_DEVICE T replace_atomically(T *address, auto function) {
-  using Word = decltype([] {
-    if constexpr (sizeof(T) == 8)
-      return u64();
-    else
-      return u32();
-  }());
+  using Word = typename WordFor<sizeof(T)>::type;
   const u32 skipped = u64(address) % sizeof(Word), shift = 8 * skipped;
   Word *word = (Word *)((char *)address - skipped);
   Word seen = __scoped_atomic_load_n(word, HK_RELAXED), next;
@@ -303,6 +298,16 @@ HK_DEVICE void log_record(i64 *log, i64 message, auto... values) {
   for (u32 i = 0; i <= sizeof...(values); ++i)
     if (start + i < Capacity)
       log[start + i] = words[i];
+}
+
+//: rare_path
+// Marks the basic block, which `--report` then leaves out of its loop.
+HK_DEVICE void rare_path() {
+#ifdef __NVPTX__
+  asm volatile("// rare path");
+#else
+  asm volatile("; rare path");
+#endif
 }
 
 //: end_block

@@ -52,6 +52,17 @@ using i4 = u8; // in the low half
 //: u4
 using u4 = u8; // in the low half
 
+//: WordFor
+// The unsigned word or double word that holds so many bytes.
+template <int Bytes>
+struct WordFor {
+  using type = u32;
+};
+template <>
+struct WordFor<8> {
+  using type = u64;
+};
+
 //: bits_of
 HK_DEVICE u32 bits_of(f32 x) { return __builtin_bit_cast(u32, x); }
 HK_DEVICE u64 bits_of(f64 x) { return __builtin_bit_cast(u64, x); }

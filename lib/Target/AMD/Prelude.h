@@ -55,6 +55,9 @@ HK_DEVICE f32 larger_number(f32 a, f32 b) {
 //: in_any_lane
 HK_DEVICE bool in_any_lane(bool condition) { return __builtin_amdgcn_ballot_w64(condition) != 0; }
 
+//: rarely
+HK_DEVICE bool rarely(bool condition) { return __builtin_expect(in_any_lane(condition), false); }
+
 //: shared_base
 // A far offset is hidden from the compiler, which would otherwise add it to each constant offset
 // and then need a register for every address.

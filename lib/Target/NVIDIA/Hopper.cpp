@@ -156,6 +156,7 @@ Target describeSm90a() {
   target.sharedBytes = 227 << 10;
   target.laneRegisters = 255;
   target.dynamicShared = target.directCopies = target.boxCopies = true;
+  target.predicatesLanes = true;
   target.selectMatrix = selectMatrix;
   for (bool warpgroup : {false, true}) {
     target.matrixAtoms.push_back(tensorCore("bf16", "f32", warpgroup));

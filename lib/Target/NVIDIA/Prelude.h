@@ -34,6 +34,26 @@ HK_DEVICE f32 larger_number(f32 a, f32 b) { return maximum(a, b); }
 //: in_any_lane
 HK_DEVICE bool in_any_lane(bool condition) { return __nvvm_vote_any_sync(~0u, condition); }
 
+//: quick_exp2_unless
+// Leaves x as it is where `skips`, at no cost.
+HK_DEVICE f32 quick_exp2_unless(bool skips, f32 x) {
+  [[clang::noconvergent]] asm(
+      "{ .reg .pred p; setp.eq.u32 p, %1, 0; @p ex2.approx.ftz.f32 %0, %0; }" : "+f"(x) : "r"(
+          u32(skips)));
+  return x;
+}
+
+//: one_unless
+// Were it to see the condition, ptxas would hurry the vote on it, and hold back the work around it.
+HK_DEVICE f32 one_unless(bool condition) {
+  f32 x = condition ? -1.0f : 1.0f;
+  asm volatile("" : "+f"(x));
+  return x;
+}
+
+//: rarely
+HK_DEVICE bool rarely(bool condition) { return __builtin_expect(in_any_lane(condition), false); }
+
 //: elect_lane
 HK_DEVICE bool elect_lane() {
   u32 elected;
