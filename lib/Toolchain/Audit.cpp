@@ -2,12 +2,11 @@
 
 #include "hkc/Toolchain/Audit.h"
 
-#include "ScratchFile.h"
+#include "hkc/Toolchain/Ptxas.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/Program.h"
 
 using namespace llvm;
 using namespace hkc::toolchain;
@@ -239,30 +238,19 @@ Audit hkc::toolchain::audit(StringRef target, StringRef assembly) {
   return result;
 }
 
-bool hkc::toolchain::hasPtxas() { return bool(sys::findProgramByName("ptxas")); }
-
 Error hkc::toolchain::addPtxasFigures(StringRef target, StringRef ptx, Audit &audit) {
-  ErrorOr<std::string> ptxas = sys::findProgramByName("ptxas");
+  std::optional<std::string> ptxas = findPtxas();
   if (!ptxas)
     return createStringError("registers and spills on " + target +
                              " are known only to NVIDIA's ptxas, which is not on PATH");
-  ScratchFile input, output, log;
-  if (Error error = joinErrors(input.create("ptx", ptx),
-                               joinErrors(output.create("cubin"), log.create("txt"))))
-    return error;
-  int status = sys::ExecuteAndWait(
-      *ptxas, {*ptxas, "-v", "-arch", target, input.path(), "-o", output.path()}, std::nullopt,
-      {StringRef(), log.path(), log.path()});
-  Expected<std::string> text = log.read();
-  if (!text)
-    return text.takeError();
-  if (status != 0)
-    return createStringError("ptxas refused the code:\n" + StringRef(*text).rtrim());
+  Expected<Cubin> cubin = runPtxas(*ptxas, target, ptx);
+  if (!cubin)
+    return cubin.takeError();
   constexpr int registerBytes = 4;
   audit.hasRegisters = true;
-  audit.vgprs = numberAfter(*text, "Used ");
-  audit.vgprSpills = numberBefore(*text, " bytes spill stores") / registerBytes;
-  audit.scratchBytes = numberBefore(*text, " bytes stack frame");
+  audit.vgprs = numberAfter(cubin->log, "Used ");
+  audit.vgprSpills = numberBefore(cubin->log, " bytes spill stores") / registerBytes;
+  audit.scratchBytes = numberBefore(cubin->log, " bytes stack frame");
   return Error::success();
 }
 

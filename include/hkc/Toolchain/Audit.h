@@ -43,8 +43,6 @@ struct Audit {
 /// Audits the one kernel in `assembly`, which `compile` wrote.
 Audit audit(llvm::StringRef target, llvm::StringRef assembly);
 
-bool hasPtxas();
-
 /// Fills in registers and spills from NVIDIA's `ptxas`, and fails if that is not installed.
 llvm::Error addPtxasFigures(llvm::StringRef target, llvm::StringRef ptx, Audit &audit);
 
