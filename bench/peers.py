@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Sets hkc beside Triton on AMD, under the same model, and times both compilers.
 
-Prints tables of docs/performance.md. It needs a build and Triton, and no GPU.
+Prints tables of docs/performance.md and sparsity.md. It needs a build and Triton, and no GPU.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from published import (
     BUILD,
     ROOT,
@@ -89,6 +90,27 @@ def overlaps() -> Table:
         yield [f"`{schedule}`", f"{tflops(2 * SIZE**3, gemm(SIZE, schedule=schedule)):.0f}"]
 
 
+def sparse() -> Table:
+    """A quarter of the blocks is kept, drawn from the whole matrix."""
+    yield ["Over the dense GEMM", "2:4", "BSR"]
+    side = SIZE // 128
+    rows, columns = np.divmod(
+        np.sort(np.random.default_rng(0).permutation(side**2)[: side**2 // 4]), side
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        np.save(f"{scratch}/Columns.npy", columns.astype(np.int32))
+        np.save(f"{scratch}/Starts.npy", np.searchsorted(rows, range(side + 1)).astype(np.int32))
+        files = [f"{name}={scratch}/{name}.npy" for name in ("Columns", "Starts")]
+        sizes = {"T": SIZE, "N": SIZE, "K": SIZE}
+        for chip in CHIPS:
+            dense = gemm(SIZE, chip)["estimated_seconds"]
+            results = [
+                profile("gemm_2_4", chip, "", "linear_2_4", **sizes),
+                profile("gemm_bsr", chip, "", "linear_bsr", *files, BN=128, BK=128, **sizes),
+            ]
+            yield [chip.upper(), *(f"{dense / r['estimated_seconds']:.2f}" for r in results)]
+
+
 def compile_times() -> Table:
     """The least of five runs. hkc's is a whole process; Triton's is a call in a warm one."""
     yield ["Seconds, for gfx950", "hkc", "Triton"]
@@ -115,4 +137,6 @@ def compile_times() -> Table:
 
 
 if __name__ == "__main__":
-    print_tables(argparse.ArgumentParser(description=__doc__), [triton, overlaps, compile_times])
+    print_tables(
+        argparse.ArgumentParser(description=__doc__), [triton, overlaps, sparse, compile_times]
+    )

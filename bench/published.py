@@ -5,6 +5,7 @@ Prints them as Markdown tables, estimated / published. It needs a build, and no 
 """
 
 import argparse
+import contextlib
 import ctypes
 import importlib
 import json
@@ -24,9 +25,11 @@ Profile = dict[str, Any]
 Table = Iterator[list[object]]
 
 
-def profile(example: str, chip: str, schedule: str = "", kernel: str = "", **sizes: int) -> Profile:
+def profile(
+    example: str, chip: str, schedule: str = "", kernel: str = "", *files: str, **sizes: int
+) -> Profile:
     command = [str(BUILD / "bin/hkc"), "profile", f"{ROOT}/examples/{example}.tile"]
-    command += ["--chip", chip, "--json", *(f"-D{name}={n}" for name, n in sizes.items())]
+    command += [*files, "--chip", chip, "--json", *(f"-D{name}={n}" for name, n in sizes.items())]
     command += ["--schedule", schedule] * bool(schedule) + ["--kernel", kernel] * bool(kernel)
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
@@ -47,7 +50,9 @@ def beside(estimate: float, published: float, digits: int = 0) -> str:
 
 
 def grid_order() -> Table:
-    yield ["Size", "Order", "L2 hits, %", "LLC hits, %", "TFLOP/s"]
+    yield ["Size", "Order", "L2 hits, %", "LLC hits, %", "TFLOP/s", "hkc's GEMM"]
+    source = Path(__file__).with_name("shallow_gemm.hip").read_text()
+    shallow = _from_tests("simulated").load_hip(source, "gfx950")
     for size, window, chunk, l2, llc, speed in [
         (9216, 0, 0, 55, 95, 1113),
         (9216, 7, 216, 79, 24, 991),
@@ -57,9 +62,16 @@ def grid_order() -> Table:
         (14592, 8, 64, 78, 55, 1068),
     ]:
         order = f"chiplet(window = {window}, chunk = {chunk})" if window else "linear"
-        result = gemm(size, schedule=f"tile m = 192, n = 256, k = 64; grid: order = {order}")
+        ours = gemm(size, schedule=f"tile m = 192, n = 256, k = 64; grid: order = {order}")
+        with (
+            _allocated([2 * size**2] * 3) as pointers,
+            _from_tests("simulated").profiling() as result,
+        ):
+            arguments = *pointers, size, window or 1, chunk or 1
+            shallow.launch("shallow", size // 192 * (size // 256), 512, *arguments, lds=128 << 10)
         hits = [f"{100 * result[f'{c}_hit_rate']:.0f} / {p}" for c, p in [("l2", l2), ("llc", llc)]]
-        yield [size, f"`{order}`", *hits, beside(tflops(2 * size**3, result), speed)]
+        speeds = [beside(tflops(2 * size**3, each), speed) for each in (result, ours)]
+        yield [size, f"`{order}`", *hits, *speeds]
 
 
 def tiles() -> Table:
@@ -130,6 +142,17 @@ def _from_tests(name: str) -> Any:
     return importlib.import_module(name)
 
 
+@contextlib.contextmanager
+def _allocated(sizes: list[int]) -> Iterator[list[ctypes.c_void_p]]:
+    simulated = _from_tests("simulated")
+    pointers = [ctypes.c_void_p() for _ in sizes]
+    for pointer, size in zip(pointers, sizes):
+        simulated.check(simulated.hip.hipMalloc(ctypes.byref(pointer), ctypes.c_size_t(size)))
+    yield pointers
+    for pointer in pointers:
+        simulated.hip.hipFree(pointer)
+
+
 def triton_kernels() -> Any:
     """The kernels that test the simulator with another compiler's machine code."""
     return _from_tests("triton_kernels")
@@ -139,15 +162,10 @@ def profile_triton(compiled: Any, chip: str, grid: int, tensors: list[int], *siz
     """`tensors` are sizes in bytes."""
     simulated = _from_tests("simulated")
     module = simulated.Module(compiled.asm["hsaco"], chip)
-    pointers = [ctypes.c_void_p() for _ in range(len(tensors) + 2)]
-    for pointer, size in zip(pointers, tensors):
-        simulated.check(simulated.hip.hipMalloc(ctypes.byref(pointer), ctypes.c_size_t(size)))
-    arguments = *pointers[:-2], *sizes, *pointers[-2:]
     threads = 64 * compiled.metadata.num_warps
-    with simulated.profiling() as result:
+    with _allocated(tensors) as pointers, simulated.profiling() as result:
+        arguments = *pointers, *sizes, ctypes.c_void_p(), ctypes.c_void_p()
         module.launch(compiled.name, grid, threads, *arguments, lds=compiled.metadata.shared)
-    for pointer in pointers:
-        simulated.hip.hipFree(pointer)
     return dict(result)
 
 
