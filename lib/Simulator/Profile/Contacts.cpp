@@ -17,6 +17,21 @@ bool overlap(std::span<const Range> first, std::span<const Range> second) {
   });
 }
 
+void Hull::add(const Hull &other) {
+  used = {std::min(used.begin, other.used.begin), std::max(used.end, other.used.end)};
+  first = std::min(first, other.first);
+  last = std::max(last, other.last);
+}
+
+bool Footprints::missesOwnWrites() const {
+  for (const auto &[reader, load] : fetched)
+    for (const auto &[writer, store] : leftOut)
+      if (store.first < load.last && store.used.begin < load.used.end &&
+          load.used.begin < store.used.end)
+        return true;
+  return false;
+}
+
 void Rehearsal::undo() {
   for (auto [address, word] : std::exchange(originals, {}))
     storeBytes(toPointer(address), word);
@@ -49,15 +64,19 @@ void ContactTracer::rehearse(const Wave &wave, const Instruction &in, const Memo
     }
 }
 
-void ContactTracer::cover(const Wave &wave, const Instruction &in, Range hull, int64_t moved) {
-  std::vector<Hull> &known = hulls[in.index];
+void ContactTracer::cover(const Wave &wave, const Instruction &in, Range range, uint64_t clock,
+                          int64_t moved) {
+  Hull::Moment now{stages[wave.number], clock};
+  Hull hull{{std::min(range.begin, range.begin + moved), std::max(range.end, range.end + moved)},
+            now,
+            now};
+  std::vector<Use> &known = uses[in.index];
   auto found = std::ranges::find_if(
-      known, [&](const Hull &each) { return each.allocation.contains(hull.begin, 1); });
-  if (Range whole = found == known.end() ? launch.memory->find(hull.begin) : Range(); whole.size())
-    found = known.insert(found, {whole, hull, !wave.skipsData});
+      known, [&](const Use &use) { return use.allocation.contains(range.begin, 1); });
   if (found != known.end())
-    found->used = {std::min({found->used.begin, hull.begin, hull.begin + moved}),
-                   std::max({found->used.end, hull.end, hull.end + moved})};
+    found->hull.add(hull);
+  else if (Range whole = launch.memory->find(range.begin); whole.size())
+    known.push_back({whole, hull, !wave.skipsData});
 }
 
 void ContactTracer::access(const Wave &wave, const Instruction &in, const MemoryAccess &access,
@@ -68,7 +87,7 @@ void ContactTracer::access(const Wave &wave, const Instruction &in, const Memory
   for (unsigned lane : Lanes(access.lanes))
     hull = {std::min(hull.begin, access.addresses[lane]),
             std::max(hull.end, access.addresses[lane] + access.bytes)};
-  cover(wave, in, hull, stride * int64_t(times - 1));
+  cover(wave, in, hull, clock, stride * int64_t(times - 1));
   if (!rehearsal)
     return;
   rehearse(wave, in, access);
@@ -129,14 +148,14 @@ std::vector<Contact> ContactTracer::finish(uint64_t clock) {
   }
   volumes.clear();
   std::ranges::fill(lastPolled, 0);
+  std::ranges::fill(stages, 0);
   return std::exchange(contacts, {});
 }
 
-void ContactTracer::addFootprints(Footprints &footprints) const {
-  std::vector<Range> fetched, leftOut;
+void ContactTracer::addFootprints(Footprints &footprints, const std::vector<bool> &steers) const {
   for (const Instruction &in : launch.code->getInstructions())
-    for (auto [whole, used, movesData] : hulls[in.index]) {
-      Range range{std::max(used.begin, whole.begin), std::min(used.end, whole.end)};
+    for (auto [whole, hull, movesData] : uses[in.index]) {
+      Range range{std::max(hull.used.begin, whole.begin), std::min(hull.used.end, whole.end)};
       auto addIf = [&](bool holds, std::vector<Range> &list) {
         if (holds)
           list.push_back(range);
@@ -145,11 +164,12 @@ void ContactTracer::addFootprints(Footprints &footprints) const {
             in.is(Stores) ? footprints.written : footprints.read);
       addIf(in.is(Loads | Updates), footprints.inputs);
       addIf(in.is(Stores), footprints.outputs);
-      addIf(in.is(Loads) && movesData, footprints.steering);
-      addIf(in.is(Loads) && movesData && !orders(in), fetched);
-      addIf(in.is(Stores) && !movesData, leftOut);
+      addIf(steers[in.index], footprints.steering);
+      if (in.is(Stores) ? !movesData : steers[in.index] && !orders(in))
+        (in.is(Stores) ? footprints.leftOut : footprints.fetched)
+            .try_emplace({in.index, whole.begin}, hull)
+            .first->second.add(hull);
     }
-  footprints.missesOwnWrites |= overlap(fetched, leftOut);
 }
 
 } // namespace hkc::sim

@@ -38,16 +38,28 @@ struct Contact {
   uint32_t instruction = 0;
 };
 
+/// What an instruction touches in one allocation, and when it first and last does.
+struct Hull {
+  using Moment = std::pair<unsigned, uint64_t>; ///< A stage, and its wave's clock.
+  Range used;
+  Moment first, last;
+
+  void add(const Hull &other);
+};
+
 /// The least ranges that hold what each instruction reads and writes in each allocation.
 struct Footprints {
   /// By plain vector instructions.
   std::vector<Range> read, written;
   /// By any instruction.
   std::vector<Range> inputs, outputs;
-  /// The inputs whose data was fetched. In a slice, they decide addresses and branches.
+  /// The inputs that hold indices or lengths.
   std::vector<Range> steering;
-  /// It fetches, with a plain load, from where it leaves out a store.
-  bool missesOwnWrites = false;
+  /// By instruction and allocation: the plain loads among those, and the stores that are left out.
+  std::map<std::pair<uint32_t, uint64_t>, Hull> fetched, leftOut;
+
+  /// Whether it fetches an index from where it has left out a store.
+  bool missesOwnWrites() const;
 };
 
 bool overlap(std::span<const Range> first, std::span<const Range> second);
@@ -56,17 +68,19 @@ class ContactTracer {
 public:
   /// Without a rehearsal it finds only footprints.
   ContactTracer(const Launch &launch, Rehearsal *rehearsal)
-      : launch(launch), rehearsal(rehearsal), hulls(launch.code->getInstructions().size()) {}
+      : launch(launch), rehearsal(rehearsal), uses(launch.code->getInstructions().size()) {}
 
   /// Before the data moves. The access is made `times` times, `stride` bytes and `period` cycles
   /// apart.
   void access(const Wave &wave, const Instruction &in, const MemoryAccess &access, uint64_t clock,
               int64_t stride, uint64_t period, uint64_t times);
-  /// Adds to the instruction's footprint, which is `hull` and then moves by `moved` bytes.
-  void cover(const Wave &wave, const Instruction &in, Range hull, int64_t moved = 0);
+  /// Adds to the instruction's footprint, with a range that then moves by `moved` bytes.
+  void cover(const Wave &wave, const Instruction &in, Range range, uint64_t clock,
+             int64_t moved = 0);
+  void beginStage(unsigned wave) { ++stages[wave]; }
   /// Ends a workgroup whose first wave took this many cycles.
   std::vector<Contact> finish(uint64_t clock);
-  void addFootprints(Footprints &footprints) const;
+  void addFootprints(Footprints &footprints, const std::vector<bool> &steers) const;
 
 private:
   void rehearse(const Wave &wave, const Instruction &in, const MemoryAccess &access);
@@ -74,11 +88,13 @@ private:
 
   const Launch &launch;
   Rehearsal *rehearsal;
-  struct Hull {
-    Range allocation, used;
+  struct Use {
+    Range allocation;
+    Hull hull;
     bool movesData;
   };
-  std::vector<std::vector<Hull>> hulls; ///< By instruction.
+  std::vector<std::vector<Use>> uses; ///< By instruction.
+  unsigned stages[maxWaves] = {};
   std::vector<Contact> contacts;
   /// The first wave's transfers stand for all. By device and kind: its bytes, and those of all.
   std::map<std::pair<int, Contact::Kind>, std::pair<double, double>> volumes;

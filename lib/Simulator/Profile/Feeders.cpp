@@ -21,9 +21,9 @@ static double getEffort(const Profile &profile) {
 std::vector<const Profile *> findFeeders(std::span<const Profile> profiles, const Profile &reader) {
   std::vector<const Profile *> feeders;
   // What runs in full needs all its inputs.
-  bool runsInFull = !reader.skipsArithmetic || reader.footprints.missesOwnWrites;
+  bool runsInFull = !reader.skipsArithmetic || reader.missesOwnWrites;
   std::vector<Range> needed = runsInFull ? reader.footprints.inputs : reader.footprints.steering;
-  if (reader.footprints.missesOwnWrites)
+  if (reader.missesOwnWrites)
     feeders.push_back(&reader);
   for (const Profile &writer : profiles.first(&reader - profiles.data()) | std::views::reverse)
     if (writer.skipsArithmetic && overlap(needed, writer.footprints.outputs)) {

@@ -37,7 +37,7 @@ inline double getSustainedHertz(const Chip &chip) {
 constexpr double vectorPower = 1;
 /// HBM's time to turn from reads to writes and back, over that of moving the lesser of the two.
 /// From LayerNorm.
-constexpr double turnaround = 1.25;
+constexpr double turnaround = 1.2;
 
 /// These three decide which workgroups stay close enough to share lines: the part of L2 that is
 /// effective, how much the speeds of unhindered workgroups differ, and the extra time that one

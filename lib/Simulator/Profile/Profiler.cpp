@@ -107,11 +107,13 @@ private:
   const Launch &launch;
   Profile &profile;
   const uint64_t total;
+  const std::vector<bool> steers = findSteeringLoads(*launch.kernel);
 };
 
 std::string Profiler::record(Recording &recording, const Slice *slice,
                              std::span<const uint64_t> ids) {
   recording.rehearsal = rehearsal;
+  recording.steers = steers;
   Launch traced = launch;
   traced.skims = slice != nullptr;
   traced.createObserver = [&]() -> std::unique_ptr<Observer> {
@@ -123,7 +125,7 @@ std::string Profiler::record(Recording &recording, const Slice *slice,
   for (auto part : {&Footprints::read, &Footprints::written, &Footprints::inputs,
                     &Footprints::outputs, &Footprints::steering})
     std::ranges::copy(recording.footprints.*part, std::back_inserter(profile.footprints.*part));
-  profile.footprints.missesOwnWrites |= recording.footprints.missesOwnWrites;
+  profile.missesOwnWrites |= recording.footprints.missesOwnWrites();
   if (rehearsal)
     rehearsal->undo();
   return fault;

@@ -35,7 +35,7 @@ struct Profile {
   uint64_t workgroups = 0, tracedWorkgroups = 0;
   unsigned waves = 0, workgroupsPerUnit = 0, ldsBytes = 0;
   unsigned lineSampling = 1;
-  bool skipsArithmetic = false;
+  bool skipsArithmetic = false, missesOwnWrites = false;
 
   /// For each instruction of the code object, over the whole launch.
   std::vector<Counts> counts;

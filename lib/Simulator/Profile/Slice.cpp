@@ -25,11 +25,23 @@ bool writesExec(const Instruction &in) {
   return writes(in, reg::exec) || writes(in, reg::exec + 1);
 }
 
+bool readsFloats(const Instruction &in) {
+  return in.unit == Unit::Vector && in.src[0].type >= Type::F16;
+}
+
+enum class Goal : uint8_t {
+  Run,            ///< All that addresses and branches may need.
+  Addresses,      ///< What reaches an address in registers.
+  Integers,       ///< What reaches an address or a branch as an integer, in registers.
+  SharedIntegers, ///< The same, or a few at a time through LDS.
+};
+
 class Slicer {
 public:
-  Slicer(const Kernel &kernel, bool withLdsAddresses, bool isRehearsal)
-      : kernel(kernel), code(kernel.code->getInstructions()), withLdsAddresses(withLdsAddresses),
-        isRehearsal(isRehearsal), masks(code.size()), lives(code.size()) {
+  Slicer(const Kernel &kernel, Goal goal, bool withLdsAddresses, bool isRehearsal)
+      : kernel(kernel), goal(goal), code(kernel.code->getInstructions()),
+        withLdsAddresses(withLdsAddresses), isRehearsal(isRehearsal), masks(code.size()),
+        lives(code.size()) {
     maySkipVectors =
         std::ranges::any_of(code, [&](const Instruction &in) { return isNamed(in, "s_setvskip"); });
     slice.entries.resize(code.size());
@@ -68,6 +80,7 @@ private:
   bool update(const Instruction &in);
 
   const Kernel &kernel;
+  Goal goal;
   std::span<const Instruction> code;
   bool withLdsAddresses, isRehearsal;
   std::vector<Mask> masks;
@@ -124,15 +137,17 @@ void Slicer::findMasks() {
 }
 
 Action Slicer::choose(const Instruction &in, bool resultIsNeeded) const {
+  bool isIndexSized = in.unit == Unit::Lds && in.src[Data0].count <= 2;
+  bool feedsLds = needsLds && (goal == Goal::Run || (goal == Goal::SharedIntegers && isIndexSized));
   switch (in.unit) {
   case Unit::Matrix:
     return resultIsNeeded ? Action::Clear : Action::Skip;
   case Unit::Lds:
-    if (resultIsNeeded || (in.is(Stores) && needsLds))
+    if (resultIsNeeded || (in.is(Stores) && feedsLds))
       return Action::Execute;
     return withLdsAddresses && in.is(Loads | Stores) ? Action::Locate : Action::Skip;
   case Unit::Memory: {
-    if (resultIsNeeded || (in.is(ToLds) && needsLds))
+    if (resultIsNeeded || (in.is(ToLds) && feedsLds))
       return Action::Execute;
     if (in.is(Private)) {
       constexpr int widest = 16;
@@ -142,7 +157,7 @@ Action Slicer::choose(const Instruction &in, bool resultIsNeeded) const {
       return in.is(Stores) && (needsAllPrivate || feedsLoad) ? Action::Execute : Action::Skip;
     }
     bool signals = slice.workgroupsCommunicate && (in.is(Updates) || in.sc0 || in.sc1);
-    if (in.is(Stores) && (signals || (in.is(Flat) && needsLds)))
+    if (in.is(Stores) && (signals || (in.is(Flat) && feedsLds)))
       return Action::Execute;
     return in.is(Loads | Stores) ? Action::Locate : Action::Skip;
   }
@@ -151,6 +166,8 @@ Action Slicer::choose(const Instruction &in, bool resultIsNeeded) const {
       return slice.workgroupsCommunicate ? Action::Execute : Action::Locate;
     [[fallthrough]];
   default:
+    if (goal == Goal::Addresses ? !resultIsNeeded : goal >= Goal::Integers && readsFloats(in))
+      return Action::Skip;
     // A mode decides what later instructions do.
     if (isNamed(in, "s_setvskip") || isNamed(in, "s_setreg"))
       return Action::Execute;
@@ -182,8 +199,12 @@ bool Slicer::update(const Instruction &in) {
     live.needed |= lives[index].needed;
     live.inOtherLanes |= lives[index].inOtherLanes;
   });
-  bool isFull = masks[in.index].isFull, resultIsNeeded = false;
+  // Caution about inactive lanes would take each earlier tenant of a register for an index.
+  bool isFull = masks[in.index].isFull || goal != Goal::Run, resultIsNeeded = false;
   bool writesSomeLanes = in.is(LaneAccess) || in.dpp != Dpp::None;
+  // For a 32-bit result, compilers pair the addend with whatever register lies next to it.
+  bool isLowHalf =
+      goal != Goal::Run && isNamed(in, "v_mad_u64_u32") && !live.needed[place(in.dst.reg + 1)];
   bool mayNotWrite = maySkipVectors && in.unit >= Unit::Vector;
   for (Span span : in.getWrites())
     for (unsigned i = place(span.first); i < place(span.first) + span.count; ++i) {
@@ -203,6 +224,7 @@ bool Slicer::update(const Instruction &in) {
     for (Span span : in.getReads()) {
       if (action == Action::Locate && (span.role == Span::Data || span.first == reg::m0))
         continue;
+      span.count = isLowHalf ? 1 : span.count;
       for (unsigned i = place(span.first); i < place(span.first) + span.count; ++i) {
         live.needed[i] = true;
         live.inOtherLanes[i] = live.inOtherLanes[i] || crossesLanes;
@@ -229,7 +251,23 @@ Slice Slicer::run() {
 } // namespace
 
 Slice findSlice(const Kernel &kernel, bool withLdsAddresses, bool isRehearsal) {
-  return Slicer(kernel, withLdsAddresses, isRehearsal).run();
+  return Slicer(kernel, Goal::Run, withLdsAddresses, isRehearsal).run();
+}
+
+std::vector<bool> findSteeringLoads(const Kernel &kernel) {
+  std::vector<bool> steers(kernel.code->getInstructions().size());
+  // A persistent kernel's tasks share their registers and LDS, so the wider goals mix them up.
+  bool hasTasks = std::ranges::any_of(kernel.code->getInstructions(), [&](const Instruction &in) {
+    return marksStage(*kernel.code, in);
+  });
+  for (Goal goal : hasTasks ? std::vector{Goal::Integers}
+                            : std::vector{Goal::Addresses, Goal::SharedIntegers}) {
+    Slice slice = Slicer(kernel, goal, false, true).run();
+    for (const Instruction &in : kernel.code->getInstructions())
+      if (in.is(Loads) && slice.entries[in.index].action == Action::Execute)
+        steers[in.index] = true;
+  }
+  return steers;
 }
 
 } // namespace hkc::sim

@@ -27,6 +27,10 @@ struct Slice {
 /// In a rehearsal no workgroup waits for another.
 Slice findSlice(const Kernel &kernel, bool withLdsAddresses, bool isRehearsal = false);
 
+/// For each instruction, whether it loads an index or a length: something that goes into an
+/// address, or decides a branch as an integer. A slice runs far more, to be safe.
+std::vector<bool> findSteeringLoads(const Kernel &kernel);
+
 } // namespace hkc::sim
 
 #endif

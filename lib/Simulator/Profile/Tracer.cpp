@@ -59,7 +59,7 @@ Tracer::~Tracer() {
   std::ranges::transform(recording.channelTurns, channelTurns, recording.channelTurns.begin(),
                          std::plus());
   recording.effort += effort;
-  contacts.addFootprints(recording.footprints);
+  contacts.addFootprints(recording.footprints, recording.steers);
 }
 
 void Tracer::begin(const Workgroup &group) {
@@ -127,6 +127,8 @@ bool Tracer::followStages(unsigned number, Run &run) {
   WaveTrace &wave = waves[number];
   const Instruction &last = recording.launch.code->getInstructions()[run.first + run.count - 1];
   bool marks = recording.marks[last.index];
+  if (marks)
+    contacts.beginStage(number);
   if (marks && !trace.paths.empty())
     wave.cuts.push_back({wave.clock, wave.touches.size(), trace.paths[number].size()});
   if (wave.isPolling && !marks && !last.is(Barrier))

@@ -76,7 +76,8 @@ struct Recording {
   std::vector<uint64_t> cyclesBefore; ///< For each instruction, the work of all before it.
   std::vector<Range> tensors;         ///< The allocations that the arguments point into.
 
-  std::vector<bool> marks; ///< For each instruction; empty if none marks a stage.
+  std::vector<bool> steers; ///< For each instruction, whether it loads an index or a length.
+  std::vector<bool> marks;  ///< For each instruction; empty if none marks a stage.
 
   std::mutex mutex;
   std::vector<Counts> counts;
@@ -99,7 +100,7 @@ public:
   void accessMemory(const Wave &wave, const Instruction &in, const MemoryAccess &access) override;
   void accessScalars(const Wave &wave, const Instruction &in, uint64_t address,
                      unsigned bytes) override {
-    contacts.cover(wave, in, {address, address + bytes});
+    contacts.cover(wave, in, {address, address + bytes}, waves[wave.number].clock);
   }
 
 protected:

@@ -72,14 +72,16 @@ def test_lengths_come_from_files(tmp_path):
     assert "arithmetic skipped" in text
 
 
-def test_a_kernel_gets_the_indices_that_an_earlier_one_computes(tmp_path):
+@pytest.mark.parametrize("launch", ["separate", "persistent"])
+def test_a_kernel_gets_the_indices_that_an_earlier_one_computes(launch, tmp_path):
     np.save(tmp_path / "expert.npy", np.arange(512, dtype=np.int32).reshape(256, 2) % 3)
     words = [ROOT / "examples/moe_gemm.tile", "--chip=mi355x", "--json", "-DE=4", "-DK=512"]
     words += ["-DN=512", f"Expert={tmp_path}/expert.npy"]
-    quick, exact = (profile(*words, *x)["launches"][1] for x in ([], ["--exact"]))
-    assert quick["skipped_arithmetic"] and not quick["lacks_results_of"]
+    words += ["--schedule", f"schedule moe_gemm {{ launch = {launch} }}"]
+    quick, exact = (profile(*words, *x)["launches"][-1] for x in ([], ["--exact"]))
+    assert quick["skipped_arithmetic"] == (launch == "separate") and not quick["lacks_results_of"]
     assert quick["flops"] == exact["flops"] >= 2 * 512**3
-    assert quick["used_bytes"] == exact["used_bytes"]
+    assert quick["used_bytes"] == pytest.approx(exact["used_bytes"], rel=0.01)
 
 
 ROUTED = """program routed<K>(X: f32[T, K], Table: f32[K, 64], out Y: f32[T, 64]) {

@@ -246,11 +246,11 @@ def test_a_partial_round_costs_a_whole_one():
 
 @pytest.mark.parametrize(("trips", "is_affordable"), [(10, True), (100_000, False)])
 def test_a_launch_that_feeds_another_is_repeated_or_named(trips, is_affordable):
-    source = """KERNEL count(f32 *lengths, u32 trips) { f32 x = 0;
+    source = """KERNEL count(u32 *lengths, u32 trips) { f32 x = 0;
           _Pragma("nounroll") for (u32 i = 0; i < trips; ++i) x += 3;
           lengths[GID] = x; }
-        KERNEL use(const f32 *lengths, f32 *out) { if (TID < lengths[0]) out[TID] = 1; }"""
-    module, lengths = load_hip(source, "gfx950"), zeros(1 << 18, np.float32)
+        KERNEL use(const u32 *lengths, f32 *out) { if (TID < lengths[0]) out[TID] = 1; }"""
+    module, lengths = load_hip(source, "gfx950"), zeros(1 << 18, np.uint32)
     with profiling() as profile:
         for repeats in range(3):
             module.launch("count", 1024, 256, lengths, trips)
@@ -262,6 +262,29 @@ def test_a_launch_that_feeds_another_is_repeated_or_named(trips, is_affordable):
     assert use["lacks_results_of"] == ([] if is_affordable else ["count"])
     assert use["used_bytes"] == 4 * 30 * is_affordable
     assert ("results of count, which were not computed" in profile["text"]) != is_affordable
+
+
+@pytest.mark.parametrize(
+    ("use", "feeds"),
+    [
+        ("out[u32(in[TID])] = 1;", True),
+        ("if (((const u32 *)in)[TID]) out[TID] = 1;", True),
+        (
+            "SHARED u32 t[128]; t[TID] = ((const u32 *)in)[TID]; SYNC(); out[t[127 - TID]] = 1;",
+            True,
+        ),
+        ("if (in[TID] > 8) out[TID] = 1;", False),
+        ("out[TID] = in[TID];", False),
+    ],
+)
+def test_only_indices_and_lengths_are_worth_a_repeat(use, feeds):
+    source = f"""KERNEL fill(f32 *out) {{ out[TID] = 0; }}
+                 KERNEL use(const f32 *in, f32 *out) {{ {use} }}"""
+    module, between = load_hip(source, "gfx942"), zeros(64)
+    with profiling() as profile:
+        module.launch("fill", 1, 128, between)
+        module.launch("use", 1, 128, between, zeros(64))
+    assert profile["launches"][1]["lacks_results_of"] == ["fill"] * feeds
 
 
 def test_environment_appends_a_line_for_each_launch(tmp_path, monkeypatch):
