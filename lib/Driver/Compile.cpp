@@ -202,10 +202,13 @@ private:
   Error checkSpills(const Instance &instance, CompiledVariant &compiled) const {
     const std::string &target = instance.signatures.name;
     if (!toolchain::isAmd(target) && (request.spillsAreErrors || request.report)) {
-      Error error = toolchain::addPtxasFigures(target, compiled.assembly, compiled.audit);
+      Error error = toolchain::addPtxasFigures(target, compiled.assembly, compiled.audit)
+                        .moveInto(compiled.variant.cubin);
       if (error && (request.spillsAreErrors || toolchain::findPtxas()))
         return error;
       consumeError(std::move(error));
+    } else if (emit == Emit::Bundle || emit == Emit::Header) {
+      assemble(target, compiled);
     }
     return reportSpills(instance, compiled, request.spillsAreErrors);
   }

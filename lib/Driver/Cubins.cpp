@@ -15,6 +15,13 @@ static std::optional<std::string> ptxasFor(StringRef target) {
   return toolchain::isAmd(target) ? std::nullopt : toolchain::findPtxas();
 }
 
+void driver::assemble(StringRef target, CompiledVariant &compiled) {
+  if (!ptxasFor(target) || compiled.variant.code.empty())
+    return;
+  compiled.variant.cubin =
+      expectedToOptional(toolchain::addPtxasFigures(target, compiled.variant.code, compiled.audit));
+}
+
 void driver::addCubins(bundle::Manifest &manifest) {
   for (bundle::Target &target : manifest.targets) {
     std::optional<std::string> ptxas = ptxasFor(target.name);
@@ -22,7 +29,7 @@ void driver::addCubins(bundle::Manifest &manifest) {
       continue;
     for (bundle::Entry &entry : target.entries)
       for (bundle::Variant &variant : entry.variants) {
-        if (variant.code.empty())
+        if (variant.code.empty() || variant.cubin)
           continue;
         Expected<toolchain::Cubin> cubin = toolchain::runPtxas(*ptxas, target.name, variant.code);
         if (!cubin)

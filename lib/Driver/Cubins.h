@@ -3,11 +3,15 @@
 #ifndef HKC_DRIVER_CUBINS_H
 #define HKC_DRIVER_CUBINS_H
 
-#include "hkc/Bundle/Manifest.h"
+#include "hkc/Driver/Variant.h"
 
 namespace hkc::driver {
 
-/// Does nothing without ptxas, and only warns if that refuses the code, since the PTX stays.
+/// Gives the variant its cubin, and its audit the registers and spills, if ptxas can.
+void assemble(llvm::StringRef target, CompiledVariant &compiled);
+
+/// For the variants that have none. Does nothing without ptxas, and only warns if that refuses the
+/// code, since the PTX stays.
 void addCubins(bundle::Manifest &manifest);
 
 /// For the keys of caches: it changes with the ptxas that `addCubins` would run for the target.

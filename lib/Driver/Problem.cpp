@@ -139,6 +139,10 @@ static Expected<CompiledBundle> compileChoices(const Instance &instance,
       HKC_RETURN_IF_ERROR(compileVariant(instance, choice).moveInto(variants.emplace_back()));
   for (CompiledVariant &compiled : variants) {
     const VariantChoice &choice = compiled.choice;
+    // For Hopper no smaller schedule has been tried, since only ptxas knows of spills.
+    assemble(instance.signatures.name, compiled);
+    if (compiled.variant.cubin)
+      HKC_RETURN_IF_ERROR(reportSpills(instance, compiled, false));
     // The earlier cases may be missing here, and what is theirs must not fall through.
     for (const ScheduleCase &earlier :
          ArrayRef(instance.kernels[choice.kernel].cases).take_front(choice.scheduleCase))

@@ -248,9 +248,13 @@ compileLowered(const Instance &instance, const VariantChoice &choice, LoweredKer
                          std::move(variant)};
 }
 
+/// As if all the code ran equally often. A spill costs a store and a load.
+static double overallSpillShare(const toolchain::Audit &audit) {
+  return 2.0 * audit.vgprSpills / std::max(audit.instructions, 1);
+}
+
 double driver::spillShare(const toolchain::Audit &audit) {
-  // Code with no loop runs once, and a spill costs it a store and a load.
-  double share = audit.loops.empty() ? 2.0 * audit.vgprSpills / std::max(audit.instructions, 1) : 0;
+  double share = audit.loops.empty() ? overallSpillShare(audit) : 0;
   if (audit.vgprSpills > 0)
     for (const toolchain::LoopCounts &loop : audit.loops)
       share = std::max(share, double(loop.scratch) / std::max(loop.instructions, 1));
@@ -298,9 +302,11 @@ Expected<CompiledVariant> driver::compileVariant(const Instance &instance,
 Error driver::reportSpills(const Instance &instance, const CompiledVariant &compiled,
                            bool asError) {
   const toolchain::Audit &audit = compiled.audit;
-  // A few spills outside the hot loops are not worth a warning.
-  if (audit.vgprSpills == 0 ||
-      (!asError && spillShare(audit) <= (audit.loops.empty() ? heavySpills : 0)))
+  // A few spills outside the hot loops are not worth a warning. PTX does not show where they lie.
+  bool matters = audit.loops.empty() || !toolchain::isAmd(instance.signatures.name)
+                     ? overallSpillShare(audit) > heavySpills
+                     : spillShare(audit) > 0;
+  if (audit.vgprSpills == 0 || !(asError || matters))
     return Error::success();
   const std::string &name = instance.signatures.entries[compiled.choice.kernel].name;
   Location place = instance.expanded.get().lookupSymbol(name)->getLoc();

@@ -238,7 +238,8 @@ Audit hkc::toolchain::audit(StringRef target, StringRef assembly) {
   return result;
 }
 
-Error hkc::toolchain::addPtxasFigures(StringRef target, StringRef ptx, Audit &audit) {
+Expected<std::string> hkc::toolchain::addPtxasFigures(StringRef target, StringRef ptx,
+                                                      Audit &audit) {
   std::optional<std::string> ptxas = findPtxas();
   if (!ptxas)
     return createStringError("registers and spills on " + target +
@@ -251,7 +252,7 @@ Error hkc::toolchain::addPtxasFigures(StringRef target, StringRef ptx, Audit &au
   audit.vgprs = numberAfter(cubin->log, "Used ");
   audit.vgprSpills = numberBefore(cubin->log, " bytes spill stores") / registerBytes;
   audit.scratchBytes = numberBefore(cubin->log, " bytes stack frame");
-  return Error::success();
+  return std::move(cubin->bytes);
 }
 
 std::string hkc::toolchain::listing(StringRef assembly) {

@@ -43,8 +43,10 @@ struct Audit {
 /// Audits the one kernel in `assembly`, which `compile` wrote.
 Audit audit(llvm::StringRef target, llvm::StringRef assembly);
 
-/// Fills in registers and spills from NVIDIA's `ptxas`, and fails if that is not installed.
-llvm::Error addPtxasFigures(llvm::StringRef target, llvm::StringRef ptx, Audit &audit);
+/// Fills in registers and spills from NVIDIA's `ptxas`, and fails if that is not installed. Gives
+/// the cubin.
+llvm::Expected<std::string> addPtxasFigures(llvm::StringRef target, llvm::StringRef ptx,
+                                            Audit &audit);
 
 /// AMDGCN assembly for people: without the DWARF sections, but with source lines in comments.
 std::string listing(llvm::StringRef assembly);

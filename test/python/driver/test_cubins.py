@@ -1,6 +1,7 @@
 """Bundles for Hopper carry what ptxas makes of their PTX, where there is a ptxas."""
 
 import importlib.util
+import re
 from pathlib import Path
 
 import pytest
@@ -39,3 +40,22 @@ def test_a_ptxas_that_refuses_costs_only_the_cubins(monkeypatch):
     without, errors = bundle()
     assert without == plain
     assert errors.count("Unsupported .version") == 1
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_heavy_spills_are_reported(command, monkeypatch):
+    monkeypatch.setenv("HKC_PTXAS", str(PTXAS))
+    source = """kernel f(A: f32[T], out B: f32[256]) {
+      grid g in 1 {
+        axis a = 256; axis b = 128
+        var s = f32[a, b](1)
+        for t in T { s = s * A[t + a] + A[t + b] }
+        B[a] = sum[b](s)
+      }
+    }
+    schedule f { waves = 4 }"""
+    views = ["A=64:1:0", "B=256:1:0"] * (command == "jit")
+    done = hkc(command, write("k.tile", source), "--target=sm_90a", "-o", "k.hkb", *views)
+    assert re.search(
+        r"k.tile:1:\d+: warning: this kernel spills \d+ registers on sm_90a", done.stderr
+    )
