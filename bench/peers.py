@@ -68,7 +68,7 @@ def attention_speeds(chip: str) -> Iterator[float]:
 
 
 def triton() -> Table:
-    yield ["TFLOP/s", "hkc", "Triton's best", "Ratio"]
+    yield ["TFLOP/s", "hkc", "Triton's best"]
     for chip in CHIPS:
         sizes = {"B": 4, "S": LENGTH, "H": HEADS // 4, "HKV": HEADS // 4, "D": 128, "CAUSAL": 0}
         forward = profile("attention", chip, "", "", **sizes)
@@ -77,7 +77,7 @@ def triton() -> Table:
             ("Attention", tflops(4 * HEADS * LENGTH**2 * 128, forward), attention_speeds),
         ]:
             best = max(theirs(chip))
-            yield [f"{name}, {chip.upper()}", f"{ours:.0f}", f"{best:.0f}", f"{ours / best:.2f}"]
+            yield [f"{name}, {chip.upper()}", f"{ours:.0f}", f"{best:.0f}"]
 
 
 def overlaps() -> Table:
@@ -108,7 +108,7 @@ def sparse() -> Table:
                 profile("gemm_2_4", chip, "", "linear_2_4", **sizes),
                 profile("gemm_bsr", chip, "", "linear_bsr", *files, BN=128, BK=128, **sizes),
             ]
-            yield [chip.upper(), *(f"{dense / r['estimated_seconds']:.2f}" for r in results)]
+            yield [chip.upper(), *(f"{dense / r['estimated_seconds']:.1f}" for r in results)]
 
 
 def compile_times() -> Table:

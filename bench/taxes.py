@@ -15,6 +15,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parent.parent
 HKC = Path(os.environ.get("HKC_BUILD", ROOT / "build")) / "bin/hkc"
 RANKS = 8
+MODEL_ERROR = 0.15
 # The kernels whose tiles are set to those that the other patterns have.
 PRODUCTS = {"bulk": "gemm", "sequential": "sequential"}
 
@@ -60,10 +61,10 @@ def main() -> None:
             result = profile(file, entry, sizes)
             heading, bulk = "" if bulk else f"`{file}`, {label}", bulk or result["seconds"]
             keys = ("seconds", "launch_seconds", "waiting_seconds", "round_trip_seconds")
-            times = " | ".join(f"{1e6 * result[key]:.1f}" for key in keys)
-            print(
-                f"| {heading} | `{entry}` | {times} | {bulk / result['seconds']:.2f} |", flush=True
-            )
+            times = " | ".join(f"{1e6 * result[key]:.0f}" for key in keys)
+            ratio = bulk / result["seconds"]
+            gain = f"{ratio:.1f}" if max(ratio, 1 / ratio) > 1 + MODEL_ERROR else ""
+            print(f"| {heading} | `{entry}` | {times} | {gain} |", flush=True)
 
 
 if __name__ == "__main__":
