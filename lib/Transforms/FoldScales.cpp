@@ -168,10 +168,23 @@ static void markCorrection(block::DotOp dot) {
   }
 }
 
+/// Behind a deep dot the lanes have time to spare, and what counts is how soon the first powers
+/// start. A row that is finished first crosses lanes while the next is still being searched.
+static void markRowByRow(block::ReduceOp maximum, Kernel kernel) {
+  constexpr int64_t deep = 128;
+  bool isSquashed = false;
+  block::DotOp dot = dotBehind(maximum.getInput(), &isSquashed);
+  if (dot && !isSquashed && kernel.target().predicatesLanes && kernel.extent(dot.getAxis()) >= deep)
+    maximum->setAttr(block::kRowByRow, UnitAttr::get(dot.getContext()));
+}
+
 LogicalResult foldScales(Kernel kernel) {
   kernel->walk([&](Operation *op) {
-    if (auto reduce = dyn_cast<block::ReduceOp>(op); reduce && reduce.getKind() != "sum")
+    if (auto reduce = dyn_cast<block::ReduceOp>(op); reduce && reduce.getKind() != "sum") {
       scaleAfter(op, 0);
+      if (reduce.getKind() == "max")
+        markRowByRow(reduce, kernel);
+    }
     if (auto dot = dyn_cast<block::DotOp>(op))
       markCorrection(dot);
     auto map = dyn_cast<tile::MapOp>(op);

@@ -196,8 +196,7 @@ void Distributor::reduceInto(Value fragment, block::ReduceOp op) {
                  });
   Value start = partial ? tile::ConstantOp::create(b, type, b.getF32FloatAttr(-0.0F))
                         : reductionIdentity(b, op.getKind(), type);
-  forEach(to, [&](Point &point) { set(start, fragment, indicesAt(point, fragment, to)); });
-  forEach(from, [&](Point &point) {
+  auto accumulate = [&](Point &point) {
     SmallVector<Value, 2> at = indicesAt(point, fragment, to);
     auto old = [&] { return get(fragment, at); };
     Expr next = kind == MapKind::Add ? fuse(op.getInput(), old, point) : Expr();
@@ -208,7 +207,19 @@ void Distributor::reduceInto(Value fragment, block::ReduceOp op) {
                  : old().apply(kind, term);
     }
     set(next, fragment, at);
-  });
+  };
+  if (to && op->hasAttr(block::kRowByRow)) {
+    Value seed = variable("seed", type);
+    set(start, seed);
+    repeat({from}, to->registers, "row", [&](Point &row) {
+      set(get(seed), fragment, indicesAt(row, fragment, to));
+      repeat(row, without(from->registers, to->registers), "i", accumulate);
+      set(call("lowest_after", type, Value(get(fragment, indicesAt(row, fragment, to)))), seed);
+    });
+  } else {
+    forEach(to, [&](Point &point) { set(start, fragment, indicesAt(point, fragment, to)); });
+    forEach(from, accumulate);
+  }
   SmallVector<int> crossed;
   for (auto [bit, digit] : llvm::enumerate(from->lanes))
     if (!digit.replicates() && (!to || to->lanes[bit].replicates()))

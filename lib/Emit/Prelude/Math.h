@@ -136,13 +136,13 @@ HK_DEVICE T uniform_quotient(T a, T b) {
   // LLVM takes its wrong shortcut only where it knows that a has few bits.
   a = T(u64(u32(__builtin_amdgcn_readfirstlane(u64(a) >> 32))) << 32) |
       u32(__builtin_amdgcn_readfirstlane(u32(a)));
-  [[clang::noconvergent]] asm("" : "+s"(a));
+  HK_MOVABLE asm("" : "+s"(a));
 #endif
   return a / (b | (b == 0)) * (b != 0);
 }
 
 //: UNIFORM
-constexpr bool UNIFORM = true;
+[[maybe_unused]] constexpr bool UNIFORM = true;
 
 //: divide
 // Integers round down, and give 0 where b is 0.

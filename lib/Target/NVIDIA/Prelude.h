@@ -37,9 +37,8 @@ HK_DEVICE bool in_any_lane(bool condition) { return __nvvm_vote_any_sync(~0u, co
 //: quick_exp2_unless
 // Leaves x as it is where `skips`, at no cost.
 HK_DEVICE f32 quick_exp2_unless(bool skips, f32 x) {
-  [[clang::noconvergent]] asm(
-      "{ .reg .pred p; setp.eq.u32 p, %1, 0; @p ex2.approx.ftz.f32 %0, %0; }" : "+f"(x) : "r"(
-          u32(skips)));
+  HK_MOVABLE asm("{ .reg .pred p; setp.eq.u32 p, %1, 0; @p ex2.approx.ftz.f32 %0, %0; }" : "+f"(
+      x) : "r"(u32(skips)));
   return x;
 }
 
@@ -48,6 +47,13 @@ HK_DEVICE f32 quick_exp2_unless(bool skips, f32 x) {
 HK_DEVICE f32 one_unless(bool condition) {
   f32 x = condition ? -1.0f : 1.0f;
   asm volatile("" : "+f"(x));
+  return x;
+}
+
+//: lowest_after
+// -inf, which ptxas cannot use until it has x.
+HK_DEVICE f32 lowest_after(f32 x) {
+  asm("min.f32 %0, %0, 0fFF800000;" : "+f"(x));
   return x;
 }
 

@@ -31,6 +31,8 @@ constexpr llvm::StringLiteral kUsuallyOne = "block.usually_one";
 /// On a selection: its condition is mostly false in a whole wave, so testing for that pays; it is
 /// `where(c, x, exp2(x))`, which one predicated instruction computes.
 constexpr llvm::StringLiteral kRarely = "block.rarely", kPredicated = "block.predicated";
+/// On a maximum: a lane finishes one row before it starts the next.
+constexpr llvm::StringLiteral kRowByRow = "block.row_by_row";
 /// On a sum: it fuses with the product that is its first operand. On an exponential: its result is
 /// only summed, so it may be computed quickly, and be 0 where it would be subnormal.
 constexpr llvm::StringLiteral kFused = "block.fused", kSummed = "block.summed";
