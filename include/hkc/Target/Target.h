@@ -87,6 +87,8 @@ struct Target {
   bool boxCopies = false;
   /// A lane can sit out one instruction at no cost.
   bool predicatesLanes = false;
+  /// Nothing stalls a read of a matrix instruction's result, so code must leave it time to arrive.
+  bool padsMatrixResults = false;
   /// A barrier matches arrivals wherever they are in the code, so waves can run staggered.
   bool staggers = false;
   /// Rows and columns can be dealt to a matrix atom in any order, at no cost.

@@ -257,6 +257,7 @@ void Distributor::lowerBlock(Block &block) {
     if (op.hasAttr(block::kWaitsTurn))
       call("wait_for_turn", {}, Value(wave));
     lowerOp(&op);
+    settleDots(&op);
     llvm::append_range(recent, op.getResults());
     if (blockLength < longestBlock || guess.end ||
         llvm::any_of(

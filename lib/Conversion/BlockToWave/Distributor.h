@@ -179,6 +179,8 @@ private:
   bool isUsedAfter(mlir::Value value, mlir::Operation *op) const;
   /// Pins what has been computed since the last dot or wait, and is still needed at `op`.
   void pinResultsBefore(mlir::Operation *op);
+  /// After a dot or a loop of dots, lets the results arrive where branches may come before a read.
+  void settleDots(mlir::Operation *op);
   void waitForDots(block::FinishOp op);
   std::string select(const MatrixForm &form);
   void multiplyRegisters(block::DotOp op, const MatrixAtom &atom, mlir::Value sum);

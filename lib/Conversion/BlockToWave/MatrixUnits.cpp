@@ -177,6 +177,22 @@ void Distributor::waitForDots(block::FinishOp op) {
     call("pin", {}, fragments.lookup(result));
 }
 
+void Distributor::settleDots(Operation *op) {
+  if (!target.padsMatrixResults)
+    return;
+  if (auto dot = dyn_cast<block::DotOp>(op)) {
+    auto later = llvm::make_range(op->getIterator(), op->getBlock()->end());
+    if (isa<scf::ForOp>(op->getParentOp()) &&
+        llvm::none_of(later, [](Operation &other) { return other.getNumRegions() > 0; }))
+      return;
+    call("pin", {}, fragments.lookup(dot));
+  } else if (auto loop = dyn_cast<scf::ForOp>(op);
+             !loop || loop->hasAttr(block::kUnrolled) || loop.getOps<block::DotOp>().empty()) {
+    return;
+  }
+  call("settle_matrices", {}, {});
+}
+
 void Distributor::pinResultsBefore(Operation *op) {
   for (Operation *done = op->getPrevNode(); done && !isa<block::DotOp, block::FinishOp>(done);
        done = done->getPrevNode())

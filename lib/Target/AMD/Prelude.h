@@ -224,6 +224,10 @@ HK_DEVICE void read_ahead_of_products() {
   __builtin_amdgcn_sched_barrier(0);
 }
 
+//: settle_matrices
+// Waits out the longest MFMA. Where paths branch, LLVM 22 may count its wait states on a long one.
+HK_DEVICE void settle_matrices() { asm volatile("s_nop 15\n\ts_nop 3"); }
+
 //: eight_words
 // The MX instruction's builtin takes eight words, of which a narrow format uses the first four.
 HK_DEVICE vec<i32, 8> eight_words(auto operand) {
@@ -250,7 +254,8 @@ template <class T, int N>
 HK_DEVICE void pin(T (&values)[N]) {
 #pragma unroll
   for (T &value : values) {
-    if constexpr (sizeof(T) >= 4) {
+    // No operand has more than 32 registers.
+    if constexpr (sizeof(T) >= 4 && sizeof(T) <= 128) {
       auto words = __builtin_bit_cast(data_of<u32, sizeof(T) / 4>, value);
       asm volatile("" : "+v"(words));
       value = __builtin_bit_cast(T, words);

@@ -525,3 +525,19 @@ def gathered_operand_keeps_its_bounds(make):
     b, at = make.small("f16", 16, 80), start * 8 + np.arange(96)[:, None]
     a = np.where((at >= 0) & (at < 96), wide(x)[at.clip(0, 95)], 0)
     return Data({"Start": start, "X": x, "B": b}, {"C": cast(a @ wide(b).T, "f32")})
+
+
+@cases(
+    """kernel late(A: f64[64, 8], out Y: f64[64, 32], Flag: bool[1]) {
+      axis m = 64; axis n = 32; axis k = 8
+      var x = dot[k](A[m, k], f64[n, k](1))
+      if Flag[0] { x = f64(i32(x) % 7 - 3) }
+      Y[m, n] = x
+    }""",
+    {"flag": False},
+    {"flag": True},
+)
+def a_dot_is_read_behind_a_branch(make, flag):
+    a = make.small("f64", 64, 8)
+    sums = a.sum(1, keepdims=True) + np.zeros(32)
+    return Data({"A": a, "Flag": np.array([flag])}, {"Y": sums % 7 - 3 if flag else sums})

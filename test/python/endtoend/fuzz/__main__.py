@@ -66,6 +66,8 @@ def main() -> int:
             whole = len(program.directives) == directives
             return "passed" if whole else "passed, without a directive that was refused"
         kind = failure.kind
+        if "KiB of LDS" in kind:
+            return "refused, as it needs more LDS than the chip has"
 
         def fails(candidate: Program) -> bool:
             again = check(candidate, device)
@@ -82,7 +84,7 @@ def main() -> int:
         outcomes = Counter(pool.map(one, options.seeds))
     for outcome, count in outcomes.most_common():
         print(f"{count:6} {outcome}")
-    return int(any(not outcome.startswith("passed") for outcome in outcomes))
+    return int(any(not outcome.startswith(("passed", "refused")) for outcome in outcomes))
 
 
 if __name__ == "__main__":

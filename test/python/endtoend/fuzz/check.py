@@ -47,12 +47,16 @@ def interpreted(program: Program, folder: Path) -> Case:
 
 
 def without_refused(program: Program, case: Case, action: Callable[[Case], T]) -> T:
-    """Acts on the program's case, taking out each optional directive that an error quotes."""
+    """Acts on the program's case, taking out each optional directive that an error blames."""
     while True:
         try:
             return action(replace(case, program=program.source()))
         except driver.CommandError as error:
             kept = [line for line in program.directives if f"  {line}\n" not in error.output]
+            if kept == program.directives and re.search(
+                r"'(stages|overlap) = \w+' fits", error.output
+            ):
+                kept = [line for line in kept if not line.startswith("loop")]
             if error.status != 1 or kept == program.directives:
                 raise
             program.directives = kept
@@ -78,6 +82,11 @@ def check(program: Program, device: str) -> Failure | None:
         try:
             return without_refused(program, case, compare)
         except driver.CommandError as error:
+            # An axis is gone if only dead code has it.
+            if (gone := re.search(r"'(\w+)' is not an axis", error.output)) and program.tiles.pop(
+                gone[1], 0
+            ):
+                return check(program, device)
             advice = re.search(r"'(\w+) = (\d+)' fits", error.output)
             if error.status != 1 or not advice or int(advice[2]) >= program.tiles.get(advice[1], 0):
                 return failure_of(error, "device")
