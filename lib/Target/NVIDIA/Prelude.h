@@ -131,7 +131,12 @@ HK_DEVICE void wait_for_copies() {
 HK_DEVICE void publish_to_engines() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 //: barrier
-HK_DEVICE void barrier() { asm volatile("barrier.sync 1, %0;" ::"n"(WAVES * 32) : "memory"); }
+// A warp first gathers its lanes. One that a wait has left divided can hang in ptxas's own way
+// round.
+HK_DEVICE void barrier() {
+  __nvvm_bar_warp_sync(~0u);
+  asm volatile("barrier.sync 1, %0;" ::"n"(WAVES * 32) : "memory");
+}
 
 //: global_barrier
 HK_DEVICE void global_barrier() { barrier(); }
