@@ -173,7 +173,7 @@ def the_largest_weight_is_one(make, scale, size):
 
 
 @cases("attention.tile", {"D": 64, "CAUSAL": 1}, {"D": 128, "CAUSAL": 0})
-def attention_of_large_inputs(make, D, CAUSAL):  # noqa: N803
+def attention_of_large_inputs(make, D, CAUSAL):
     # Whole multiples of a power of two have exact scores. Rows of all sizes share each wave.
     sizes = 2.0 ** make.rng.choice([-4, 0, 4, 17, 50], (1, 200, 1, 1))
     q = cast(wide(make.small("bf16", 1, 200, 1, D)) * sizes, "bf16")
