@@ -180,6 +180,14 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
   return arguments;
 }
 
+/// For speed only: LLVM 22 turns arrays into long vectors before their loops are unrolled, and then
+/// copies parts of those. libTooling ignores `-mllvm`, and each link resets it.
+void keepArraysApart() {
+  constexpr llvm::StringLiteral name = "disable-promote-alloca-to-vector";
+  if (llvm::cl::Option *option = llvm::cl::getRegisteredOptions().lookup(name))
+    option->addOccurrence(0, name, "true");
+}
+
 /// LLVM's back ends end the process on some inputs; this makes that a message like any other.
 void recordFatalError(void *messages, const char *reason, bool /*crashDiagnostics*/) {
   static_cast<std::vector<Message> *>(messages)->push_back({.text = reason});
@@ -204,6 +212,7 @@ Compilation hkc::toolchain::compile(const Source &source) {
   invocation.setDiagnosticConsumer(&collector);
 
   std::scoped_lock lock(processMutex());
+  keepArraysApart();
   llvm::ScopedFatalErrorHandler handler(recordFatalError, &result.messages);
   llvm::CrashRecoveryContext::Enable();
   bool succeeded = false;

@@ -10,7 +10,7 @@ HK_DEVICE T opaque(T x) {
   if constexpr (sizeof(T) == 8) {
     return T(u64(x) >> 32 << 32 | opaque(u32(x)));
   } else {
-    HK_MOVABLE asm("" : "+v"(x));
+    asm("" : "+v"(x));
   }
 #endif
   return x;

@@ -128,17 +128,24 @@ HK_DEVICE T quotient(T a, T b) {
   return guess + (a - guess * b > b - 1);
 }
 
+//: in_scalar_register
+// Of a word or double word that all lanes share. LLVM forgets what it knew of its bits.
+template <class T>
+HK_DEVICE T in_scalar_register(T x) {
+#ifdef __AMDGCN__
+  x = T(u64(u32(__builtin_amdgcn_readfirstlane(u64(x) >> 32))) << 32) |
+      u32(__builtin_amdgcn_readfirstlane(u32(x)));
+  asm("" : "+s"(x));
+#endif
+  return x;
+}
+
 //: uniform_quotient
-// The same, of numbers that all lanes share, which it keeps in scalar registers.
+// The quotient of numbers that all lanes share, which it keeps in scalar registers.
 template <class T>
 HK_DEVICE T uniform_quotient(T a, T b) {
-#ifdef __AMDGCN__
   // LLVM takes its wrong shortcut only where it knows that a has few bits.
-  a = T(u64(u32(__builtin_amdgcn_readfirstlane(u64(a) >> 32))) << 32) |
-      u32(__builtin_amdgcn_readfirstlane(u32(a)));
-  HK_MOVABLE asm("" : "+s"(a));
-#endif
-  return a / (b | (b == 0)) * (b != 0);
+  return in_scalar_register(T(in_scalar_register(a) / (b | (b == 0)) * (b != 0)));
 }
 
 //: UNIFORM

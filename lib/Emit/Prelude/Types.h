@@ -11,14 +11,6 @@
 #define HK_DEVICE inline
 #endif
 
-//: HK_MOVABLE
-// Before an `asm` statement that involves no other lane.
-#if defined(__HIP__) || defined(__CUDA__)
-#define HK_MOVABLE [[clang::noconvergent]]
-#else
-#define HK_MOVABLE
-#endif
-
 //: i8
 using i8 = signed char;
 //: u8

@@ -152,8 +152,6 @@ static Target describeCdna(StringRef name, StringRef e4m3, StringRef e5m2) {
   Target target;
   target.name = name;
   target.language = "HIP";
-  // LLVM 22 drops a mask when it narrows some 64-bit products to 24 bits. It also turns
-  // arrays into long vectors before their loops are unrolled, and then copies parts of those.
   target.padsMatrixResults = true;
   target.flags = "-O3 -std=c++20";
   target.prelude = kPrelude;

@@ -37,8 +37,8 @@ HK_DEVICE bool in_any_lane(bool condition) { return __nvvm_vote_any_sync(~0u, co
 //: quick_exp2_unless
 // Leaves x as it is where `skips`, at no cost.
 HK_DEVICE f32 quick_exp2_unless(bool skips, f32 x) {
-  HK_MOVABLE asm("{ .reg .pred p; setp.eq.u32 p, %1, 0; @p ex2.approx.ftz.f32 %0, %0; }" : "+f"(
-      x) : "r"(u32(skips)));
+  [[clang::noconvergent]] asm("{ .reg .pred p; setp.eq.u32 p, %1, 0;"
+                              "@p ex2.approx.ftz.f32 %0, %0; }" : "+f"(x) : "r"(u32(skips)));
   return x;
 }
 
