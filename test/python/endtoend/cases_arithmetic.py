@@ -98,7 +98,8 @@ def an_index_means_the_same_by_any_name(_make):
     """kernel rounded_grid(inout Y: i32[8, 8], r: f32, n: i64) {
       grid a in 3, b in $bound { Y[a, b] += 1 }
     }
-    program twice(inout Y: i32[8, 8], r: f32, n: i64) { rounded_grid(Y, r, n); rounded_grid(Y, r, n) }""",
+    program twice(inout Y: i32[8, 8], r: f32, n: i64) {
+      rounded_grid(Y, r, n); rounded_grid(Y, r, n) }""",
     {"bound": "1 + i64(n * r - 6)", "count": 2},
     {"bound": "i64(log(f64(n * 100)) / log(f64(n)))", "count": int(math.log(1000) / math.log(10))},
     {"bound": "range(i64(r / r), i64(exp(log(n / 2.0))))", "count": slice(1, 5)},
@@ -155,7 +156,8 @@ def the_peak_cancels(_make):
 
 
 @cases(
-    """kernel weights(Q: bf16[64, 32], K: bf16[64, 32], out Top: f32[64], out Total: f32[64], g: f32) {
+    """kernel weights(Q: bf16[64, 32], K: bf16[64, 32],
+        out Top: f32[64], out Total: f32[64], g: f32) {
       axis i = 64; axis j = 64; axis d = 32
       let s = where(j < i, dot[d](Q[i, d], K[j, d]) $scale, -inf)
       Top[i] = max[j](exp(s - max[j](where(i > 0, s, 0))))

@@ -1,9 +1,9 @@
 """Makes random values of a wanted type and set of axes.
 
 Results must not depend on rounding, on the order of a sum or on a tile size that the compiler
-picks. So these floats are whole numbers with a known bound, and only those small enough to stay exact
-meet arithmetic; and a *free* axis, whose size is left to the compiler, is never reduced, scanned
-or re-indexed within a tile. reals.py makes the floats that are rounded.
+picks. So these floats are whole numbers with a known bound, and only those small enough to stay
+exact meet arithmetic; and a *free* axis, whose size is left to the compiler, is never reduced,
+scanned or re-indexed within a tile. reals.py makes the floats that are rounded.
 """
 
 import math
