@@ -1,9 +1,9 @@
 // Conversions to and from the narrow types, and from floats to integers.
 
 //: opaque
-// The same value, of whose origin and low word LLVM knows nothing. LLVM 22 for AMD needs that in
-// two places. It drops the masks from a 64-bit `(a & 0xffffff) * b + c`, and it turns `f16(a * b)`
-// into `f16(a * b + 0)`, which loses a zero's sign.
+// The same value, of whose origin and low word LLVM knows nothing. LLVM 22 for AMD otherwise
+// drops the masks from a 64-bit `(a & 0xffffff) * b + c`, and turns `f16(a * b)` into
+// `f16(a * b + 0)`, which loses a zero's sign.
 template <class T>
 HK_DEVICE T opaque(T x) {
 #ifdef __AMDGCN__

@@ -88,6 +88,11 @@ HK_DEVICE T shift_right(T x, T count) {
   return by < 8 * sizeof(T) ? T(x >> by) : T(x < 0 ? -1 : 0);
 }
 
+//: with_sign_of
+// LLVM 22 for AMD would narrow this to a bf16 with the sign of an f16, which it cannot compile.
+HK_DEVICE f32 with_sign_of(f32 size, f32 x) { return opaque(__builtin_copysignf(size, x)); }
+HK_DEVICE f64 with_sign_of(f64 size, f64 x) { return __builtin_copysign(size, x); }
+
 //: fused
 HK_DEVICE auto fused(auto a, auto b, auto c) { return __builtin_elementwise_fma(a, b, c); }
 
@@ -197,8 +202,7 @@ HK_DEVICE T remainder_of(T a, T b) {
         rest += rest < 0 ? step : 0;
       }
     }
-    return __builtin_elementwise_copysign(rest != 0 && (a < 0) != (b < 0) ? divisor - rest : rest,
-                                          b);
+    return with_sign_of(rest != 0 && (a < 0) != (b < 0) ? divisor - rest : rest, b);
   } else {
     return b == 0 ? T(0) : T(u64(a) - u64(divide<Uniform>(a, b)) * u64(b));
   }
@@ -309,7 +313,7 @@ HK_DEVICE f64 exp_of(f64 x, f64 rest = -0.0) {
 HK_DEVICE f32 expm1_of(f32 x) {
   const f32 tail = polynomial(x, 1 / 2.f, 1 / 6.f, 1 / 24.f, 1 / 120.f, 1 / 720.f, 1 / 5040.f,
                               1 / 40320.f, 1 / 362880.f);
-  return __builtin_copysignf(__builtin_fabsf(x) < 0.6f ? fused(x * x, tail, x) : exp_of(x) - 1, x);
+  return with_sign_of(__builtin_fabsf(x) < 0.6f ? fused(x * x, tail, x) : exp_of(x) - 1, x);
 }
 HK_DEVICE f64 expm1_of(f64 x) {
   // Doubling turns e^a - 1 into e^2a - 1 without cancellation.
@@ -388,11 +392,11 @@ HK_DEVICE f32 tanh_of(f32 x) {
   f32 a = __builtin_fabsf(x), z = x * x;
   f32 odd = polynomial(z, -0.33333328f, 0.1333277f, -0.053850908f, 0.02099718f, -0.006096714f) * z;
   f32 large = fused(-2.0f, reciprocal_of(1 + quick_exp2(a * 2.885390082f)), 1.0f);
-  return __builtin_copysignf(a < 0.625f ? fused(odd, a, a) : large, x);
+  return with_sign_of(a < 0.625f ? fused(odd, a, a) : large, x);
 }
 HK_DEVICE f64 tanh_of(f64 x) {
   const f64 t = expm1_of(2 * __builtin_fabs(x));
-  return __builtin_copysign(t > 0x1p60 ? 1 : t / (t + 2), x);
+  return with_sign_of(t > 0x1p60 ? 1 : t / (t + 2), x);
 }
 
 //: erfc_of
@@ -428,7 +432,7 @@ HK_DEVICE f32 erf_of(f32 x) {
   f32 power =
       polynomial(__builtin_fminf(a, 4) - 1, -2.6684172f, -3.8072052f, -1.2164865f, -0.059599657f,
                  0.014041084f, -0.002610483f, 0.00032320767f, -1.914797e-05f);
-  return __builtin_copysignf(a >= 1 ? 1 - quick_exp2(power) : fused(small, a, a), x);
+  return with_sign_of(a >= 1 ? 1 - quick_exp2(power) : fused(small, a, a), x);
 }
 HK_DEVICE f64 erf_of(f64 x) {
   if (__builtin_fabs(x) < 1)
@@ -436,7 +440,7 @@ HK_DEVICE f64 erf_of(f64 x) {
                           -0.02686617064323777, 0.0052239776071164225, -0.0008548325975389692,
                           0.00012055294904839707, -1.492473690741966e-05, 1.6447424703317362e-06,
                           -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10);
-  return __builtin_copysign(1 - erfc_of(__builtin_fabs(x)), x);
+  return with_sign_of(1 - erfc_of(__builtin_fabs(x)), x);
 }
 
 //: reduce_large_angle

@@ -3,6 +3,8 @@
 cases_views.py, test_large_views.py and test_refusals.py have further kinds.
 """
 
+import math
+
 import numpy as np
 
 from .case import DTYPES, Data, cases, cast, wide
@@ -541,3 +543,19 @@ def a_dot_is_read_behind_a_branch(make, flag):
     a = make.small("f64", 64, 8)
     sums = a.sum(1, keepdims=True) + np.zeros(32)
     return Data({"A": a, "Flag": np.array([flag])}, {"Y": sums % 7 - 3 if flag else sums})
+
+
+@cases(
+    """kernel odd(X: f16[2], out Y: f32[4, 8]) {
+      axis j = 8
+      let x = f32(X[0]); let y = f32(X[1])
+      Y[0, j] = f32[j](3) * f32(bf16(tanh(x)))
+      Y[1, j] = f32[j](3) * f32(bf16(erf(x)))
+      Y[2, j] = f32[j](3) * f32(bf16(expm1(x)))
+      Y[3, j] = f32[j](3) * f32(bf16(7 % y))
+    }""",
+)
+def a_bf16_takes_its_sign_from_an_f16(_make):
+    values = cast([math.tanh(-0.5), math.erf(-0.5), math.expm1(-0.5), 7 % -3], "bf16")
+    y = cast(3 * wide(values)[:, None] + np.zeros(8), "f32")
+    return Data({"X": np.float16([-0.5, -3])}, {"Y": y})
