@@ -161,5 +161,7 @@ def test_the_profile_itemises_the_taxes(command, examples):
         assert taxes["link_bytes"] == 2 * sent
         assert result["estimated_seconds"] > sent / 48e9
         kernels = sum(launch["estimated_seconds"] for launch in result["launches"])
-        assert result["estimated_seconds"] == pytest.approx(kernels + taxes["waiting_seconds"])
+        # The launches are the first rank's, and the taxes those of the rank that ends last.
+        total = kernels + taxes["waiting_seconds"]
+        assert result["estimated_seconds"] == pytest.approx(total, rel=0.01)
     assert fused["estimated_seconds"] < bulk["estimated_seconds"]
