@@ -1,4 +1,4 @@
-"""Matrix products, against the vendor's library."""
+"""GEMMs, against the vendor's library."""
 
 import functools
 from collections.abc import Callable
@@ -66,7 +66,7 @@ def few_rows(bench: Bench, kernel: hkc.Kernel, shape: tuple[int, int]) -> str:
         b.clone() for _ in range(1 if bench.is_simulated else UNCACHED_BYTES // b.nbytes + 1)
     ]
     transposed = [weight.T for weight in weights]
-    lines = [f"times are for {len(weights)} products"]
+    lines = [f"times are for {len(weights)} GEMMs"]
     for rows in (1, 16, 32, 64):
         a = random(bench, rows, k)
         c, expected = a.new_empty(rows, n), a.float() @ b.float().T
@@ -100,7 +100,7 @@ def linear_silu(bench: Bench, kernel: hkc.Kernel, shape: tuple[int, int, int]) -
 
 
 def fp8(bench: Bench, kernel: hkc.Kernel, shape: tuple[int, int, int]) -> str:
-    """The library has two ways to accumulate; the fast one leaves it all to the matrix units."""
+    """The library has two ways to accumulate; the fast one leaves it all to the tensor cores."""
     import torch
 
     fnuz = hkc.device(bench.device).target == "gfx942"

@@ -1,4 +1,4 @@
-"""Sparse products against cuSPARSELt, and against the vendor's library on the dense matrix."""
+"""Sparse GEMMs against cuSPARSELt, and against the vendor's library on the dense matrix."""
 
 import functools
 from typing import Any
@@ -59,7 +59,7 @@ def _cusparselt(x: Any, w: Any, expected: Any) -> Launch:
 
 
 def two_of_four(bench: Bench, kernel: hkc.Kernel) -> str:
-    """Speeds count the dense product's operations."""
+    """Speeds count the dense GEMM's operations."""
     import torch
 
     side, note = _side(bench), ""
@@ -111,7 +111,7 @@ def by_rows(bench: Bench, *kernels: hkc.Kernel, rows: int) -> str:
         ours()
         expect(kernel.name, y, x.float() @ w.float().T)
         speed = race(bench, ours, peer, copies * 2 * rows * SIDE**2 / TERA, "TFLOP/s")
-        lines.append(f"{kernel.name} {speed} for {copies} products")
+        lines.append(f"{kernel.name} {speed} for {copies} GEMMs")
     return "\n".join(lines)
 
 

@@ -80,7 +80,7 @@ static Expected<std::optional<double>> sparsityIn(const Table &table, const Row 
   return sparsity || !density ? sparsity : std::round((1 - *density) * 1e12) / 1e12;
 }
 
-/// Makes `layer` the implicit product of a convolution, which reads each input once.
+/// Makes `layer` the implicit GEMM of a convolution, which reads each input once.
 static Error convolve(const Table &table, const Row &row, Layer &layer) {
   HKC_LET(kernel, sidesIn(table, row, "kernel", {1, 1}));
   HKC_LET(stride, sidesIn(table, row, "stride", {1, 1}));

@@ -37,7 +37,7 @@ Word keepDense("keep-dense", "REGEX", "Do not prune these layers");
 Word accuracies("accuracies", "FILE", "A table of patterns, degrees and the accuracy of each");
 Word measured("measured", "FILE", "A table of patterns, tokens and measured speed-ups");
 Word svg("svg", "FILE", "Draw the result");
-Flag ideal("ideal", "", "Run every pattern at the dense peak, as if a unit were made for it");
+Flag ideal("ideal", "", "Run every pattern at the dense peak, as if hardware were made for it");
 Flag asJson("json", "", "Print one JSON object");
 Flag printChip("print-chip", "", "Print a built-in chip's description, to start one from");
 

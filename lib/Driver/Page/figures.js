@@ -388,7 +388,7 @@ function drawRoofline(section, launch) {
     }
     return section.append(
         paragraph(
-            "Without matrix work the roof is the memory's bandwidth, which is the whole bar."),
+            "Without MFMA the roof is the memory's bandwidth, which is the whole bar."),
         verdict);
   }
   const intensity = launch.flops / bytes, ridge = (peak * 1e12) / bandwidth;

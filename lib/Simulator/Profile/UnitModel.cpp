@@ -15,7 +15,7 @@
 namespace hkc::sim {
 
 const char *getName(Resource resource) {
-  static constexpr const char *names[] = {"matrix units",  "vector units", "LDS",
+  static constexpr const char *names[] = {"MFMA",          "VALU",         "LDS",
                                           "L1 bandwidth",  "L2 bandwidth", "LLC bandwidth",
                                           "HBM bandwidth", "atomics"};
   return names[resource];
