@@ -2,13 +2,13 @@
 
 #include "hkc/Driver/Compile.h"
 
-#include "Cubins.h"
-#include "Persistent.h"
 #include "hkc/Bundle/Header.h"
-#include "hkc/Driver/Report.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Tuning.h"
 #include "hkc/Toolchain/Ptxas.h"
+#include "hkc/Variants/Cubins.h"
+#include "hkc/Variants/Persistent.h"
+#include "hkc/Variants/Report.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"

@@ -2,12 +2,12 @@
 
 #include "hkc/Driver/Problem.h"
 
-#include "Cubins.h"
-#include "Persistent.h"
 #include "hkc/Bundle/Calls.h"
 #include "hkc/Bundle/World.h"
 #include "hkc/Host/Cache.h"
 #include "hkc/Host/Errors.h"
+#include "hkc/Variants/Cubins.h"
+#include "hkc/Variants/Persistent.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

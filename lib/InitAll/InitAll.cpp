@@ -5,7 +5,7 @@
 #include "hkc/Conversion/LinalgToTile.h"
 #include "hkc/Dialect/Block/Block.h"
 #include "hkc/Dialect/Wave/Wave.h"
-#include "hkc/Driver/GpuBinary.h"
+#include "hkc/GpuBinary/GpuBinary.h"
 #include "hkc/Transforms/Expand.h"
 #include "hkc/Transforms/Passes.h"
 

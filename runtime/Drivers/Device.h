@@ -3,7 +3,7 @@
 #ifndef HKC_RUNTIME_DRIVERS_DEVICE_H
 #define HKC_RUNTIME_DRIVERS_DEVICE_H
 
-#include "Waits.h"
+#include "Drivers/Waits.h"
 #include "hkc/Bundle/Binding.h"
 
 #include <array>

@@ -1,6 +1,6 @@
 // The options of `hkc doctor`.
 
-#include "hkc/Driver/Doctor.h"
+#include "hkc/Doctor/Doctor.h"
 
 #include "Subcommand.h"
 

@@ -1,6 +1,6 @@
 // The options of `hkc explain`.
 
-#include "hkc/Driver/Explain.h"
+#include "hkc/Explain/Explain.h"
 
 #include "Subcommand.h"
 #include "hkc/Bundle/World.h"

@@ -1,6 +1,6 @@
 // The options of `hkc profile`.
 
-#include "hkc/Driver/Profile.h"
+#include "hkc/Profile/Profile.h"
 
 #include "Subcommand.h"
 #include "hkc/Bundle/World.h"

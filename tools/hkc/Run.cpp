@@ -1,6 +1,6 @@
 // The options of `hkc run`.
 
-#include "hkc/Driver/Run.h"
+#include "hkc/Run/Run.h"
 
 #include "Subcommand.h"
 #include "hkc/Bundle/World.h"

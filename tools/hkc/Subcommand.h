@@ -6,9 +6,9 @@
 #ifndef HKC_TOOLS_SUBCOMMAND_H
 #define HKC_TOOLS_SUBCOMMAND_H
 
-#include "hkc/Driver/Session.h"
 #include "hkc/Host/Arguments.h"
 #include "hkc/Host/Errors.h"
+#include "hkc/Session/Session.h"
 
 #include "llvm/Support/CommandLine.h"
 

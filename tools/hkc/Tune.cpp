@@ -1,6 +1,6 @@
 // The options of `hkc tune`.
 
-#include "hkc/Driver/Tune.h"
+#include "hkc/Tuner/Tune.h"
 
 #include "Subcommand.h"
 

@@ -3,7 +3,7 @@
 #ifndef HKC_DRIVER_COMPILE_H
 #define HKC_DRIVER_COMPILE_H
 
-#include "hkc/Driver/Session.h"
+#include "hkc/Session/Session.h"
 
 namespace hkc::driver {
 

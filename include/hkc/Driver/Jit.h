@@ -3,8 +3,8 @@
 #ifndef HKC_DRIVER_JIT_H
 #define HKC_DRIVER_JIT_H
 
-#include "hkc/Driver/Session.h"
 #include "hkc/Host/Arguments.h"
+#include "hkc/Session/Session.h"
 
 namespace hkc::driver {
 

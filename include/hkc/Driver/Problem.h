@@ -9,8 +9,8 @@
 #ifndef HKC_DRIVER_PROBLEM_H
 #define HKC_DRIVER_PROBLEM_H
 
-#include "hkc/Driver/Variant.h"
 #include "hkc/Host/Arguments.h"
+#include "hkc/Variants/Variant.h"
 
 namespace hkc::driver {
 

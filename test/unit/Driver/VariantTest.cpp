@@ -1,6 +1,6 @@
 // How the driver treats a back end that misbehaves. This file takes the real one's place.
 
-#include "hkc/Driver/Variant.h"
+#include "hkc/Variants/Variant.h"
 
 #include "gtest/gtest.h"
 

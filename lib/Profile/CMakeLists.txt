@@ -1,0 +1,1 @@
+hkc_add_library(HkcProfile MLIR SOURCES Profile.cpp LINK HkcDriver)

@@ -1,0 +1,326 @@
+// Joins the back end to the toolchain.
+
+#include "hkc/Variants/Variant.h"
+
+#include "Externs.h"
+#include "hkc/Host/Errors.h"
+#include "hkc/Host/Files.h"
+#include "hkc/Session/Signatures.h"
+#include "hkc/Variants/Persistent.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace hkc;
+using namespace hkc::driver;
+using llvm::Error;
+using llvm::Expected;
+using toolchain::Message;
+
+std::vector<bundle::Facts> driver::bundleFacts(const Instance &instance, size_t kernel) {
+  Facts named = fastestFacts(instance.kernels[kernel].op);
+  bundle::Facts fastest{.narrow = named.narrow}, large, general;
+  for (const bundle::Parameter &parameter : instance.signatures.entries[kernel].parameters) {
+    TensorFacts facts = named.tensors[parameter.name];
+    fastest.tensors.push_back({facts.unitDim, facts.aligned, facts.small});
+    large.tensors.push_back({facts.unitDim, facts.aligned, false});
+    general.tensors.emplace_back();
+  }
+  std::vector<bundle::Facts> all{fastest, large, general};
+  all.erase(llvm::unique(all), all.end());
+  return all;
+}
+
+Facts driver::factsByName(const bundle::Entry &entry, const bundle::Facts &facts) {
+  Facts named{.narrow = facts.narrow};
+  for (auto [parameter, tensor] : llvm::zip(entry.parameters, facts.tensors))
+    if (parameter.isTensor())
+      named.tensors[parameter.name] = {tensor.unitDim, tensor.aligned, tensor.small};
+  return named;
+}
+
+namespace {
+
+/// Reports Clang's messages about one emitted source.
+class MessageReporter {
+public:
+  MessageReporter(const toolchain::Source &source, ArrayRef<Location> lines, Location fallback)
+      : source(source), lines(lines), fallback(fallback) {}
+
+  /// Whether the message points into source that the user wrote.
+  bool isUsers(const Message &message) const {
+    return message.line != 0 && message.line <= lines.size() &&
+           isa<OpaqueLoc>(lines[message.line - 1]);
+  }
+
+  /// Whether Clang found fault with the user's own source, apart from how emitted code calls it.
+  bool blamesUser(ArrayRef<Message> messages) const {
+    return llvm::any_of(messages, [&](const Message &message) {
+      return message.severity == Message::Severity::Error && isUsers(message);
+    });
+  }
+
+  void reportUsers(ArrayRef<Message> messages) const {
+    std::optional<InFlightDiagnostic> open;
+    for (const Message &message : messages) {
+      if (message.severity != Message::Severity::Note)
+        open.reset();
+      if (!isUsers(message))
+        continue;
+      if (message.severity == Message::Severity::Error)
+        open.emplace(emitError(locate(message), message.text));
+      else if (message.severity == Message::Severity::Warning)
+        open.emplace(emitWarning(locate(message), message.text));
+      else if (open)
+        open->attachNote(locate(message)) << message.text;
+    }
+  }
+
+  /// Anything else that Clang refuses is hkc's own fault.
+  void reportInternal(ArrayRef<Message> messages) const {
+    constexpr size_t mostNotes = 8;
+    messages = messages.drop_while(
+        [](const Message &message) { return message.severity != Message::Severity::Error; });
+    InFlightDiagnostic error = emitError(locate(messages.front()))
+                               << "Clang refused the code that hkc emitted for " << source.target;
+    llvm::SmallString<128> saved;
+    if (llvm::sys::fs::createTemporaryFile("hkc", StringRef(source.name).rsplit('.').second,
+                                           saved) ||
+        llvm::errorToBool(writeFiles({{saved.str().str(), source.text}})))
+      saved = source.name;
+    SmallVector<StringRef> texts;
+    StringRef(source.text).split(texts, '\n');
+    for (const Message &message : messages.take_front(mostNotes)) {
+      std::string note = message.text;
+      if (message.line != 0 && message.line <= texts.size())
+        note = llvm::formatv("{0}:{1}:{2}: {3}\n{4}", saved, message.line, message.column, note,
+                             texts[message.line - 1]);
+      error.attachNote(UnknownLoc::get(fallback.getContext())) << note;
+    }
+    error.attachNote(UnknownLoc::get(fallback.getContext()))
+        << "please report this, with the emitted source, " << saved.str().str();
+  }
+
+private:
+  Location locate(const Message &message) const {
+    if (message.line == 0 || message.line > source.origins.size() ||
+        source.origins[message.line - 1].line == 0)
+      return fallback;
+    const toolchain::Position &origin = source.origins[message.line - 1];
+    return FileLineColLoc::get(fallback.getContext(), origin.file, origin.line,
+                               origin.column + (isUsers(message) ? message.column - 1 : 0));
+  }
+
+  const toolchain::Source &source;
+  ArrayRef<Location> lines;
+  Location fallback;
+};
+
+} // namespace
+
+Expected<toolchain::Compilation> driver::compileSource(const Instance &instance, StringRef text,
+                                                       ArrayRef<Location> knownLines) {
+  ModuleOp module = instance.expanded.get();
+  const std::string &target = instance.signatures.name;
+  std::vector<Location> lines = knownLines;
+  lines.resize(text.count('\n') + 1, UnknownLoc::get(module.getContext()));
+  locateExterns(module, target, text, lines);
+
+  toolchain::Source source{.target = target,
+                           .name = toolchain::isAmd(target) ? "emitted.hip" : "emitted.cu",
+                           .text = text.str()};
+  for (Location line : lines) {
+    toolchain::Position &origin = source.origins.emplace_back();
+    if (auto place = line->findInstanceOf<FileLineColLoc>())
+      origin = {place.getFilename().str(), place.getLine(), place.getColumn()};
+  }
+  toolchain::Compilation result = toolchain::compile(source);
+
+  MessageReporter reporter(source, lines, module.lookupSymbol(instance.entry().name)->getLoc());
+  reporter.reportUsers(result.messages);
+  if (reporter.blamesUser(result.messages) || failed(checkExterns(module, target, text, result)))
+    return reported();
+  if (!result.assembly) {
+    reporter.reportInternal(result.messages);
+    return reported();
+  }
+  return result;
+}
+
+Expected<std::string> driver::loadableCode(StringRef target, StringRef assembly) {
+  return toolchain::isAmd(target) ? toolchain::link(target, assembly) : assembly.str();
+}
+
+/// Whether the launcher lays the argument out as the compiled kernel reads it.
+static bool agrees(const KernelArgument &argument, Type type, const toolchain::CType &actual) {
+  constexpr unsigned tensorMapBytes = 128, tensorMapAlignment = 64;
+  auto isPlain = [&](unsigned bytes) {
+    return actual.kind != toolchain::CType::Kind::Other && actual.bytes == bytes;
+  };
+  switch (argument.kind) {
+  case KernelArgument::Kind::Pointer:
+  case KernelArgument::Kind::World:
+    return actual.kind == toolchain::CType::Kind::Pointer;
+  case KernelArgument::Kind::Stride:
+  case KernelArgument::Kind::Duties:
+  case KernelArgument::Kind::Bound:
+    return isPlain(sizeof(int64_t));
+  case KernelArgument::Kind::Workgroups:
+    return isPlain(sizeof(uint32_t));
+  case KernelArgument::Kind::Value:
+    return isPlain(llvm::divideCeil(bundle::typeBits(runtimeTypeOf(type)), 8));
+  case KernelArgument::Kind::TensorMap:
+    return actual.bytes == tensorMapBytes && actual.alignment == tensorMapAlignment;
+  }
+  llvm_unreachable("every kind is handled");
+}
+
+static Expected<std::vector<bundle::LaunchArgument>>
+launchArguments(tile::KernelOp kernel, const bundle::Entry &entry, const LoweredKernel &lowered,
+                const toolchain::Compilation &parsed) {
+  auto mismatch = [&](const Twine &what) {
+    emitError(kernel.getLoc()) << "the emitted kernel and its launch disagree on " << what
+                               << "; please report this";
+    return reported();
+  };
+  auto function = parsed.functions.find(lowered.symbol);
+  if (function == parsed.functions.end())
+    return mismatch("its name");
+  if (function->second.parameters.size() != lowered.arguments.size())
+    return mismatch("the number of arguments");
+
+  std::vector<bundle::LaunchArgument> arguments;
+  for (auto [argument, actual] : llvm::zip(lowered.arguments, function->second.parameters)) {
+    std::optional<uint32_t> index = entry.findParameter(argument.parameter);
+    Type type = index ? kernel.getBody()->getArgument(*index).getType() : Type();
+    if ((!index && !argument.parameter.empty()) || !agrees(argument, type, actual))
+      return mismatch("argument " + Twine(arguments.size()) + " (" + actual.spelling + ")");
+    static_assert(int(KernelArgument::Kind::Bound) == int(bundle::LaunchArgument::Kind::Bound));
+    arguments.push_back({bundle::LaunchArgument::Kind(argument.kind), index.value_or(0),
+                         argument.dim, argument.mapDims, argument.box, argument.swizzleBytes});
+  }
+  return arguments;
+}
+
+Expected<bundle::Variant> driver::describeVariant(const Instance &instance,
+                                                  const VariantChoice &choice,
+                                                  const LoweredKernel &lowered) {
+  const Instance::Kernel &kernel = instance.kernels[choice.kernel];
+  bundle::Variant variant{.facts = choice.facts,
+                          .symbol = lowered.symbol,
+                          .threads = lowered.threads,
+                          .dynamicSharedBytes = lowered.dynamicSharedBytes,
+                          .loops = lowered.loops,
+                          .workgroupsPerUnit = lowered.workgroupsPerUnit,
+                          .schedule = lowered.schedule,
+                          .residency = lowered.pointsResident ? bundle::Residency::Points
+                                       : lowered.resident     ? bundle::Residency::Workgroups
+                                                              : bundle::Residency::Any,
+                          .roles = lowered.roles,
+                          .reachesPeers = lowered.reachesPeers};
+  if (const auto &condition = kernel.cases[choice.scheduleCase].condition)
+    variant.conditions.push_back(*condition);
+  for (const auto &[axis, size] : lowered.tileSizes)
+    variant.tileSizes.push_back({axis, size});
+  auto grid = *tile::KernelOp(kernel.op).getOps<tile::GridOp>().begin();
+  for (auto [from, to, by] : llvm::zip(grid.getLower(), grid.getUpper(), grid.getSteps())) {
+    HKC_LET(lower, hostExpression(from, lowered.tileSizes));
+    HKC_LET(upper, hostExpression(to, lowered.tileSizes));
+    HKC_LET(step, hostExpression(by, lowered.tileSizes));
+    variant.grid.push_back({lower, upper, step});
+  }
+  return variant;
+}
+
+/// Everything but `variant.code`, since linking is wasted on code that is then passed over.
+static Expected<CompiledVariant>
+compileLowered(const Instance &instance, const VariantChoice &choice, LoweredKernel lowered) {
+  HKC_LET(parsed, compileSource(instance, lowered.source, lowered.lines));
+  HKC_LET(variant, describeVariant(instance, choice, lowered));
+  HKC_RETURN_IF_ERROR(launchArguments(instance.kernels[choice.kernel].op,
+                                      instance.signatures.entries[choice.kernel], lowered, parsed)
+                          .moveInto(variant.arguments));
+  std::string assembly = std::move(parsed.assembly).value_or("");
+  toolchain::Audit audit = toolchain::audit(instance.signatures.name, assembly);
+  return CompiledVariant{choice, std::move(lowered), std::move(assembly), std::move(audit),
+                         std::move(variant)};
+}
+
+/// As if all the code ran equally often. A spill costs a store and a load.
+static double overallSpillShare(const toolchain::Audit &audit) {
+  return 2.0 * audit.vgprSpills / std::max(audit.instructions, 1);
+}
+
+double driver::spillShare(const toolchain::Audit &audit) {
+  double share = audit.loops.empty() ? overallSpillShare(audit) : 0;
+  if (audit.vgprSpills > 0)
+    for (const toolchain::LoopCounts &loop : audit.loops)
+      share = std::max(share, double(loop.scratch) / std::max(loop.instructions, 1));
+  return share;
+}
+
+Expected<CompiledVariant> driver::compileVariant(const Instance &instance,
+                                                 const VariantChoice &choice) {
+  const Instance::Kernel &original = instance.kernels[choice.kernel];
+  OwningOpRef<ModuleOp> module = instance.expanded.get().clone();
+  auto kernel = module->lookupSymbol<tile::KernelOp>(SymbolTable::getSymbolName(original.op));
+  applyCase(kernel, original.cases[choice.scheduleCase]);
+  LoweringOptions options{
+      .target = instance.signatures.name,
+      .facts = factsByName(instance.signatures.entries[choice.kernel], choice.facts)};
+  FailureOr<std::string> externs = externSource(kernel, options.target);
+  if (failed(externs))
+    return reported();
+  options.externSource = *externs;
+
+  FailureOr<LoweredKernel> lowered = lowerKernel(kernel, options);
+  if (failed(lowered))
+    return reported();
+  std::string schedule = lowered->schedule;
+  HKC_LET(best, compileLowered(instance, choice, std::move(*lowered)));
+  best.options = options;
+
+  while (spillShare(best.audit) > heavySpills && ++options.shrink <= mostRetries) {
+    // The first attempt has said all that concerns the user.
+    ScopedDiagnosticHandler silence(kernel.getContext(), [](Diagnostic &) {});
+    FailureOr<LoweredKernel> smaller = lowerKernel(kernel, options);
+    if (failed(smaller) || smaller->schedule == schedule)
+      break;
+    schedule = smaller->schedule;
+    auto retried = llvm::expectedToOptional(compileLowered(instance, choice, std::move(*smaller)));
+    if (retried && spillShare(retried->audit) < spillShare(best.audit)) {
+      best = std::move(*retried);
+      best.options = options;
+    }
+  }
+  HKC_RETURN_IF_ERROR(loadableCode(options.target, best.assembly).moveInto(best.variant.code));
+  return std::move(best);
+}
+
+Error driver::reportSpills(const Instance &instance, const CompiledVariant &compiled,
+                           bool asError) {
+  const toolchain::Audit &audit = compiled.audit;
+  // A few spills outside the hot loops are not worth a warning. PTX does not show where they lie.
+  bool matters = audit.loops.empty() || !toolchain::isAmd(instance.signatures.name)
+                     ? overallSpillShare(audit) > heavySpills
+                     : spillShare(audit) > 0;
+  if (audit.vgprSpills == 0 || !(asError || matters))
+    return Error::success();
+  const std::string &name = instance.signatures.entries[compiled.choice.kernel].name;
+  Location place = instance.expanded.get().lookupSymbol(name)->getLoc();
+  InFlightDiagnostic message = asError ? emitError(place) : emitWarning(place);
+  message << "this kernel spills " << audit.vgprSpills << " registers on "
+          << instance.signatures.name << ": a lane needs more than the "
+          << audit.vgprs + audit.agprs << " that it has with " << compiled.lowered.threads
+          << " threads to a workgroup";
+  Location nowhere = UnknownLoc::get(place.getContext());
+  for (const toolchain::LoopCounts &loop : audit.loops)
+    if (loop.scratch > 0 && loop.position.line != 0)
+      message.attachNote(nowhere) << "the loop at " << loop.position.file << ":"
+                                  << loop.position.line << " moves spilled registers "
+                                  << loop.scratch << " times in each trip";
+  message.attachNote(nowhere) << "a smaller tile needs fewer; '--emit schedule' shows the sizes";
+  return asError ? reported() : Error::success();
+}
