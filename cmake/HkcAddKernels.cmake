@@ -1,5 +1,5 @@
 # hkc_add_kernels(<name> SOURCES <file.tile>...
-#                 [TARGETS <gfx942|gfx950|sm_90a>...]  # default: all
+#                 [TARGETS <target>...]                # default: gfx942 gfx950 sm_90a
 #                 [KERNELS <name>...]                  # default: all that each file defines
 #                 [DEFINES <NAME=INT>...] [SCHEDULE <text>])
 #

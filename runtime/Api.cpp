@@ -1,5 +1,6 @@
 // The C API: it checks handles and turns a Status into a code and the thread's last error.
 
+#include "Drivers/Targets.h"
 #include "Kernel.h"
 
 #include <algorithm>
@@ -171,6 +172,10 @@ uint64_t hkcClassify(const HkcArgument *arguments, size_t count) {
     hash = (hash ^ kind) * fnvPrime;
   }
   return hash;
+}
+
+const HkcTarget *hkcTarget(size_t index) {
+  return index < hkc::runtime::knownTargets.size() ? &hkc::runtime::knownTargets[index] : nullptr;
 }
 
 HkcStatus hkcDeviceGet(const char *name, HkcDevice **device) {

@@ -107,12 +107,22 @@ uint64_t hkcClassify(const HkcArgument *arguments, size_t count);
 
 /* ---- Devices ---- */
 
+typedef struct HkcTarget {
+  const char *name;    /* "gfx950" */
+  const char *driver;  /* "hip" or "cuda" */
+  int32_t isSimulated; /* There is a device "sim:NAME". */
+  int32_t isDefault;   /* That device is "auto" where there is no card. */
+} HkcTarget;
+
+/* The targets whose code this runtime can launch; NULL past the last. */
+const HkcTarget *hkcTarget(size_t index);
+
 /* Devices last as long as the process, and one name always gives the same handle. */
 typedef struct HkcDevice HkcDevice;
 /* A hipStream_t or a CUstream. NULL is the default stream. */
 typedef void *HkcStream;
 
-/* `name` is "auto", "hip", "hip:N", "cuda", "cuda:N", "sim:gfx942" or "sim:gfx950". */
+/* `name` is "auto", "hip", "hip:N", "cuda", "cuda:N" or "sim:TARGET". */
 HkcStatus hkcDeviceGet(const char *name, HkcDevice **device);
 /* "cuda:0", "sm_90a" and "NVIDIA H200", for instance. */
 const char *hkcDeviceName(const HkcDevice *device);

@@ -5,6 +5,8 @@
 #include "hkc/Bundle/Header.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Tuning.h"
+#include "hkc/Support/Words.h"
+#include "hkc/Target/Names.h"
 #include "hkc/Toolchain/Ptxas.h"
 #include "hkc/Variants/Cubins.h"
 #include "hkc/Variants/Persistent.h"
@@ -44,7 +46,7 @@ bool toStandardOutput(const CompileRequest &request) {
 }
 
 Expected<Emit> chooseEmit(const CompileRequest &request) {
-  bool amd = request.targets.empty() || toolchain::isAmd(request.targets.front());
+  bool amd = request.targets.empty() || isAmd(request.targets.front());
   if (request.emit.empty() && toStandardOutput(request))
     return amd ? Emit::Hip : Emit::Cuda;
   StringRef ending = sys::path::extension(request.output);
@@ -71,7 +73,7 @@ Expected<Emit> chooseEmit(const CompileRequest &request) {
 
 Error checkRequest(const CompileRequest &request, Emit emit) {
   if (request.targets.empty() && emit != Emit::Mlir)
-    return usageError("name a target: --target gfx942, gfx950 or sm_90a");
+    return usageError("name a target: --target " + listOf(targetNames()));
   for (const std::string &target : request.targets)
     HKC_RETURN_IF_ERROR(checkTarget(target));
   bool several = request.targets.size() > 1 || request.entries.size() > 1 || request.allEntries;
@@ -83,7 +85,7 @@ Error checkRequest(const CompileRequest &request, Emit emit) {
       outs().is_displayed())
     return usageError("this output is not text; name a file with -o");
   FileFormat format = find_if(emitKinds, [&](auto &kind) { return kind.emit == emit; })->format;
-  if (emit == Emit::Object && !toolchain::isAmd(request.targets.front()))
+  if (emit == Emit::Object && !isAmd(request.targets.front()))
     format = FileFormat::Assembly;
   HKC_RETURN_IF_ERROR(claimOutput({request.output, "-o"}, format));
   return claimOutput({request.dependencyFile, "--depfile"}, FileFormat::Depfile);
@@ -201,7 +203,7 @@ private:
 
   Error checkSpills(const Instance &instance, CompiledVariant &compiled) const {
     const std::string &target = instance.signatures.name;
-    if (!toolchain::isAmd(target) && (request.spillsAreErrors || request.report)) {
+    if (!isAmd(target) && (request.spillsAreErrors || request.report)) {
       Error error = toolchain::addPtxasFigures(target, compiled.assembly, compiled.audit)
                         .moveInto(compiled.variant.cubin);
       if (error && (request.spillsAreErrors || toolchain::findPtxas()))
@@ -302,7 +304,7 @@ private:
     }
     if (emit == Emit::Object)
       return loadableCode(target, assembly).moveInto(text);
-    text = toolchain::isAmd(target) ? toolchain::listing(assembly) : assembly;
+    text = isAmd(target) ? toolchain::listing(assembly) : assembly;
     return Error::success();
   }
 

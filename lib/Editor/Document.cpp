@@ -2,6 +2,7 @@
 
 #include "Document.h"
 
+#include "hkc/Target/Target.h"
 #include "hkc/Transforms/Expand.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -20,7 +21,7 @@ constexpr StringRef topLevelWords = "kernel program fn extern let schedule impor
 constexpr StringRef statementWords =
     "let var axis temp grid for in while if else break continue return require and or not";
 constexpr StringRef scheduleWords =
-    "on when gfx942 gfx950 sm_90a tile waves loop grid occupancy launch stages overlap order "
+    "on when tile waves loop grid occupancy launch stages overlap order "
     "persistent separate none interleave pingpong producer linear chiplet window chunk head_first "
     "naive_head_first block_first swizzled_block_first accumulate fast";
 
@@ -96,7 +97,7 @@ Document::Document(StringRef path, std::string uri, std::string text, StringRef 
       source[i] = '\n';
   context.printOpOnDiagnostic(false);
   ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) { record(diagnostic); });
-  index.emplace(source, path, target == "gfx942", sources, context);
+  index.emplace(source, path, findTarget(target)->f8IsFnuz, sources, context);
 }
 
 StringRef Document::textOf(StringRef file) const {
@@ -305,6 +306,8 @@ json::Value Document::completion(lsp::Position position) const {
   }
   if (index->isInSchedule(before.size())) {
     offerWords(scheduleWords, CompletionItemKind::Keyword);
+    for (const Target &each : allTargets())
+      offerWords(each.name, CompletionItemKind::Keyword);
     return list;
   }
   for (StringRef name : SourceIndex::builtins())

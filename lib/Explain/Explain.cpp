@@ -8,6 +8,7 @@
 #include "hkc/Pipeline/Inspection.h"
 #include "hkc/Profile/Profile.h"
 #include "hkc/Session/Signatures.h"
+#include "hkc/Target/Names.h"
 #include "hkc/Variants/Persistent.h"
 #include "hkc/Variants/Report.h"
 
@@ -270,10 +271,10 @@ std::string renderPage(json::Object data) {
 
 Error driver::explain(const ExplainRequest &request) {
   std::string chip = request.chip, target = request.target;
-  if (chip.empty() && target != "sm_90a")
-    chip = target == "gfx942" ? "mi300x" : "mi355x";
   if (!target.empty())
     HKC_RETURN_IF_ERROR(checkTarget(target));
+  if (chip.empty())
+    chip = defaultChip(target.empty() ? defaultTargetName() : StringRef(target));
   if (!chip.empty()) {
     HKC_LET(own, targetOfChip(chip));
     if (!target.empty() && target != own)
@@ -291,10 +292,10 @@ Error driver::explain(const ExplainRequest &request) {
 
   HKC_LET(persistent, isPersistent(instance));
   json::Object data{
-      {"version", formatVersion},       {"persistent", persistent},
-      {"ranks", request.ranks},         {"producer", std::string("hkc ") + hkcVersion()},
-      {"entry", textOf(entry.name)},    {"target", target},
-      {"chip", StringRef(chip).upper()}};
+      {"version", formatVersion},        {"persistent", persistent},
+      {"ranks", request.ranks},          {"producer", std::string("hkc ") + hkcVersion()},
+      {"entry", textOf(entry.name)},     {"target", target},
+      {"chip", StringRef(chip).upper()}, {"is_amd", isAmd(target)}};
   json::Array sizes = arrayOf(entry.constants, [](const bundle::NamedInteger &constant) {
     return json::Array{textOf(constant.name), constant.value};
   });

@@ -4,6 +4,7 @@
 
 #include "hkc/Host/Errors.h"
 #include "hkc/Session/Signatures.h"
+#include "hkc/Target/Names.h"
 #include "hkc/Transforms/Expand.h"
 #include "hkc/Variants/Persistent.h"
 #include "hkc/Variants/Variant.h"
@@ -29,7 +30,7 @@ constexpr int64_t metadataVersion = 1;
 
 Attribute targetAttribute(MLIRContext *context, StringRef target) {
   constexpr int optimisation = 3;
-  if (toolchain::isAmd(target))
+  if (isAmd(target))
     return ROCDL::ROCDLTargetAttr::get(context, optimisation, "amdgcn-amd-amdhsa", target);
   return NVVM::NVVMTargetAttr::get(context, optimisation, "nvptx64-nvidia-cuda", target, "+ptx80");
 }
@@ -107,7 +108,7 @@ Expected<Attribute> buildObject(const Instance &instance, ArrayRef<CompiledVaria
   }
   return gpu::ObjectAttr::get(
       targetAttribute(context, target),
-      toolchain::isAmd(target) ? gpu::CompilationTarget::Binary : gpu::CompilationTarget::Assembly,
+      isAmd(target) ? gpu::CompilationTarget::Binary : gpu::CompilationTarget::Assembly,
       StringAttr::get(context, code), {}, gpu::KernelTableAttr::get(context, kernels));
 }
 
@@ -155,7 +156,8 @@ struct GpuBinaryPass : impl::ConvertTileToGpuBinaryPassBase<GpuBinaryPass> {
   Error convert() {
     ModuleOp module = getOperation();
     if (targets.empty())
-      return usageError("name the targets, as in convert-tile-to-gpu-binary{targets=gfx950}");
+      return usageError("name the targets, as in convert-tile-to-gpu-binary{targets=" +
+                        defaultTargetName() + "}");
     for (const std::string &target : targets)
       HKC_RETURN_IF_ERROR(checkTarget(target));
     OpPassManager expansion(ModuleOp::getOperationName());

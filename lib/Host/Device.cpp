@@ -9,14 +9,29 @@
 using namespace llvm;
 using namespace hkc;
 
+std::vector<std::string> hkc::deviceNames() {
+  std::vector<std::string> names = {"auto", "hip", "cuda"};
+  for (size_t i = 0; const HkcTarget *target = hkcTarget(i); ++i)
+    if (target->isSimulated)
+      names.push_back(std::string("sim:") + target->name);
+  return names;
+}
+
+StringRef hkc::driverOf(StringRef target) {
+  for (size_t i = 0; const HkcTarget *known = hkcTarget(i); ++i)
+    if (known->name == target)
+      return known->driver;
+  return "auto";
+}
+
 Expected<HkcDevice *> hkc::openDevice(StringRef name) {
   auto [driver, detail] = name.split(':');
   unsigned ordinal = 0;
   bool isCard = (driver == "hip" || driver == "cuda") &&
                 (name == driver || !detail.getAsInteger(10, ordinal));
-  if (!isCard && !is_contained({"auto", "sim:gfx942", "sim:gfx950"}, name))
-    return usageError("unknown device '" + name +
-                      "'; the devices are auto, hip, cuda, sim:gfx942, sim:gfx950 and ref");
+  if (!isCard && !is_contained(deviceNames(), name))
+    return usageError("unknown device '" + name + "'; the devices are " +
+                      join(deviceNames(), ", ") + " and ref");
   HkcDevice *device = nullptr;
   HKC_RETURN_IF_ERROR(toError(hkcDeviceGet(name.str().c_str(), &device)));
   return device;

@@ -119,8 +119,7 @@ Error hkc::measurePlan(StringRef folder, StringRef deviceName, bool restart,
                        const std::string &output) {
   HKC_RETURN_IF_ERROR(claimOutput({output, "-o"}, FileFormat::Schedule));
   HKC_LET(plan, readPlan(folder));
-  std::string card = StringRef(plan.target).starts_with("gfx") ? "hip" : "cuda";
-  HKC_LET(device, openDevice(deviceName.empty() ? StringRef(card) : deviceName));
+  HKC_LET(device, openDevice(deviceName.empty() ? driverOf(plan.target) : deviceName));
   if (hkcDeviceTarget(device) != plan.target)
     return fault("the candidates are for " + plan.target + ", but " + describeDevice(device) +
                  " is " + hkcDeviceTarget(device));

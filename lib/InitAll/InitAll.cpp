@@ -6,6 +6,7 @@
 #include "hkc/Dialect/Block/Block.h"
 #include "hkc/Dialect/Wave/Wave.h"
 #include "hkc/GpuBinary/GpuBinary.h"
+#include "hkc/Target/Names.h"
 #include "hkc/Transforms/Expand.h"
 #include "hkc/Transforms/Passes.h"
 
@@ -14,8 +15,8 @@
 namespace hkc {
 namespace {
 struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
-  Option<std::string> target{*this, "target", llvm::cl::desc("gfx942, gfx950 or sm_90a"),
-                             llvm::cl::init("gfx950")};
+  Option<std::string> target{*this, "target", llvm::cl::desc("The target to compile for"),
+                             llvm::cl::init(defaultTargetName().str())};
   Option<bool> general{*this, "general", llvm::cl::desc("Assume nothing of the tensors")};
 };
 } // namespace

@@ -7,6 +7,9 @@
 #include "hkc/Host/Files.h"
 #include "hkc/Host/Worlds.h"
 #include "hkc/Simulator/Simulator.h"
+#include "hkc/Support/Words.h"
+#include "hkc/Target/Names.h"
+#include "hkc/Target/Target.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
@@ -270,12 +273,16 @@ Expected<std::vector<std::string>> profileAlone(const ProfileRequest &request, S
 } // namespace
 
 Expected<StringRef> driver::targetOfChip(StringRef chip) {
-  if (chip.equals_insensitive("mi300x") || chip.equals_insensitive("mi325x"))
-    return "gfx942";
-  if (chip.equals_insensitive("mi355x"))
-    return "gfx950";
+  for (const Target &target : allTargets())
+    if (is_contained(target.chips, chip.lower()))
+      return target.name;
   return usageError((chip.empty() ? "--chip is missing" : "unknown chip '" + chip.str() + "'") +
-                    Twine("; the chips are mi300x, mi325x and mi355x"));
+                    "; the chips are " + listOf(chipNames(), "and"));
+}
+
+StringRef driver::defaultChip(StringRef target) {
+  const Target *found = findTarget(target);
+  return found && !found->chips.empty() ? found->chips.front() : "";
 }
 
 Expected<double> driver::estimateSeconds(StringRef bundleBytes, const Arguments &arguments,

@@ -4,6 +4,7 @@
 
 #include "hkc/Host/Errors.h"
 #include "hkc/Session/Signatures.h"
+#include "hkc/Target/Target.h"
 
 #include <deque>
 
@@ -218,8 +219,11 @@ Tolerance driver::toleranceOf(const Instance &instance) {
   constexpr double stepsOfArithmetic = 1024;
   // A value that is rounded and then used may round the other way, by one step.
   constexpr double stepsOfRounding = 2;
-  // Hopper sums 8-bit floats in about 14 bits.
-  constexpr double hopperFp8Noise = 0x1p-8;
+  // With no target, the results may come from any.
+  double f8DotNoise = 0;
+  for (const Target &target : allTargets())
+    if (instance.signatures.name.empty() || instance.signatures.name == target.name)
+      f8DotNoise = std::max(f8DotNoise, target.f8DotNoise);
 
   Tolerance tolerance;
   auto allow = [&](Type type, double steps) {
@@ -247,10 +251,9 @@ Tolerance driver::toleranceOf(const Instance &instance) {
     if (isa<tile::MapOp, tile::DotOp, tile::ReduceOp, tile::AtomicOp, tile::ExternOp>(op) &&
         bits(op->getResult(0)) >= 32)
       allow(op->getResult(0).getType(), stepsOfArithmetic);
-    if (auto dot = dyn_cast<tile::DotOp>(op); dot && isFloat(dot.getLhs()) &&
-                                              bits(dot.getLhs()) <= 8 &&
-                                              !toolchain::isAmd(instance.signatures.name))
-      tolerance.noise = std::max(tolerance.noise, hopperFp8Noise);
+    if (auto dot = dyn_cast<tile::DotOp>(op);
+        dot && isFloat(dot.getLhs()) && bits(dot.getLhs()) <= 8)
+      tolerance.noise = std::max(tolerance.noise, f8DotNoise);
   });
   // With 4-bit intermediates the rule above would let a zero pass for any value.
   constexpr double mostNoise = 0.125;

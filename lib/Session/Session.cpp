@@ -7,6 +7,8 @@
 #include "hkc/Host/Files.h"
 #include "hkc/Session/Signatures.h"
 #include "hkc/Support/Text.h"
+#include "hkc/Target/Names.h"
+#include "hkc/Target/Target.h"
 #include "hkc/Transforms/Expand.h"
 
 #include "mlir/IR/Verifier.h"
@@ -23,11 +25,10 @@ using llvm::Expected;
 static constexpr llvm::StringLiteral entryAttribute = "tile.entry";
 
 Error driver::checkTarget(StringRef target) {
-  constexpr StringRef targets[] = {"gfx942", "gfx950", "sm_90a"};
-  if (llvm::is_contained(targets, target))
+  if (findTarget(target))
     return Error::success();
   return usageError("unknown target '" + target + "'; the targets are " +
-                    llvm::join(ArrayRef(targets), ", "));
+                    llvm::join(targetNames(), ", "));
 }
 
 Session::Session()
@@ -197,12 +198,15 @@ Expected<OwningOpRef<ModuleOp>> Session::specializeIr(const Request &request) {
 }
 
 Expected<Instance> Session::instantiate(const Request &request, StringRef target) {
+  // A card may be of a kind that hkc has no target for.
+  if (!target.empty() && !findTarget(target))
+    return fault(toString(checkTarget(target)));
   Instance instance;
   if (unit)
     instance.module =
         unit->generate({.entry = request.entry,
                         .defines = request.defines,
-                        .f8IsFnuz = target == "gfx942",
+                        .f8IsFnuz = !target.empty() && findTarget(target)->f8IsFnuz,
                         .schedule = request.keepsFileSchedule ? request.schedule : ""});
   else
     HKC_RETURN_IF_ERROR(specializeIr(request).moveInto(instance.module));

@@ -2,6 +2,7 @@
 
 #include "hkc/Toolchain/Audit.h"
 
+#include "hkc/Target/Names.h"
 #include "hkc/Toolchain/Ptxas.h"
 
 #include "llvm/ADT/MapVector.h"

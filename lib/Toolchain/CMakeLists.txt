@@ -1,2 +1,2 @@
 hkc_add_library(HkcToolchain MLIR SOURCES Audit.cpp Clang.cpp LineTable.cpp Link.cpp Ptxas.cpp
-                LINK clang-cpp lldELF lldCommon)
+                LINK HkcTarget clang-cpp lldELF lldCommon)

@@ -2,6 +2,7 @@
 
 #include "LineTable.h"
 #include "Targets.h"
+#include "hkc/Target/Names.h"
 #include "hkc/Toolchain/Compile.h"
 
 #include "clang/AST/ASTConsumer.h"
@@ -170,7 +171,7 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
                         ? "--cuda-feature=+ptx82"
                         : "--cuda-feature=+ptx80";
   // ROCm before 6.3 cannot load Clang's default, code object version 6.
-  if (isAmd(source.target))
+  if (hkc::isAmd(source.target))
     llvm::append_values(arguments, "-xhip", "-mcode-object-version=5", "--no-gpu-bundle-output",
                         "-gline-tables-only", "-gdwarf-4", "-fdebug-compilation-dir=.");
   else

@@ -271,7 +271,7 @@ private:
     HKC_RETURN_IF_ERROR(openDevice(name).moveInto(device));
     target = hkcDeviceTarget(device);
     if (isSimulator(device) && chip.empty())
-      chip = target == "gfx942" ? "mi300x" : "mi355x";
+      chip = defaultChip(target);
     return Error::success();
   }
 

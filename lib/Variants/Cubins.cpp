@@ -3,6 +3,7 @@
 #include "hkc/Variants/Cubins.h"
 
 #include "hkc/Host/Errors.h"
+#include "hkc/Target/Names.h"
 #include "hkc/Toolchain/Compile.h"
 #include "hkc/Toolchain/Ptxas.h"
 
@@ -12,7 +13,7 @@ using namespace llvm;
 using namespace hkc;
 
 static std::optional<std::string> ptxasFor(StringRef target) {
-  return toolchain::isAmd(target) ? std::nullopt : toolchain::findPtxas();
+  return isAmd(target) ? std::nullopt : toolchain::findPtxas();
 }
 
 void driver::assemble(StringRef target, CompiledVariant &compiled) {

@@ -3,6 +3,7 @@
 #include "Externs.h"
 
 #include "hkc/Dialect/Tile/Numbers.h"
+#include "hkc/Target/Names.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/SetVector.h"
@@ -30,7 +31,7 @@ namespace {
 
 struct Definition {
   Definition(tile::ExternFnOp function, StringRef target) {
-    bool amd = toolchain::isAmd(target);
+    bool amd = isAmd(target);
     language = amd ? "HIP" : "CUDA";
     text = amd ? function.getHip() : function.getCuda();
     if (LocationAttr place = amd ? function.getHipPositionAttr() : function.getCudaPositionAttr())

@@ -8,6 +8,7 @@
 #include "hkc/Host/Errors.h"
 #include "hkc/Pipeline/Persistent.h"
 #include "hkc/Session/Signatures.h"
+#include "hkc/Target/Names.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -172,7 +173,7 @@ Expected<std::vector<CompiledVariant>> compileTasks(const Instance &instance,
                    .schedule = whole.lowered.schedule,
                    .residency = bundle::Residency::Workgroups,
                    .domains = lowered->domains};
-  if (toolchain::isAmd(target))
+  if (isAmd(target))
     whole.variant.callsRoll = true;
   return all;
 }

@@ -2,6 +2,8 @@
 
 #include "hkc/Variants/Report.h"
 
+#include "hkc/Target/Names.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -78,7 +80,7 @@ void driver::printReport(const Instance &instance, const CompiledVariant &compil
                          raw_ostream &out) {
   const LoweredKernel &lowered = compiled.lowered;
   const toolchain::Audit &audit = compiled.audit;
-  bool amd = toolchain::isAmd(instance.signatures.name);
+  bool amd = isAmd(instance.signatures.name);
   auto row = [&](StringRef label, const std::string &text) {
     out << formatv("  {0,-11}{1}\n", label, text);
   };

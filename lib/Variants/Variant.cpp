@@ -6,6 +6,7 @@
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Files.h"
 #include "hkc/Session/Signatures.h"
+#include "hkc/Target/Names.h"
 #include "hkc/Variants/Persistent.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -128,9 +129,8 @@ Expected<toolchain::Compilation> driver::compileSource(const Instance &instance,
   lines.resize(text.count('\n') + 1, UnknownLoc::get(module.getContext()));
   locateExterns(module, target, text, lines);
 
-  toolchain::Source source{.target = target,
-                           .name = toolchain::isAmd(target) ? "emitted.hip" : "emitted.cu",
-                           .text = text.str()};
+  toolchain::Source source{
+      .target = target, .name = isAmd(target) ? "emitted.hip" : "emitted.cu", .text = text.str()};
   for (Location line : lines) {
     toolchain::Position &origin = source.origins.emplace_back();
     if (auto place = line->findInstanceOf<FileLineColLoc>())
@@ -150,7 +150,7 @@ Expected<toolchain::Compilation> driver::compileSource(const Instance &instance,
 }
 
 Expected<std::string> driver::loadableCode(StringRef target, StringRef assembly) {
-  return toolchain::isAmd(target) ? toolchain::link(target, assembly) : assembly.str();
+  return isAmd(target) ? toolchain::link(target, assembly) : assembly.str();
 }
 
 /// Whether the launcher lays the argument out as the compiled kernel reads it.
@@ -303,7 +303,7 @@ Error driver::reportSpills(const Instance &instance, const CompiledVariant &comp
                            bool asError) {
   const toolchain::Audit &audit = compiled.audit;
   // A few spills outside the hot loops are not worth a warning. PTX does not show where they lie.
-  bool matters = audit.loops.empty() || !toolchain::isAmd(instance.signatures.name)
+  bool matters = audit.loops.empty() || !isAmd(instance.signatures.name)
                      ? overallSpillShare(audit) > heavySpills
                      : spillShare(audit) > 0;
   if (audit.vgprSpills == 0 || !(asError || matters))

@@ -10,12 +10,10 @@ from ._call import Call
 from ._compiler import SourceProvider, read_signatures
 from ._errors import ArgumentError, BundleError
 from ._kernel import Kernel, Provider
-from ._native import Bundle, NativeKernel, Parameter, given_by_caller
+from ._native import Bundle, NativeKernel, Parameter, given_by_caller, simulator
 from ._native import device as open_device
 from ._repeat import Constants
 from ._tensors import HOST
-
-_SIMULATED_TARGETS = ("gfx950", "gfx942")
 
 
 class Module:
@@ -74,9 +72,9 @@ def _load_bundle(path: Path, device: str | None) -> Module:
         bundle = Bundle.load(path.read_bytes(), os.fspath(path))
     except OSError as error:
         raise BundleError(f"{path}: cannot read the bundle: {error.strerror}") from None
-    simulated = next((t for t in _SIMULATED_TARGETS if t in bundle.targets), _SIMULATED_TARGETS[0])
     providers = [
-        _BundleProvider(bundle, name, device or f"sim:{simulated}") for name in bundle.entries
+        _BundleProvider(bundle, name, device or simulator(bundle.targets))
+        for name in bundle.entries
     ]
     try:
         return Module(path, providers, bundle.kernel(None, None).name)
@@ -106,9 +104,7 @@ def load(
     signatures = read_signatures(path)
     snapshot = json.dumps(signatures["snapshot"])
     providers = [
-        SourceProvider(
-            path, snapshot, entry, device or f"sim:{_SIMULATED_TARGETS[0]}", defines or {}, schedule
-        )
+        SourceProvider(path, snapshot, entry, device or simulator(), defines or {}, schedule)
         for entry in signatures["entries"]
     ]
     for name in defines or ():

@@ -61,11 +61,21 @@ class _HkcParameter(ctypes.Structure):
     )
 
 
+class _HkcTarget(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("driver", c_char_p),
+        ("is_simulated", c_int32),
+        ("is_default", c_int32),
+    )
+
+
 _CALL = (c_void_p, c_char_p, c_size_t)
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {  # The result, then the parameters.
     "hkcLastError": (c_char_p,),
     "hkcTypeBits": (c_int32, c_int32),
     "hkcClassify": (c_uint64, c_char_p, c_size_t),
+    "hkcTarget": (ctypes.POINTER(_HkcTarget), c_size_t),
     "hkcDeviceGet": (c_int32, c_char_p, c_void_p),
     "hkcDeviceName": (c_char_p, c_void_p),
     "hkcDeviceTarget": (c_char_p, c_void_p),
@@ -118,8 +128,8 @@ def check(status: int, prefix: str = "") -> None:
         raise _EXCEPTIONS.get(status, _errors.Error)(prefix + message)
 
 
-def _each(function: Callable[..., Any], handle: object) -> Iterator[Any]:
-    return itertools.takewhile(bool, (function(handle, i) for i in itertools.count()))
+def _each(function: Callable[..., Any], *handle: object) -> Iterator[Any]:
+    return itertools.takewhile(bool, (function(*handle, i) for i in itertools.count()))
 
 
 def _create(function: Callable[..., int], *arguments: object, prefix: str = "") -> int:
@@ -139,9 +149,16 @@ class Device:
     handle: int
 
 
+def simulator(targets: Sequence[str] = ()) -> str:
+    """The default simulated device, unless only another runs one of these targets."""
+    simulated = [each[0] for each in _each(library().hkcTarget) if each[0].is_simulated]
+    best = max(simulated, key=lambda target: (target.name.decode() in targets, target.is_default))
+    return f"sim:{best.name.decode()}"
+
+
 @functools.cache
 def device(name: str = "auto") -> Device:
-    """Opens "auto", "hip", "hip:N", "cuda", "cuda:N", "sim:gfx942" or "sim:gfx950"."""
+    """Opens "auto", "hip", "hip:N", "cuda", "cuda:N" or "sim:TARGET"."""
     api = library()
     handle = _create(api.hkcDeviceGet, name.encode())
     full_name, target, model = (

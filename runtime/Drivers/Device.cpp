@@ -2,6 +2,9 @@
 
 #include "Drivers/Device.h"
 
+#include "Drivers/Targets.h"
+
+#include <algorithm>
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
@@ -24,13 +27,27 @@ struct Registry {
   HkcDevice *automatic = nullptr;
 };
 
+const HkcTarget *findTarget(std::string_view name) {
+  const auto *found = std::ranges::find(knownTargets, name, &HkcTarget::name);
+  return found == knownTargets.end() ? nullptr : found;
+}
+
+/// "a, b and c", of all the targets or of the simulated ones.
+std::string listTargets(bool asSimulatedDevices, std::string_view conjunction) {
+  std::string text;
+  for (const HkcTarget &target : knownTargets)
+    if (target.isSimulated || !asSimulatedDevices)
+      text += concat(text.empty() ? "" : ", ", asSimulatedDevices ? "sim:" : "", target.name);
+  return text.replace(text.rfind(','), 1, concat(" ", conjunction));
+}
+
 Status openDevice(Registry &registry, std::string_view name, HkcDevice *&device, bool &isPlain) {
   size_t colon = name.find(':');
   std::string_view kind = name.substr(0, colon);
   std::string_view rest = colon == std::string_view::npos ? "0" : name.substr(colon + 1);
   // A simulated chip's name may be followed by a number too.
   std::string_view chip = rest.substr(0, rest.find(':'));
-  bool isSimulated = kind == "sim" && (chip == "gfx942" || chip == "gfx950");
+  bool isSimulated = kind == "sim" && findTarget(chip) && findTarget(chip)->isSimulated;
   if (isSimulated)
     rest = chip == rest ? "0" : rest.substr(chip.size() + 1);
   int index = -1;
@@ -38,7 +55,7 @@ Status openDevice(Registry &registry, std::string_view name, HkcDevice *&device,
   bool isCard = kind == "cuda" || kind == "hip";
   if ((!isCard && !isSimulated) || std::from_chars(begin, end, index).ptr != end || index < 0)
     return fail(HKC_ERROR_NO_DEVICE, "unknown device '", name,
-                "'; use auto, hip, hip:N, cuda, cuda:N, sim:gfx942 or sim:gfx950");
+                "'; use auto, hip, hip:N, cuda, cuda:N, ", listTargets(true, "or"));
 
   std::string fullName =
       isCard ? concat(kind, ":", index) : concat("sim:", chip, index ? concat(":", index) : "");
@@ -76,17 +93,18 @@ Status chooseDevice(Registry &registry, HkcDevice *&device) {
           reasons += concat("\n  ", kind, ": ", status.message);
         break;
       }
-      if (card->target == "gfx942" || card->target == "gfx950" || card->target == "sm_90a") {
+      if (findTarget(card->target)) {
         device = card;
         return {};
       }
       reasons += concat("\n  ", card->name, " (", card->model, ") is ", card->target,
-                        ", and hkc compiles for gfx942, gfx950 and sm_90a");
+                        ", and hkc compiles for ", listTargets(false, "and"));
     }
   if (!reasons.empty())
     std::fprintf(stderr, "hkc: warning: no GPU can be used, so 'auto' is the simulator:%s\n",
                  reasons.c_str());
-  return openDevice(registry, "sim:gfx950", device, isPlain);
+  const auto *simulated = std::ranges::find(knownTargets, 1, &HkcTarget::isDefault);
+  return openDevice(registry, concat("sim:", simulated->name), device, isPlain);
 }
 
 } // namespace

@@ -13,7 +13,7 @@ Error act();
 tool::Subcommand command("compile", "Compile to source, machine code, a bundle or a header", act);
 tool::SourceOptions source(command);
 cl::list<std::string> targets("target",
-                              cl::desc("gfx942, gfx950 or sm_90a; a bundle takes several"),
+                              tool::help(listOf(targetNames()) + "; a bundle takes several"),
                               cl::value_desc("TARGET"), cl::CommaSeparated, cl::sub(command));
 cl::opt<std::string> emit("emit",
                           cl::desc("mlir, hip, cuda, asm, object, bundle, header or schedule"),

@@ -2,6 +2,8 @@
 
 #include "hkc/Doctor/Doctor.h"
 
+#include "hkc/Host/Device.h"
+
 #include "Subcommand.h"
 
 using namespace llvm;
@@ -12,8 +14,9 @@ namespace {
 Error act();
 tool::Subcommand command("doctor", "Check and time kernels on this machine's GPU, for a report",
                          act);
-cl::opt<std::string> device("device", cl::desc("auto, hip:N, cuda:N, sim:gfx942 or sim:gfx950"),
-                            cl::value_desc("DEVICE"), cl::init("auto"), cl::sub(command));
+cl::opt<std::string>
+    device("device", tool::help(listOf(deviceNames()) + "; hip:N or cuda:N for another card"),
+           cl::value_desc("DEVICE"), cl::init("auto"), cl::sub(command));
 cl::opt<std::string> output("o", cl::desc("The report's file; - for none"), cl::value_desc("FILE"),
                             cl::init("hkc-doctor.txt"), cl::sub(command));
 cl::list<std::string> only("only", cl::desc("Make only these checks"), cl::value_desc("NAME,..."),

@@ -20,8 +20,10 @@ cl::opt<bool> check("check", cl::desc("Change nothing, and fail if a file is not
 
 Error serve();
 tool::Subcommand lspCommand("lsp", "Serve an editor, on standard input and output", serve);
-cl::opt<std::string> target("target", cl::desc("The target of layouts and schedules (gfx950)"),
-                            cl::value_desc("TARGET"), cl::init("gfx950"), cl::sub(lspCommand));
+cl::opt<std::string>
+    target("target",
+           tool::help("The target of layouts and schedules (" + defaultTargetName() + ")"),
+           cl::value_desc("TARGET"), cl::init(defaultTargetName().str()), cl::sub(lspCommand));
 cl::opt<bool> stdio("stdio", cl::desc("Has no effect; some editors pass it"), cl::sub(lspCommand));
 
 /// A folder stands for the `.tile` files under it, except in hidden folders.

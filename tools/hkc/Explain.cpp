@@ -4,6 +4,7 @@
 
 #include "Subcommand.h"
 #include "hkc/Bundle/World.h"
+#include "hkc/Profile/Profile.h"
 
 using namespace llvm;
 using namespace hkc;
@@ -15,9 +16,11 @@ tool::Subcommand command("explain", "Write an HTML page that shows what the comp
                          act);
 tool::SourceOptions source(command);
 tool::ArgumentOptions arguments(command);
-cl::opt<std::string> chip("chip", cl::desc("mi300x, mi325x or mi355x, which is the default"),
+cl::opt<std::string> chip("chip",
+                          tool::help(listOf(chipNames()) + " (" +
+                                     driver::defaultChip(defaultTargetName()) + ")"),
                           cl::value_desc("CHIP"), cl::sub(command));
-cl::opt<std::string> target("target", cl::desc("gfx942, gfx950 or sm_90a, in place of --chip"),
+cl::opt<std::string> target("target", tool::help(listOf(targetNames()) + ", in place of --chip"),
                             cl::value_desc("TARGET"), cl::sub(command));
 cl::opt<std::string> output("o", cl::desc("The page to write; standard output by default"),
                             cl::value_desc("OUT"), cl::init("-"), cl::sub(command));

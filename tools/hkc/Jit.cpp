@@ -13,8 +13,8 @@ Error act();
 tool::Subcommand command("jit", "Compile, through the cache, for given shapes and strides", act);
 tool::SourceOptions source(command);
 tool::ArgumentOptions arguments(command);
-cl::opt<std::string> target("target", cl::desc("gfx942, gfx950 or sm_90a"),
-                            cl::value_desc("TARGET"), cl::sub(command));
+cl::opt<std::string> target("target", tool::help(listOf(targetNames())), cl::value_desc("TARGET"),
+                            cl::sub(command));
 cl::opt<std::string> output("o", cl::desc("The bundle to write"), cl::value_desc("OUT"),
                             cl::sub(command));
 cl::opt<bool> signature("signature", cl::desc("Compile nothing; list the entries as JSON"),

@@ -7,6 +7,7 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
+#include "llvm/Support/StringSaver.h"
 
 using namespace llvm;
 using namespace hkc;
@@ -20,6 +21,11 @@ Subcommand::Subcommand(StringRef name, StringRef description, Error (*action)())
 std::vector<Subcommand *> &Subcommand::all() {
   static std::vector<Subcommand *> commands;
   return commands;
+}
+
+cl::desc tool::help(const Twine &text) {
+  static BumpPtrAllocator memory;
+  return {StringSaver(memory).save(text)};
 }
 
 SourceOptions::SourceOptions(Subcommand &command)

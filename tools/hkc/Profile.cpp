@@ -15,7 +15,7 @@ tool::Subcommand command("profile", "Estimate a kernel's speed on an AMD chip, a
                          act);
 tool::SourceOptions source(command);
 tool::ArgumentOptions arguments(command);
-cl::opt<std::string> chip("chip", cl::desc("mi300x, mi325x or mi355x"), cl::value_desc("CHIP"),
+cl::opt<std::string> chip("chip", tool::help(listOf(chipNames())), cl::value_desc("CHIP"),
                           cl::sub(command));
 cl::opt<bool> asJson("json", cl::desc("Print one JSON object, with counts for each instruction"),
                      cl::sub(command));

@@ -4,6 +4,7 @@
 
 #include "Subcommand.h"
 #include "hkc/Bundle/World.h"
+#include "hkc/Host/Device.h"
 
 using namespace llvm;
 using namespace hkc;
@@ -14,7 +15,7 @@ Error act();
 tool::Subcommand command("run", "Run a kernel, a program or a bundle on tensors in files", act);
 tool::SourceOptions source(command);
 tool::ArgumentOptions arguments(command);
-cl::opt<std::string> device("device", cl::desc("auto, hip, cuda, sim:gfx942, sim:gfx950 or ref"),
+cl::opt<std::string> device("device", tool::help(join(deviceNames(), ", ") + " or ref"),
                             cl::value_desc("DEVICE"), cl::init("auto"), cl::sub(command));
 cl::opt<bool> check("check", cl::desc("Also run the interpreter, and compare"), cl::sub(command));
 cl::opt<double> tolerance("tolerance", cl::desc("The relative error that --check allows"),

@@ -9,6 +9,8 @@
 #include "hkc/Host/Arguments.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Session/Session.h"
+#include "hkc/Support/Words.h"
+#include "hkc/Target/Names.h"
 
 #include "llvm/Support/CommandLine.h"
 
@@ -22,6 +24,9 @@ public:
   static std::vector<Subcommand *> &all();
   llvm::Error (*action)();
 };
+
+/// A description that is put together from lists. It lasts as long as the process.
+llvm::cl::desc help(const llvm::Twine &text);
 
 /// `FILE [--kernel NAME] [-D NAME=INT]... [--schedule TEXT]`.
 struct SourceOptions {

@@ -13,13 +13,13 @@ Error act();
 tool::Subcommand command("tune", "Search for the fastest schedule", act);
 tool::SourceOptions source(command);
 tool::ArgumentOptions arguments(command);
-cl::opt<std::string> chip("chip", cl::desc("Judge by the model of mi300x, mi325x or mi355x"),
+cl::opt<std::string> chip("chip", tool::help("Judge by the model of " + listOf(chipNames())),
                           cl::value_desc("CHIP"), cl::sub(command));
 cl::opt<std::string> device("device", cl::desc("Measure on a card: hip or cuda"),
                             cl::value_desc("DEVICE"), cl::sub(command));
 cl::opt<std::string> stage("stage", cl::desc("Compile candidates, to be measured elsewhere"),
                            cl::value_desc("FOLDER"), cl::sub(command));
-cl::opt<std::string> target("target", cl::desc("With --stage: gfx942, gfx950 or sm_90a"),
+cl::opt<std::string> target("target", tool::help("With --stage: " + listOf(targetNames())),
                             cl::value_desc("TARGET"), cl::sub(command));
 cl::list<std::string> sweeps("sweep", cl::desc("Tune at each of these values of a size"),
                              cl::value_desc("NAME=A,B,..."), cl::sub(command));

@@ -25,7 +25,7 @@ def ConvertTileToGpuBinaryPass : Pass<"convert-tile-to-gpu-binary", "::mlir::Mod
     ```
   }];
   let options = [
-    ListOption<"targets", "targets", "std::string", "Any of gfx942, gfx950 and sm_90a">,
+    ListOption<"targets", "targets", "std::string", "The targets to compile for">,
     Option<"fastest", "fastest", "bool", "false",
            "Put in each object the variant for aligned row-major tensors, not the general one">,
   ];

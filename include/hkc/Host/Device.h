@@ -7,6 +7,11 @@
 
 namespace hkc {
 
+/// Without the numbers of cards.
+std::vector<std::string> deviceNames();
+/// The name of the first card that could run the target's code.
+llvm::StringRef driverOf(llvm::StringRef target);
+
 /// A name that is no device's is a usage error; a device that is not there is a fault.
 llvm::Expected<HkcDevice *> openDevice(llvm::StringRef name);
 /// "cuda:0 (NVIDIA H200)".

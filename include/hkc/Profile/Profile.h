@@ -7,8 +7,10 @@
 
 namespace hkc::driver {
 
-/// The target of mi300x, mi325x or mi355x. Any other name is a usage error.
+/// A chip that the simulator has no model of is a usage error.
 llvm::Expected<llvm::StringRef> targetOfChip(llvm::StringRef chip);
+/// Empty if the simulator has no model of any of its chips.
+llvm::StringRef defaultChip(llvm::StringRef target);
 
 /// The time of the bundle's entry, summed over a program's launches. The arguments are not changed,
 /// and tensors need no memory.

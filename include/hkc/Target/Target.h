@@ -61,7 +61,18 @@ struct Target {
   /// A producer has a wave on each SIMD.
   static constexpr int kProducerWaves = 4;
 
+  enum class Vendor : uint8_t { Amd, Nvidia };
+
   llvm::StringRef name;
+  Vendor vendor = Vendor::Amd;
+  /// The chips that the simulator has a model of. The first is the default.
+  std::vector<llvm::StringRef> chips;
+  /// One target is taken where a command names none.
+  bool isDefault = false;
+  /// Whether `f8` means `f8e4m3fnuz` or `f8e4m3`.
+  bool f8IsFnuz = false;
+  /// The relative error of a dot of 8-bit floats, where tensor cores accumulate in fewer bits.
+  double f8DotNoise = 0;
   /// "HIP" or "CUDA".
   llvm::StringRef language;
   /// What Clang needs to compile the emitted source as hkc does.

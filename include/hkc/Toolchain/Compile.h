@@ -24,7 +24,6 @@ struct Position {
 };
 
 struct Source {
-  /// `gfx942`, `gfx950` or `sm_90a`.
   std::string target;
   /// What messages and the line table call `text`.
   std::string name;
@@ -70,7 +69,6 @@ struct Compilation {
 };
 
 /// Whether the target's source is HIP, not CUDA.
-inline bool isAmd(llvm::StringRef target) { return target.starts_with("gfx"); }
 
 /// Runs Clang, which sees no file but `source`.
 Compilation compile(const Source &source);

@@ -64,7 +64,7 @@ function drawCode(section, kernel) {
   const emitted =
       linesOf(kernel.emitted).map((text, i) => ({text, places : kernel.emitted_places[i] ?? []}));
   const assembly = readAssembly(kernel);
-  const isAmd = data.target.startsWith("gfx");
+  const isAmd = data.is_amd;
 
   const panes = [
     [ "source", "Source", source ], [ "emitted", isAmd ? "HIP" : "CUDA", emitted ],

@@ -180,6 +180,8 @@ static Target describeCdna(StringRef name, StringRef e4m3, StringRef e5m2) {
 
 Target describeGfx942() {
   Target target = describeCdna("gfx942", "f8e4m3fnuz", "f8e5m2fnuz");
+  target.chips = {"mi300x", "mi325x"};
+  target.f8IsFnuz = true;
   target.computeUnits = 304;
   target.sharedBytes = 64 << 10;
   for (StringRef input : {"bf16", "f16"})
@@ -193,6 +195,8 @@ Target describeGfx942() {
 
 Target describeGfx950() {
   Target target = describeCdna("gfx950", "f8e4m3", "f8e5m2");
+  target.chips = {"mi355x"};
+  target.isDefault = true;
   target.computeUnits = 256;
   target.sharedBytes = 160 << 10;
   target.directCopies = target.directCopiesInOrder = true;

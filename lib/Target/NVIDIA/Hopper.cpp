@@ -148,6 +148,9 @@ static Helper selectMatrix(const MatrixForm &form) {
 Target describeSm90a() {
   Target target;
   target.name = "sm_90a";
+  target.vendor = Target::Vendor::Nvidia;
+  // WGMMA accumulates them in about 14 bits.
+  target.f8DotNoise = 0x1p-8;
   target.language = "CUDA";
   target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx82";
   target.prelude = kPrelude;

@@ -62,3 +62,13 @@ def test_the_manuals_links_lead_somewhere():
         for link in re.findall(r"\]\(([^)#:]+)[#)]", prose):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
         assert page == readme or f"(docs/{page.name})" in readme.read_text()
+
+
+def test_the_commands_and_python_name_no_target():
+    """They ask the tables of lib/Target and the runtime, so a new target leaves them alone."""
+    parts, allowed = read_table()
+    folders = [folder for folder, name in parts.items() if "Host" in allowed[name]]
+    assert "lib/Driver" in folders
+    for path in (path for folder in [*folders, "python"] for path in (ROOT / folder).rglob("*")):
+        if path.suffix in {".cpp", ".h", ".js", ".py"}:
+            assert not re.search(r'\b(gfx|sm_)[\d"]', path.read_text()), path

@@ -2,6 +2,8 @@
 
 #include "hkc/Variants/Variant.h"
 
+#include "hkc/Target/Target.h"
+
 #include "gtest/gtest.h"
 
 using namespace hkc;
@@ -82,3 +84,15 @@ TEST(Variant, RefusesArgumentsThatTheKernelWouldMisread) {
 }
 
 } // namespace
+
+TEST(Targets, AreTheSameForTheCompilerAndTheRuntime) {
+  for (auto [index, target] : llvm::enumerate(allTargets())) {
+    const HkcTarget *launched = hkcTarget(index);
+    ASSERT_TRUE(launched);
+    EXPECT_EQ(launched->name, target.name);
+    EXPECT_STREQ(launched->driver, target.vendor == Target::Vendor::Amd ? "hip" : "cuda");
+    EXPECT_EQ(launched->isSimulated != 0, !target.chips.empty());
+    EXPECT_EQ(launched->isDefault != 0, target.isDefault);
+  }
+  EXPECT_FALSE(hkcTarget(allTargets().size()));
+}

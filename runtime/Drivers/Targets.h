@@ -1,0 +1,20 @@
+// The targets whose code the runtime can launch.
+
+#ifndef HKC_RUNTIME_DRIVERS_TARGETS_H
+#define HKC_RUNTIME_DRIVERS_TARGETS_H
+
+#include "hkc/runtime.h"
+
+#include <array>
+
+namespace hkc::runtime {
+
+/// In the order that messages list them. A test compares this with the compiler's table.
+inline constexpr std::array knownTargets{
+    HkcTarget{.name = "gfx942", .driver = "hip", .isSimulated = 1},
+    HkcTarget{.name = "gfx950", .driver = "hip", .isSimulated = 1, .isDefault = 1},
+    HkcTarget{.name = "sm_90a", .driver = "cuda"}};
+
+} // namespace hkc::runtime
+
+#endif
