@@ -4,15 +4,18 @@
 include(CMakePackageConfigHelpers)
 set(HKC_PACKAGE_FOLDER lib/cmake/hkc)
 
-set_target_properties(hkc hkc-sim PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
+set_target_properties(hkc hkc-compiler hkc-sim PROPERTIES
+                      INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
+set_target_properties(hkc-compiler PROPERTIES EXPORT_NAME compiler)
 set_target_properties(hkc-runtime PROPERTIES EXPORT_NAME runtime)
 target_include_directories(hkc-runtime INTERFACE $<INSTALL_INTERFACE:include>)
 
-install(TARGETS hkc hkc-runtime EXPORT hkcToolsTargets COMPONENT Tools
+install(TARGETS hkc hkc-compiler hkc-runtime EXPORT hkcToolsTargets COMPONENT Tools
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(TARGETS hkc-sim COMPONENT Tools DESTINATION lib)
 install(TARGETS hkc-measure COMPONENT Tools DESTINATION bin)
-install(FILES include/hkc/runtime.h include/hkc/world.h DESTINATION include/hkc COMPONENT Tools)
+install(FILES include/hkc/compiler.h include/hkc/runtime.h include/hkc/world.h
+        DESTINATION include/hkc COMPONENT Tools)
 install(EXPORT hkcToolsTargets NAMESPACE hkc:: DESTINATION ${HKC_PACKAGE_FOLDER} COMPONENT Tools)
 
 get_property(libraries GLOBAL PROPERTY HKC_LIBRARIES)

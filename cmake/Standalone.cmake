@@ -46,34 +46,41 @@ add_library(HkcLeftOut OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/LeftOut.cpp
 target_compile_options(HkcLeftOut PRIVATE -fvisibility=hidden)
 target_link_libraries(hkc-measure PRIVATE HkcLeftOut)
 
-add_executable(hkc-static EXCLUDE_FROM_ALL $<TARGET_OBJECTS:hkc>)
+# The commands are in the compiler's library, so that the wheel holds one LLVM for both.
+add_executable(hkc-static EXCLUDE_FROM_ALL $<FILTER:$<TARGET_OBJECTS:hkc>,INCLUDE,/Start.cpp>)
+add_library(hkc-compiler-static SHARED EXCLUDE_FROM_ALL $<TARGET_OBJECTS:HkcCApi>
+            $<FILTER:$<TARGET_OBJECTS:hkc>,EXCLUDE,/Start.cpp>)
 add_library(hkc-sim-static SHARED EXCLUDE_FROM_ALL $<TARGET_OBJECTS:hkc-sim>)
 
 # By file, since the targets would bring LLVM's shared libraries.
 get_property(libraries GLOBAL PROPERTY HKC_LIBRARIES)
 list(TRANSFORM libraries REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE own_archives)
-add_dependencies(hkc-static hkc ${libraries})
+add_dependencies(hkc-compiler-static hkc hkc-compiler ${libraries})
 add_dependencies(hkc-sim-static hkc-sim)
-target_link_libraries(hkc-static PRIVATE -Wl,--start-group ${own_archives} ${compiler_archives})
+target_link_libraries(hkc-compiler-static PRIVATE -Wl,--start-group ${own_archives} ${compiler_archives})
 target_link_libraries(hkc-sim-static PRIVATE -Wl,--start-group)
-target_link_options(hkc-sim-static PRIVATE $<TARGET_PROPERTY:hkc-sim,LINK_OPTIONS>)
 
-foreach(name hkc hkc-sim)
+foreach(name hkc-compiler hkc-sim)
+  target_link_options(${name}-static PRIVATE $<TARGET_PROPERTY:${name},LINK_OPTIONS>)
   target_link_libraries(${name}-static PRIVATE HkcLeftOut ${llvm_archives} -Wl,--end-group
                         ${HKC_STATIC_ZLIB} ${HKC_STATIC_ZSTD} Threads::Threads ${CMAKE_DL_LIBS})
   # Nothing of LLVM's is exported, since PyTorch or ROCm may bring another into the process.
   target_link_options(${name}-static PRIVATE -static-libstdc++ -static-libgcc
                       LINKER:--gc-sections,--exclude-libs,ALL,-s)
-  set_target_properties(${name}-static PROPERTIES BUILD_WITH_INSTALL_RPATH ON
-                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standalone
+  set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name}
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standalone)
 endforeach()
-target_link_libraries(hkc-static PRIVATE hkc-runtime)
-set_target_properties(hkc-sim-static PROPERTIES OUTPUT_NAME hkc-sim)
-set_target_properties(hkc-static PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+target_link_libraries(hkc-compiler-static PRIVATE hkc-runtime)
+target_link_libraries(hkc-static PRIVATE hkc-compiler-static)
+target_link_options(hkc-static PRIVATE LINKER:--as-needed,-s)
+set_target_properties(hkc-static PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standalone)
+set_target_properties(hkc-static hkc-compiler-static PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+set_target_properties(hkc-static hkc-compiler-static hkc-sim-static PROPERTIES
+                      BUILD_WITH_INSTALL_RPATH ON)
 
 add_custom_target(hkc-standalone DEPENDS hkc-static hkc-sim-static)
 # They take the place of those that the component Tools has installed.
 install(PROGRAMS $<TARGET_FILE:hkc-static> RENAME hkc DESTINATION bin COMPONENT Standalone
         EXCLUDE_FROM_ALL)
-install(TARGETS hkc-sim-static DESTINATION lib COMPONENT Standalone EXCLUDE_FROM_ALL)
+install(TARGETS hkc-compiler-static hkc-sim-static DESTINATION lib COMPONENT Standalone
+        EXCLUDE_FROM_ALL)

@@ -11,3 +11,7 @@ hkc_add_kernels(kernels SOURCES affine.tile TARGETS gfx942 gfx950 sm_90a)
 
 add_executable(affine main.c)
 target_link_libraries(affine PRIVATE kernels)
+
+# This one compiles its kernel when it runs.
+add_executable(jit jit.c)
+target_link_libraries(jit PRIVATE hkc::compiler)

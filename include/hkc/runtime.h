@@ -26,7 +26,8 @@ typedef enum HkcStatus {
   HKC_ERROR_NO_DEVICE = 6,  /* No such device, or no library to drive it. */
   HKC_ERROR_DEVICE = 7,     /* HIP, CUDA or the simulator reported a failure. */
   HKC_ERROR_ASSERTION = 8,  /* An `assert` in the kernel failed. */
-  HKC_ERROR_RANKS = 9       /* Another rank is late, disagrees, or cannot be reached. */
+  HKC_ERROR_RANKS = 9,      /* Another rank is late, disagrees, or cannot be reached. */
+  HKC_ERROR_COMPILE = 10    /* The compiler refuses the source or the options: hkc/compiler.h. */
 } HkcStatus;
 
 /* Describes the calling thread's last failure. Valid until its next one. */

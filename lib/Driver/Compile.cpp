@@ -79,6 +79,10 @@ Error checkRequest(const CompileRequest &request, Emit emit) {
   bool several = request.targets.size() > 1 || request.entries.size() > 1 || request.allEntries;
   if (several && !is_contained({Emit::Bundle, Emit::Header, Emit::Schedule}, emit))
     return usageError("only a bundle, a header or a schedule can hold several targets or kernels");
+  return Error::success();
+}
+
+Error claimOutputs(const CompileRequest &request, Emit emit) {
   if (toStandardOutput(request) && !request.dependencyFile.empty())
     return usageError("--depfile needs -o");
   if (toStandardOutput(request) && (emit == Emit::Bundle || emit == Emit::Object) &&
@@ -151,6 +155,19 @@ class Compiler {
 public:
   Compiler(const CompileRequest &request, Emit emit) : request(request), emit(emit) {
     manifest.producer = std::string("hkc ") + hkcVersion();
+  }
+
+  Error addEntries(Session &session) {
+    HKC_LET(entries, chooseEntries(session, request));
+    SetVector<StringRef> targets(request.targets.begin(), request.targets.end());
+    if (targets.empty())
+      targets.insert("");
+    for (StringRef target : targets)
+      for (const Request &entry : entries) {
+        HKC_LET(instance, session.instantiate(entry, target));
+        HKC_RETURN_IF_ERROR(add(instance));
+      }
+    return Error::success();
   }
 
   Error add(const Instance &instance) {
@@ -317,21 +334,21 @@ private:
 
 } // namespace
 
+Expected<std::string> driver::compileInMemory(Session &session, const CompileRequest &request) {
+  HKC_LET(emit, chooseEmit(request));
+  HKC_RETURN_IF_ERROR(checkRequest(request, emit));
+  Compiler compiler(request, emit);
+  HKC_RETURN_IF_ERROR(compiler.addEntries(session));
+  return compiler.output();
+}
+
 Error driver::compile(const CompileRequest &request) {
   HKC_LET(emit, chooseEmit(request));
   HKC_RETURN_IF_ERROR(checkRequest(request, emit));
+  HKC_RETURN_IF_ERROR(claimOutputs(request, emit));
   HKC_LET(session, Session::open(request.source.file));
-  HKC_LET(entries, chooseEntries(*session, request));
-
-  SetVector<StringRef> targets(request.targets.begin(), request.targets.end());
-  if (targets.empty())
-    targets.insert("");
   Compiler compiler(request, emit);
-  for (StringRef target : targets)
-    for (const Request &entry : entries) {
-      HKC_LET(instance, session->instantiate(entry, target));
-      HKC_RETURN_IF_ERROR(compiler.add(instance));
-    }
+  HKC_RETURN_IF_ERROR(compiler.addEntries(*session));
 
   FileSet files;
   bool onlyReport = request.report && request.output.empty() && request.emit.empty();

@@ -5,7 +5,6 @@
 #include "hkc/Bundle/World.h"
 #include "hkc/Driver/Problem.h"
 #include "hkc/Host/Errors.h"
-#include "hkc/Support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -15,20 +14,36 @@ using namespace llvm;
 using namespace hkc;
 using namespace hkc::driver;
 
+/// A view from the command line has the type of its parameter.
+static constexpr int32_t declaredType = -1;
+
+HkcRole driver::roleOf(const EntryInfo::Parameter &parameter) {
+  if (!parameter.isTensor)
+    return HKC_ROLE_SCALAR;
+  if (parameter.type == "flag")
+    return HKC_ROLE_TEMP;
+  if (!parameter.isWritten)
+    return HKC_ROLE_IN;
+  return parameter.isRead ? HKC_ROLE_INOUT : HKC_ROLE_OUT;
+}
+
+std::optional<std::string> driver::findDefaultEntry(Session &session, StringRef name) {
+  mlir::ScopedDiagnosticHandler silence(&session.context(), [](mlir::Diagnostic &) {});
+  std::optional<EntryInfo> info = expectedToOptional(session.findEntry(name));
+  return info ? std::optional(info->name) : std::nullopt;
+}
+
 static json::Value describeEntry(const EntryInfo &info) {
+  constexpr std::array roles = {"in", "out", "inout", "scalar", "size", "temp"};
   json::Array generics, parameters;
   for (const EntryInfo::Generic &generic : info.generics)
     generics.push_back(json::Object{{"name", generic.name}, {"has_default", generic.hasDefault}});
-  for (const EntryInfo::Parameter &parameter : info.parameters) {
-    const char *tensorRole = parameter.isRead ? "inout" : "out";
-    tensorRole = parameter.isWritten ? tensorRole : "in";
-    tensorRole = parameter.type == "flag" ? "temp" : tensorRole;
+  for (const EntryInfo::Parameter &parameter : info.parameters)
     parameters.push_back(json::Object{{"name", parameter.name},
                                       {"type", parameter.type},
                                       {"rank", parameter.rank},
                                       {"has_default", parameter.hasDefault},
-                                      {"role", parameter.isTensor ? tensorRole : "scalar"}});
-  }
+                                      {"role", roles[roleOf(parameter)]}});
   return json::Object{{"name", info.name},
                       {"program", info.isProgram},
                       {"generics", std::move(generics)},
@@ -36,50 +51,13 @@ static json::Value describeEntry(const EntryInfo &info) {
                       {"parameters", std::move(parameters)}};
 }
 
-/// Neither paths nor comments need be UTF-8, so both go in hexadecimal.
-static json::Value describeSnapshot(const Snapshot &snapshot) {
-  auto encode = [](const std::map<std::string, std::string> &map) {
-    json::Object object;
-    for (const auto &[key, value] : map)
-      object[toHex(key)] = toHex(value);
-    return object;
-  };
-  return json::Array{encode(snapshot.identities), encode(snapshot.contents)};
-}
-
-static Expected<Snapshot> readSnapshot(const std::string &path) {
-  Snapshot snapshot{.isComplete = !path.empty()};
-  if (path.empty())
-    return snapshot;
-  HKC_LET(buffer, readFile(path));
-  std::optional<json::Value> value = expectedToOptional(parseJson(decodeText(buffer->getBuffer())));
-  std::vector<std::map<std::string, std::string>> maps;
-  json::Path::Root root;
-  bool isWhole = value && json::fromJSON(*value, maps, root) && maps.size() == 2;
-  for (auto [from, to] : zip(maps, std::array{&snapshot.identities, &snapshot.contents}))
-    for (const auto &[key, text] : from)
-      if (std::string name; isWhole)
-        isWhole = tryGetFromHex(key, name) && tryGetFromHex(text, (*to)[name]);
-  if (!isWhole)
-    return fault("'" + path + "' does not hold the 'snapshot' that --signature prints");
-  return snapshot;
-}
-
 Error driver::printSignatures(const Request &request) {
   HKC_LET(session, Session::open(request.file));
-  json::Value chosen = nullptr;
-  {
-    // A file of several kernels has no default, which is no fault here.
-    mlir::ScopedDiagnosticHandler silence(&session->context(), [](mlir::Diagnostic &) {});
-    if (std::optional<EntryInfo> info = expectedToOptional(session->findEntry(request.entry)))
-      chosen = info->name;
-  }
   std::vector<EntryInfo> entries = session->entries();
   outs() << formatv("{0:2}\n", json::Value(json::Object{
                                    {"version", 1},
-                                   {"default", std::move(chosen)},
+                                   {"default", findDefaultEntry(*session, request.entry)},
                                    {"imports", session->imports()},
-                                   {"snapshot", describeSnapshot(session->snapshot())},
                                    {"entries", json::Array(map_range(entries, describeEntry))}}));
   return Error::success();
 }
@@ -100,7 +78,7 @@ static std::optional<int32_t> parseList(StringRef text, MutableArrayRef<int64_t>
 static Expected<HkcTensor> parseView(StringRef name, StringRef text) {
   constexpr uintptr_t addressPeriod = 256;
   SmallVector<StringRef> parts(split(text, ':'));
-  HkcTensor view{};
+  HkcTensor view{.type = declaredType};
   uintptr_t address = 0;
   std::optional<int32_t> rank = parts.size() == 3 ? parseList(parts[0], view.shape) : std::nullopt;
   if (!rank || parseList(parts[1], view.strides) != rank || parts[2].getAsInteger(10, address))
@@ -111,25 +89,20 @@ static Expected<HkcTensor> parseView(StringRef name, StringRef text) {
   return view;
 }
 
-Error driver::compileForViews(Request request, const Assignments &assignments, StringRef target,
-                              const std::string &output, const std::string &snapshotPath) {
+Expected<std::string> driver::compileForArguments(Session &session, Request request,
+                                                  const NamedArguments &given, StringRef target,
+                                                  Assignments words) {
   HKC_RETURN_IF_ERROR(checkTarget(target));
-  HKC_RETURN_IF_ERROR(claimOutput({output, "-o"}, FileFormat::Bundle));
-  HKC_LET(snapshot, readSnapshot(snapshotPath));
-  HKC_LET(session, Session::open(request.file, std::move(snapshot)));
-  HKC_LET(info, session->findEntry(request.entry));
-  std::map<std::string, HkcTensor> views;
   std::map<std::string, Shape> shapes;
-  for (const EntryInfo::Parameter &parameter : info.parameters) {
-    auto text = assignments.find(parameter.name);
-    if (!parameter.isTensor || text == assignments.end())
-      continue;
-    HKC_LET(view, parseView(parameter.name, text->second));
-    views[parameter.name] = view;
-    shapes[parameter.name] = {view.shape, view.shape + view.rank};
+  for (const auto &[name, argument] : given) {
+    const HkcTensor &view = argument.as.tensor;
+    if (argument.kind == HKC_TENSOR && view.rank >= 0 && view.rank <= HKC_MAX_RANK)
+      shapes[name] = {view.shape, view.shape + view.rank};
+    else if (argument.kind == HKC_INT && name == bundle::ranksParameter)
+      words[name] = std::to_string(argument.as.i);
   }
-  HKC_RETURN_IF_ERROR(inferDefines(*session, request, assignments, shapes));
-  HKC_LET(instance, session->instantiate(request, target));
+  HKC_RETURN_IF_ERROR(inferDefines(session, request, words, shapes));
+  HKC_LET(instance, session.instantiate(request, target));
 
   const bundle::Entry &entry = instance.entry();
   std::vector<HkcArgument> arguments(entry.parameters.size());
@@ -137,19 +110,45 @@ Error driver::compileForViews(Request request, const Assignments &assignments, S
   for (auto [parameter, argument] : zip(entry.parameters, arguments))
     if (parameter.role == HKC_ROLE_SCALAR && !parameter.defaultValue)
       argument = hkcIntArgument(0);
-  for (const auto &[name, text] : assignments) {
-    if (bundle::namesRank(name) && !entry.findParameter(name))
+  auto isUnused = [&](const std::string &name) {
+    return bundle::namesRank(name) && !entry.findParameter(name);
+  };
+  for (const auto &[name, text] : words) {
+    if (isUnused(name))
       continue;
     HKC_LET(index, findUserParameter(entry, name));
-    if (auto view = views.find(name); view != views.end()) {
-      view->second.type = entry.parameters[index].type;
-      arguments[index] = hkcTensorArgument(view->second);
-    } else {
-      HKC_RETURN_IF_ERROR(parseScalar(entry.parameters[index], text).moveInto(arguments[index]));
-    }
+    HKC_RETURN_IF_ERROR(parseScalar(entry.parameters[index], text).moveInto(arguments[index]));
+  }
+  for (const auto &[name, argument] : given) {
+    if (isUnused(name))
+      continue;
+    Expected<uint32_t> index = findUserParameter(entry, name);
+    if (!index)
+      return toError(bundle::fail(HKC_ERROR_ARGUMENT, toString(index.takeError())));
+    arguments[*index] = argument;
+    if (argument.kind == HKC_TENSOR && argument.as.tensor.type == declaredType)
+      arguments[*index].as.tensor.type = entry.parameters[*index].type;
   }
   bundle::Binding binding;
   HKC_RETURN_IF_ERROR(toError(bundle::bind(entry, arguments, binding)));
   HKC_LET(compiled, compileFor(instance, binding));
-  return writeFiles({{output, compiled.bytes}});
+  return std::move(compiled.bytes);
+}
+
+Error driver::compileForViews(Request request, const Assignments &assignments, StringRef target,
+                              const std::string &output) {
+  HKC_RETURN_IF_ERROR(checkTarget(target));
+  HKC_RETURN_IF_ERROR(claimOutput({output, "-o"}, FileFormat::Bundle));
+  HKC_LET(session, Session::open(request.file));
+  HKC_LET(info, session->findEntry(request.entry));
+  NamedArguments views;
+  Assignments scalars = assignments;
+  for (const EntryInfo::Parameter &parameter : info.parameters) {
+    if (!parameter.isTensor || !scalars.erase(parameter.name))
+      continue;
+    HKC_LET(view, parseView(parameter.name, assignments.at(parameter.name)));
+    views[parameter.name] = hkcTensorArgument(view);
+  }
+  HKC_LET(bytes, compileForArguments(*session, std::move(request), views, target, scalars));
+  return writeFiles({{output, bytes}});
 }

@@ -3,6 +3,7 @@
 #include "Diagnostics.h"
 
 #include "hkc/Frontend/Frontend.h"
+#include "hkc/Frontend/Messages.h"
 
 using namespace mlir;
 
@@ -74,20 +75,6 @@ static void printLine(StringRef line, size_t column, raw_ostream &out) {
   out << "^\n";
 }
 
-static void printMessage(llvm::SourceMgr &sources, Location location, StringRef kind,
-                         StringRef message, raw_ostream &out) {
-  auto position = location->findInstanceOf<FileLineColLoc>();
-  bool hasLine = position && position.getLine() != 0 && position.getColumn() != 0;
-  if (position)
-    out << position.getFilename().getValue() << ':';
-  if (hasLine)
-    out << position.getLine() << ':' << position.getColumn() << ':';
-  out << (position ? " " : "") << kind << ": " << message << '\n';
-  StringRef line = hasLine ? findLine(sources, position) : StringRef();
-  if (!line.empty() && line.size() <= longestLineShown)
-    printLine(line, position.getColumn(), out);
-}
-
 static StringRef kindOf(DiagnosticSeverity severity) {
   switch (severity) {
   case DiagnosticSeverity::Note:
@@ -101,19 +88,51 @@ static StringRef kindOf(DiagnosticSeverity severity) {
   }
 }
 
+static SourceMessage describeMessage(llvm::SourceMgr &sources, Location location,
+                                     DiagnosticSeverity severity, StringRef text) {
+  SourceMessage message{.severity = severity, .text = text.str()};
+  llvm::raw_string_ostream out(message.rendered);
+  auto position = location->findInstanceOf<FileLineColLoc>();
+  bool hasLine = position && position.getLine() != 0 && position.getColumn() != 0;
+  if (position) {
+    message.file = position.getFilename().str();
+    out << message.file << ':';
+  }
+  if (hasLine) {
+    message.line = position.getLine();
+    message.column = position.getColumn();
+    out << message.line << ':' << message.column << ':';
+  }
+  out << (position ? " " : "") << kindOf(severity) << ": " << text << '\n';
+  StringRef line = hasLine ? findLine(sources, position) : StringRef();
+  if (!line.empty() && line.size() <= longestLineShown)
+    printLine(line, message.column, out);
+  return message;
+}
+
+SourceMessage describeDiagnostic(llvm::SourceMgr &sources, Diagnostic &diagnostic) {
+  Location location = diagnostic.getLocation();
+  SourceMessage message =
+      describeMessage(sources, location, diagnostic.getSeverity(), diagnostic.str());
+  auto addNote = [&](Location place, StringRef text) {
+    message.notes.push_back(describeMessage(sources, place, DiagnosticSeverity::Note, text));
+    message.rendered += message.notes.back().rendered;
+  };
+  for (Diagnostic &note : diagnostic.getNotes())
+    addNote(note.getLocation(), note.str());
+  while (auto call = location->findInstanceOf<CallSiteLoc>()) {
+    location = call.getCaller();
+    addNote(location, "called from here");
+  }
+  return message;
+}
+
 DiagnosticPrinter::DiagnosticPrinter(llvm::SourceMgr &sources, MLIRContext &context,
                                      raw_ostream &out)
     : ScopedDiagnosticHandler(&context) {
   context.printOpOnDiagnostic(false);
   setHandler([&sources, &out](Diagnostic &diagnostic) {
-    Location location = diagnostic.getLocation();
-    printMessage(sources, location, kindOf(diagnostic.getSeverity()), diagnostic.str(), out);
-    for (Diagnostic &note : diagnostic.getNotes())
-      printMessage(sources, note.getLocation(), "note", note.str(), out);
-    while (auto call = location->findInstanceOf<CallSiteLoc>()) {
-      location = call.getCaller();
-      printMessage(sources, location, "note", "called from here", out);
-    }
+    out << describeDiagnostic(sources, diagnostic).rendered;
   });
 }
 

@@ -1,8 +1,10 @@
 // The front end's public interface.
 
 #include "hkc/Frontend/Frontend.h"
+
 #include "Generator.h"
 #include "Limits.h"
+#include "hkc/Support/Stack.h"
 
 using namespace mlir;
 using namespace hkc::frontend;

@@ -2,6 +2,8 @@
 
 #include "hkc/Frontend/Editing.h"
 
+#include "hkc/Support/Stack.h"
+
 #include "Generator.h"
 #include "Limits.h"
 #include "Parser.h"

@@ -7,7 +7,6 @@
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/thread.h"
 
 using namespace mlir;
 using llvm::MemoryBuffer;
@@ -56,10 +55,6 @@ std::string normalize(StringRef source) {
 Error tooMuchSource(Position position) {
   return errorAt(Diag::Limit, position, "a file and its imports may hold at most {0} KiB",
                  limits::sourceBytes >> 10);
-}
-
-void withLargeStack(function_ref<void()> action) {
-  llvm::thread(std::optional(limits::stackBytes), action).join();
 }
 
 bool Library::isFile(StringRef path) const {

@@ -52,9 +52,6 @@ std::string normalize(llvm::StringRef source);
 
 Error tooMuchSource(Position position);
 
-/// The parser and the generator recurse as deep as the limits allow, whatever the caller's stack.
-void withLargeStack(llvm::function_ref<void()> action);
-
 /// Parses schedule text from outside any file into `file`.
 bool parseScheduleText(llvm::StringRef text, llvm::SourceMgr &sources, mlir::MLIRContext &context,
                        File &file);

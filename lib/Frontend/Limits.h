@@ -31,8 +31,6 @@ constexpr size_t steps = 100'000;
 constexpr size_t visitDepth = 2000;
 /// The kernels and programs of one file that are checked for an editor.
 constexpr size_t checkedEntries = 64;
-/// Several times what that depth takes without optimisation.
-constexpr unsigned stackBytes = 32 << 20;
 
 } // namespace hkc::frontend::limits
 

@@ -13,6 +13,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sys/stat.h>
 
 using namespace llvm;
@@ -43,6 +44,19 @@ static std::string identify(StringRef path) {
          itostr(status.getLastModificationTime().time_since_epoch().count());
 }
 
+/// The program or the library that holds this function.
+static std::string identifyHolder(void *function) {
+  Dl_info symbol{};
+  link_map *holder = nullptr;
+  if (!dladdr1(function, &symbol, reinterpret_cast<void **>(&holder), RTLD_DL_LINKMAP))
+    return "";
+  return identify(*holder->l_name ? holder->l_name : fs::getMainExecutable(nullptr, nullptr));
+}
+
+/// Taken as they are loaded, since a process may outlive the files.
+static const std::string builds = identifyHolder(reinterpret_cast<void *>(&identify)) + " " +
+                                  identifyHolder(reinterpret_cast<void *>(&fs::getMainExecutable));
+
 Cache::Cache() {
   SmallString<128> path(sys::Process::GetEnv("HKC_CACHE_DIR").value_or(""));
   if (path.empty() && sys::path::cache_directory(path))
@@ -55,10 +69,7 @@ Cache::Cache() {
 }
 
 std::string Cache::keyOf(ArrayRef<StringRef> parts) {
-  Dl_info llvmLibrary{};
-  bool found = dladdr(reinterpret_cast<void *>(&fs::getMainExecutable), &llvmLibrary) != 0;
-  return digest({hkcVersion(), identify(fs::getMainExecutable(nullptr, nullptr)),
-                 found ? identify(llvmLibrary.dli_fname) : "", digest(parts)});
+  return digest({hkcVersion(), builds, digest(parts)});
 }
 
 std::string Cache::pathOf(StringRef key) const { return (folder + "/" + key + entryEnding).str(); }
@@ -80,7 +91,10 @@ std::optional<std::string> Cache::find(StringRef key) const {
 void Cache::store(StringRef key, StringRef value) const {
   if (folder.empty() || fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all))
     return;
-  consumeError(replaceFiles({{pathOf(key), headerOf(key, value) + "\n" + value.str()}}));
+  std::optional<std::string> staged = expectedToOptional(writeNewFile(
+      folder + "/" + stagingPrefix + "%%%%%%%%", headerOf(key, value) + "\n" + value.str()));
+  if (staged && fs::rename(*staged, pathOf(key)))
+    (void)fs::remove(*staged);
   trim();
 }
 

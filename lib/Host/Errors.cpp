@@ -16,6 +16,16 @@ public:
   static inline char ID = 0;
 };
 
+class LaunchError : public ErrorInfo<LaunchError, StringError> {
+public:
+  explicit LaunchError(const hkc::bundle::Status &status)
+      : ErrorInfo(status.message, inconvertibleErrorCode()), code(status.code) {}
+  static inline char ID = 0;
+  HkcStatus code;
+};
+
+thread_local hkc::WarningListener *listener = nullptr;
+
 } // namespace
 
 Error hkc::fault(const Twine &message) { return createStringError(message); }
@@ -27,6 +37,8 @@ Error hkc::usageError(const Twine &message) {
 Error hkc::reported() { return createStringError(""); }
 
 Error hkc::toError(const bundle::Status &status) {
+  if (is_contained({HKC_ERROR_ARGUMENT, HKC_ERROR_SHAPE, HKC_ERROR_NO_VARIANT}, status.code))
+    return make_error<LaunchError>(status);
   return status.failed() ? fault(status.message) : Error::success();
 }
 
@@ -34,7 +46,26 @@ Error hkc::toError(HkcStatus status) {
   return status != HKC_OK ? fault(hkcLastError()) : Error::success();
 }
 
-void hkc::warn(const Twine &message) { WithColor::warning(errs(), "hkc") << message << '\n'; }
+std::optional<HkcStatus> hkc::launchStatusOf(Error &error) {
+  std::optional<HkcStatus> status;
+  error = handleErrors(std::move(error), [&](std::unique_ptr<LaunchError> refusal) {
+    status = refusal->code;
+    return Error(std::move(refusal));
+  });
+  return status;
+}
+
+void hkc::warn(const Twine &message) {
+  if (listener)
+    listener->hear(message.str());
+  else
+    WithColor::warning(errs(), "hkc") << message << '\n';
+}
+
+hkc::WarningListener::WarningListener(std::function<void(const std::string &)> hear)
+    : hear(std::move(hear)), outer(std::exchange(listener, this)) {}
+
+hkc::WarningListener::~WarningListener() { listener = outer; }
 
 int hkc::exitStatus(Error error) {
   if (!error)

@@ -64,6 +64,19 @@ static std::error_code writeAll(raw_fd_ostream &stream, StringRef contents) {
   return error;
 }
 
+Expected<std::string> hkc::writeNewFile(const Twine &model, StringRef contents) {
+  int descriptor = -1;
+  SmallString<128> path;
+  HKC_RETURN_IF_ERROR(cannotWrite(model.str(), fs::createUniqueFile(model, descriptor, path)));
+  raw_fd_ostream stream(descriptor, /*shouldClose=*/false);
+  std::error_code error = writeAll(stream, contents);
+  close(descriptor);
+  if (!error)
+    return path.str().str();
+  (void)fs::remove(path);
+  return cannotWrite(path, error);
+}
+
 Error hkc::writeFiles(const FileSet &files) {
   for (const std::string &path : make_first_range(files))
     if (!isClaimed(path))

@@ -31,8 +31,11 @@ Error driver::checkTarget(StringRef target) {
                     llvm::join(targetNames(), ", "));
 }
 
-Session::Session()
-    : mlirContext(MLIRContext::Threading::DISABLED), printer(sources, mlirContext, llvm::errs()) {
+Session::Session(Listener listener)
+    : mlirContext(MLIRContext::Threading::DISABLED),
+      handler(&mlirContext, [this, listener = std::move(listener)](Diagnostic &diagnostic) {
+        listener(describeDiagnostic(sources, diagnostic));
+      }) {
   mlirContext.loadDialect<tile::TileDialect>();
   mlirContext.printOpOnDiagnostic(false);
 }
@@ -59,17 +62,24 @@ static bool nestsTooDeeply(StringRef ir) {
   return depth > mostNesting;
 }
 
-Expected<std::unique_ptr<Session>> Session::open(StringRef path, Snapshot snapshot) {
+Expected<std::unique_ptr<Session>> Session::open(StringRef path) {
+  HKC_LET(session,
+          read(path, {}, [](const SourceMessage &message) { llvm::errs() << message.rendered; }));
+  HKC_RETURN_IF_ERROR(noteInput({path.str(), "the source"}));
+  for (const std::string &import : session->imports())
+    HKC_RETURN_IF_ERROR(noteInput({import, "an import"}));
+  return std::move(session);
+}
+
+Expected<std::unique_ptr<Session>> Session::read(StringRef path, Snapshot snapshot,
+                                                 Listener listener) {
   if (path.ends_with_insensitive(".hkb"))
     return usageError("'" + path + "' is a bundle, which is already compiled; give its source");
-  HKC_RETURN_IF_ERROR(noteInput({path.str(), "the source"}));
-  if (snapshot.isComplete && !snapshot.identities.contains(path.str()))
-    return usageError("the snapshot is not of '" + path + "'");
-  HKC_LET(buffer, snapshot.isComplete
+  HKC_LET(buffer, snapshot.identities.contains(path.str())
                       ? llvm::MemoryBuffer::getMemBufferCopy(
                             snapshot.contents[snapshot.identities[path.str()]], path)
                       : readFile(path, mostSourceBytes));
-  std::unique_ptr<Session> session(new Session());
+  std::unique_ptr<Session> session(new Session(std::move(listener)));
   session->path = path.str();
   session->files = std::move(snapshot);
   if (!path.ends_with_insensitive(".mlir")) {
@@ -77,8 +87,6 @@ Expected<std::unique_ptr<Session>> Session::open(StringRef path, Snapshot snapsh
                                       &session->files);
     if (!session->unit)
       return reported();
-    for (const std::string &import : session->imports())
-      HKC_RETURN_IF_ERROR(noteInput({import, "an import"}));
     return std::move(session);
   }
   session->files = {{{path.str(), path.str()}}, {{path.str(), buffer->getBuffer().str()}}};

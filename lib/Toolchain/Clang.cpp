@@ -4,6 +4,7 @@
 #include "Targets.h"
 #include "hkc/Target/Names.h"
 #include "hkc/Toolchain/Compile.h"
+#include "hkc/Toolchain/Recovery.h"
 
 #include "clang/AST/ASTConsumer.h"
 #include "clang/AST/ASTContext.h"
@@ -14,8 +15,6 @@
 #include "clang/Frontend/MultiplexConsumer.h"
 #include "clang/Tooling/Tooling.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/CrashRecoveryContext.h"
-#include "llvm/Support/Process.h"
 #include "llvm/Support/VirtualFileSystem.h"
 
 using namespace hkc::toolchain;
@@ -181,20 +180,6 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
   return arguments;
 }
 
-/// For speed only: LLVM 22 turns arrays into long vectors before their loops are unrolled, and then
-/// copies parts of those. libTooling ignores `-mllvm`, and each link resets it.
-void keepArraysApart() {
-  constexpr llvm::StringLiteral name = "disable-promote-alloca-to-vector";
-  if (llvm::cl::Option *option = llvm::cl::getRegisteredOptions().lookup(name))
-    option->addOccurrence(0, name, "true");
-}
-
-/// LLVM's back ends end the process on some inputs; this makes that a message like any other.
-void recordFatalError(void *messages, const char *reason, bool /*crashDiagnostics*/) {
-  static_cast<std::vector<Message> *>(messages)->push_back({.text = reason});
-  llvm::sys::Process::Exit(1);
-}
-
 } // namespace
 
 Compilation hkc::toolchain::compile(const Source &source) {
@@ -212,17 +197,16 @@ Compilation hkc::toolchain::compile(const Source &source) {
       files.get());
   invocation.setDiagnosticConsumer(&collector);
 
-  std::scoped_lock lock(processMutex());
-  keepArraysApart();
-  llvm::ScopedFatalErrorHandler handler(recordFatalError, &result.messages);
-  llvm::CrashRecoveryContext::Enable();
+  std::shared_lock lock(processMutex());
   bool succeeded = false;
-  bool survived = llvm::CrashRecoveryContext().RunSafely([&] { succeeded = invocation.run(); });
-  llvm::CrashRecoveryContext::Disable();
+  // LLVM's back ends end the process on some inputs; this makes that a message like any other.
+  std::optional<std::string> crash = recoverFrom([&] { succeeded = invocation.run(); });
+  if (crash && !crash->empty())
+    result.messages.push_back({.text = *crash});
 
   if (succeeded && collector.getNumErrors() == 0)
     result.assembly = assembly.str().str();
-  else if (!survived || collector.getNumErrors() == 0)
+  else if (crash || collector.getNumErrors() == 0)
     result.messages.push_back({.text = "Clang stopped while compiling for " + source.target});
   return result;
 }

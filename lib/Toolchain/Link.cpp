@@ -3,6 +3,7 @@
 #include "ScratchFile.h"
 #include "Targets.h"
 #include "hkc/Toolchain/Compile.h"
+#include "hkc/Toolchain/Recovery.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/MC/MCAsmBackend.h"
@@ -20,13 +21,16 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/SourceMgr.h"
 
+#include <fcntl.h>
+#include <thread>
+#include <unistd.h>
+
 LLD_HAS_DRIVER(elf)
 
 using namespace llvm;
 using namespace hkc::toolchain;
 
 static Expected<std::string> assemble(StringRef chip, StringRef assembly) {
-  registerBackEnds();
   Triple triple("amdgcn-amd-amdhsa");
   std::string errors;
   const Target *target = TargetRegistry::lookupTarget(triple, errors);
@@ -70,22 +74,45 @@ static Expected<std::string> assemble(StringRef chip, StringRef assembly) {
   return object.str().str();
 }
 
-Expected<std::string> hkc::toolchain::link(StringRef target, StringRef assembly) {
+static Expected<std::string> assembleAndLink(StringRef target, StringRef assembly) {
   Expected<std::string> object = assemble(target, assembly);
   if (!object)
     return object;
-  // LLD reads and writes only real files.
-  ScratchFile input, output;
-  if (Error error = joinErrors(input.create("o", *object), output.create("hsaco")))
+  // LLD reads only real files.
+  ScratchFile input;
+  if (Error error = input.create("o", *object))
     return error;
 
-  std::scoped_lock lock(processMutex());
-  std::string errors;
+  static bool canRun = true;
+  if (!canRun)
+    return createStringError("the linker has crashed in this process, and cannot run again");
+  // To write a regular file, it would take over the process's signals for good.
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    return createStringError("cannot make a pipe for the linker: " + errnoAsErrorCode().message());
+  SmallString<0> code;
+  std::thread reader([&] { consumeError(sys::fs::readNativeFileToEOF(ends[0], code)); });
+  std::string errors, output = "/proc/self/fd/" + std::to_string(ends[1]);
   raw_string_ostream stream(errors);
   lld::Result result = lld::lldMain(
-      {"ld.lld", "-shared", "--no-undefined", "--threads=1", input.path(), "-o", output.path()},
+      {"ld.lld", "-shared", "--no-undefined", "--threads=1", input.path(), "-o", output.c_str()},
       stream, stream, {{lld::Gnu, &lld::elf::link}});
+  close(ends[1]);
+  reader.join();
+  close(ends[0]);
+  canRun = result.canRunAgain;
+  setOptions();
   if (result.retCode != 0)
     return createStringError("the linker refused the code:\n" + StringRef(errors).rtrim());
-  return output.read();
+  return code.str().str();
+}
+
+Expected<std::string> hkc::toolchain::link(StringRef target, StringRef assembly) {
+  registerBackEnds();
+  // Outside the recovery, so that a crash does not leave it locked.
+  std::scoped_lock lock(processMutex());
+  std::optional<Expected<std::string>> code;
+  if (auto crash = recoverFrom([&] { code.emplace(assembleAndLink(target, assembly)); }))
+    return createStringError("the assembler stopped on the code for " + target + ". " + *crash);
+  return std::move(*code); // NOLINT(bugprone-unchecked-optional-access): the action returned.
 }

@@ -4,16 +4,26 @@
 #define HKC_TOOLCHAIN_TARGETS_H
 
 #include "llvm-c/Target.h"
+#include "llvm/Support/CommandLine.h"
 
 #include <mutex>
+#include <shared_mutex>
 
 namespace hkc::toolchain {
 
-/// LLVM's options and error handlers, and LLD's state, belong to the process. So one compilation or
-/// link runs at a time.
-inline std::mutex &processMutex() {
-  static std::mutex mutex;
+/// LLVM's options and LLD's state belong to the process, and a link resets the options. So
+/// compilations share this, and a link runs alone.
+inline std::shared_mutex &processMutex() {
+  static std::shared_mutex mutex;
   return mutex;
+}
+
+/// For speed only: LLVM 22 turns arrays into long vectors before their loops are unrolled, and then
+/// copies parts of those. libTooling ignores `-mllvm`.
+inline void setOptions() {
+  constexpr llvm::StringLiteral name = "disable-promote-alloca-to-vector";
+  if (llvm::cl::Option *option = llvm::cl::getRegisteredOptions().lookup(name))
+    option->addOccurrence(0, name, "true");
 }
 
 inline void registerBackEnds() {
@@ -28,6 +38,7 @@ inline void registerBackEnds() {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
+    setOptions();
   });
 }
 

@@ -10,8 +10,8 @@
 #include "hkc/Variants/Persistent.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Path.h"
 
 using namespace mlir;
 using namespace hkc;
@@ -86,11 +86,11 @@ public:
         [](const Message &message) { return message.severity != Message::Severity::Error; });
     InFlightDiagnostic error = emitError(locate(messages.front()))
                                << "Clang refused the code that hkc emitted for " << source.target;
-    llvm::SmallString<128> saved;
-    if (llvm::sys::fs::createTemporaryFile("hkc", StringRef(source.name).rsplit('.').second,
-                                           saved) ||
-        llvm::errorToBool(writeFiles({{saved.str().str(), source.text}})))
-      saved = source.name;
+    llvm::SmallString<128> model;
+    llvm::sys::path::system_temp_directory(/*erasedOnReboot=*/true, model);
+    llvm::sys::path::append(model, "hkc-%%%%%%" + llvm::sys::path::extension(source.name));
+    std::string saved =
+        llvm::expectedToOptional(writeNewFile(model, source.text)).value_or(source.name);
     SmallVector<StringRef> texts;
     StringRef(source.text).split(texts, '\n');
     for (const Message &message : messages.take_front(mostNotes)) {
@@ -101,7 +101,7 @@ public:
       error.attachNote(UnknownLoc::get(fallback.getContext())) << note;
     }
     error.attachNote(UnknownLoc::get(fallback.getContext()))
-        << "please report this, with the emitted source, " << saved.str().str();
+        << "please report this, with the emitted source, " << saved;
   }
 
 private:

@@ -3,16 +3,14 @@
 import os
 import sys
 
-from ._errors import Error
-from ._paths import find_compiler
+from ._paths import ADVICE, find_native
 
 
 def main() -> None:
-    try:
-        compiler = find_compiler()
-    except Error as error:
-        sys.exit(f"hkc: error: {error}")
-    os.execv(compiler, [compiler, *sys.argv[1:]])
+    command = find_native("bin/hkc")
+    if not command:
+        sys.exit(f"hkc: error: cannot find the compiler; {ADVICE}")
+    os.execv(command, [command, *sys.argv[1:]])
 
 
 if __name__ == "__main__":

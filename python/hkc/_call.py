@@ -3,6 +3,7 @@
 import ctypes
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -98,16 +99,27 @@ class Call:
 
     def _all_records(self, native: NativeKernel) -> list[bytes]:
         records = self.records + [ABSENT_RECORD] * (len(native.parameters) - len(self.records))
-        for name, value in self.sizes.items():
+        for name in self.sizes:
             if name not in native.indices and name in RANK_PARAMETERS:
                 continue
             if name not in native.indices:
                 raise ArgumentError(f"{self.name}: the size '{name}' is fixed already")
-            try:
-                records[native.indices[name]] = scalar_record(value)
-            except ArgumentError as error:
-                raise ArgumentError(f"{self.name}: '{name}' {error}") from None
+            records[native.indices[name]] = self._size_record(name)
         return records
+
+    def _size_record(self, name: str) -> bytes:
+        try:
+            return scalar_record(self.sizes[name])
+        except ArgumentError as error:
+            raise ArgumentError(f"{self.name}: '{name}' {error}") from None
+
+    def named_records(self) -> dict[str, bytes]:
+        """For the compiler, so each address keeps only its alignment."""
+        records = {p.name: record for p, record in zip(self.parameters, self.records, strict=True)}
+        for index, tensor in self.tensors.items():
+            aligned = replace(tensor, address=ALIGNMENT + tensor.address % ALIGNMENT)
+            records[self.parameters[index].name] = aligned.record()
+        return records | {name: self._size_record(name) for name in self.sizes}
 
     def infer(self, native: NativeKernel) -> tuple[int, dict[int, Sequence[int]]]:
         """Gives a status, and the shapes of the outputs that were left out."""

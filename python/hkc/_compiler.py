@@ -1,106 +1,224 @@
-"""Compiles `.tile` source on demand, by running `hkc jit`, which keeps the compile cache."""
+"""The compiler's C API, through ctypes, which releases the GIL."""
 
-import json
+import ctypes
+import functools
 import os
-import re
-import subprocess
-import tempfile
-import threading
 import warnings
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ._call import Call, to_number
-from ._errors import ArgumentError, CompileError, Error
-from ._native import RANK_PARAMETERS, Bundle, NativeKernel, Parameter, device, given_by_caller
-from ._paths import find_compiler
-from ._repeat import Constants
-from ._tensors import HOST
+from . import _background
+from ._errors import ArgumentError, CompileError, Diagnostic
+from ._native import RECORD_BYTES, REFUSALS, ROLES, Parameter, each, open_library
 
-_SIGNATURE_VERSION = 1
-# The compiler makes the launch's checks first. Those errors name an entry or a scalar, not a line.
-_REFUSAL = re.compile(r"hkc: error: ((?:\w+: |'\w+' is a ).*)")
+# ---- hkc/compiler.h ----
+
+_SEVERITIES = ("note", "remark", "warning", "error")
 
 
-def _run(arguments: Sequence[str]) -> str:
-    done = subprocess.run(
-        [find_compiler(), "jit", *arguments],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
+class _HkcDiagnostic(ctypes.Structure):
+    _fields_ = (
+        ("severity", c_int32),
+        ("line", c_int32),
+        ("column", c_int32),
+        ("file", c_char_p),
+        ("text", c_char_p),
+        ("rendered", c_char_p),
+        ("notes", c_void_p),
+        ("note_count", c_size_t),
     )
-    if done.returncode and (refusal := _REFUSAL.fullmatch(done.stderr.strip())):
-        raise ArgumentError(refusal[1])
-    if done.returncode:
-        raise CompileError(done.stderr.strip() or f"hkc ended with status {done.returncode}")
-    if "warning:" in done.stderr:
-        warnings.warn(done.stderr.strip(), RuntimeWarning, stacklevel=1)
-    return done.stdout
 
 
-def read_signatures(path: Path) -> dict[str, Any]:
-    signatures: dict[str, Any] = json.loads(_run([os.fspath(path), "--signature"]))
-    if signatures["version"] != _SIGNATURE_VERSION:
-        raise Error(f"{find_compiler()} is from another release than this Python package")
-    return signatures
+class _HkcResult(ctypes.Structure):
+    _fields_ = (
+        ("output", c_void_p),
+        ("output_bytes", c_size_t),
+        ("diagnostics", c_void_p),
+        ("diagnostic_count", c_size_t),
+        ("rendered", c_char_p),
+    )
 
 
-def _describe_arguments(call: Call) -> list[str]:
-    words = [f"{name}={to_number(value)}" for name, value in call.sizes.items()]
-    for index, (parameter, value) in enumerate(zip(call.parameters, call.values, strict=True)):
-        if index in call.tensors:
-            tensor = call.tensors[index]
-            shape, strides = (",".join(map(str, part)) for part in (tensor.shape, tensor.strides))
-            words.append(f"{parameter.name}={shape}:{strides}:{tensor.address % 256}")
-        elif value is not None:
-            words.append(f"{parameter.name}={to_number(value)}")
-    return words
+class _HkcSourceParameter(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_char_p),
+        ("role", c_int32),
+        ("rank", c_int32),
+        ("has_default", c_int32),
+    )
 
 
-class SourceProvider:
-    def __init__(
-        self,
-        path: Path,
-        snapshot: str,
-        signature: Mapping[str, Any],
-        host_device: str,
-        defines: Mapping[str, int],
-        schedule: str | None,
-    ) -> None:
-        self.name: str = signature["name"]
-        self.parameters: Sequence[Parameter] = given_by_caller(
-            [
-                Parameter(p["name"], p["role"], p["type"], p["rank"], p["has_default"])
-                for p in signature["parameters"]
-            ]
+class _HkcSourceEntry(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("is_program", c_int32),
+        ("is_default", c_int32),
+        ("parameters", POINTER(_HkcSourceParameter)),
+        ("parameter_count", c_size_t),
+        ("constants", POINTER(_HkcSourceParameter)),
+        ("constant_count", c_size_t),
+        ("sizes", POINTER(c_char_p)),
+        ("size_count", c_size_t),
+    )
+
+
+class _HkcDefine(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("value", c_int64))
+
+
+class _HkcCompileOptions(ctypes.Structure):
+    _fields_ = (
+        ("targets", POINTER(c_char_p)),
+        ("target_count", c_size_t),
+        ("entries", POINTER(c_char_p)),
+        ("entry_count", c_size_t),
+        ("defines", POINTER(_HkcDefine)),
+        ("define_count", c_size_t),
+        ("schedule", c_char_p),
+        ("emit", c_char_p),
+        ("all_entries", c_int32),
+        ("spills_are_errors", c_int32),
+    )
+
+
+class _HkcNamedArgument(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("value", ctypes.c_ubyte * RECORD_BYTES))
+
+
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "hkcResultRelease": (None, c_void_p),
+    "hkcSourceOpen": (c_int32, c_char_p, c_void_p, c_void_p),
+    "hkcSourceRelease": (None, c_void_p),
+    "hkcSourceEntry": (POINTER(_HkcSourceEntry), c_void_p, c_size_t),
+    "hkcCompileFor": (c_int32, c_void_p, c_void_p, c_void_p, c_size_t, c_void_p),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    return open_library("compiler", _PROTOTYPES)
+
+
+def _decode(text: bytes) -> str:
+    return text.decode(errors="replace")
+
+
+def _encode(text: str | Path) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise ArgumentError(f"{os.fspath(text)!r} holds a null character")
+    return encoded
+
+
+def _diagnostics(address: int, count: int) -> tuple[Diagnostic, ...]:
+    return tuple(
+        Diagnostic(
+            _SEVERITIES[one.severity],
+            os.fsdecode(one.file),
+            one.line,
+            one.column,
+            _decode(one.text),
+            _diagnostics(one.notes, one.note_count),
         )
-        self.sizes: Sequence[str] = signature["sizes"]
-        self.constants: Sequence[str] = [generic["name"] for generic in signature["generics"]]
-        self._path, self._host_device, self._schedule = path, host_device, schedule
-        # The file and its imports as they were loaded. Every variant is compiled from these.
-        self._snapshot = snapshot
-        self._compiling = threading.Lock()
-        self._latest: tuple[list[str], Bundle] | None = None
-        names = {*self.sizes, *self.constants}
-        self._defines = {name: value for name, value in defines.items() if name in names}
+        for one in ctypes.cast(address, POINTER(_HkcDiagnostic))[:count]
+    )
 
-    def get(self, call: Call, constants: Constants) -> NativeKernel:
-        on = device(self._host_device if call.place == HOST else call.place)
-        command = [os.fspath(self._path), "--kernel", self.name, "--target", on.target]
-        for name, value in {**self._defines, **dict(constants)}.items():
-            command += ["-D", f"{name}={value}"]
-        if self._schedule:
-            command += ["--schedule", self._schedule]
-        command += _describe_arguments(call)
-        key = [word for word in command if not word.startswith(f"{RANK_PARAMETERS[0]}=")]
-        with self._compiling, tempfile.TemporaryDirectory(prefix="hkc-") as folder:
-            # The next rank must not wait for the compiler while this one's kernel waits for it.
-            if not self._latest or self._latest[0] != key:
-                output, snapshot = Path(folder, "kernel.hkb"), Path(folder, "snapshot.json")
-                snapshot.write_text(self._snapshot)
-                _run([*command, "--snapshot", os.fspath(snapshot), "-o", os.fspath(output)])
-                self._latest = key, Bundle.load(output.read_bytes(), self.name)
-            return self._latest[1].kernel(on, self.name)
+
+def _call(function: Callable[[Any], int]) -> bytes:
+    """`function` takes the place for an HkcResult. Gives the output, and raises or warns."""
+
+    def work() -> tuple[int, bytes, tuple[Diagnostic, ...], str]:
+        pointer = POINTER(_HkcResult)()
+        status = function(byref(pointer))
+        result = pointer.contents
+        try:
+            return (
+                status,
+                ctypes.string_at(result.output, result.output_bytes),
+                _diagnostics(result.diagnostics, result.diagnostic_count),
+                _decode(result.rendered).strip(),
+            )
+        finally:
+            library().hkcResultRelease(pointer)
+
+    status, output, diagnostics, rendered = _background.run(work)
+    if status in REFUSALS:
+        raise ArgumentError(diagnostics[-1].text)
+    if status:
+        raise CompileError(rendered, diagnostics)
+    if any(diagnostic.severity == "warning" for diagnostic in diagnostics):
+        warnings.warn(rendered, RuntimeWarning, stacklevel=1)
+    return output
+
+
+# ---- Sources ----
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    is_default: bool
+    parameters: Sequence[Parameter]
+    constants: Sequence[str]
+    sizes: Sequence[str]
+
+
+def _describe(entry: _HkcSourceEntry) -> Entry:
+    return Entry(
+        _decode(entry.name),
+        bool(entry.is_default),
+        [
+            Parameter(_decode(p.name), ROLES[p.role], p.type.decode(), p.rank, bool(p.has_default))
+            for p in entry.parameters[: entry.parameter_count]
+        ],
+        [_decode(constant.name) for constant in entry.constants[: entry.constant_count]],
+        [_decode(size) for size in entry.sizes[: entry.size_count]],
+    )
+
+
+class Source:
+    """A file and its imports, as they were when it was opened."""
+
+    def __init__(self, path: Path) -> None:
+        api, name = library(), _encode(path)
+        self._handle = c_void_p()
+        # At exit, a compilation may still be reading it.
+        weakref.finalize(self, api.hkcSourceRelease, self._handle).atexit = False
+        _call(lambda result: api.hkcSourceOpen(name, byref(self._handle), result))
+        self.entries = [_describe(entry[0]) for entry in each(api.hkcSourceEntry, self._handle)]
+
+    def compile_for(
+        self,
+        entry: str,
+        target: str,
+        defines: Mapping[str, int],
+        schedule: str,
+        records: Mapping[str, bytes],
+    ) -> bytes:
+        """A bundle for the arguments in `records`, which are HkcArguments by name."""
+        for name, value in defines.items():
+            if not hasattr(value, "__index__") or not -(2**63) <= value < 2**63:
+                raise ArgumentError(f"{entry}: '{name}' takes an integer of 64 bits, not {value!r}")
+        options = _HkcCompileOptions(
+            targets=(c_char_p * 1)(_encode(target)),
+            target_count=1,
+            entries=(c_char_p * 1)(_encode(entry)),
+            entry_count=1,
+            defines=(_HkcDefine * len(defines))(*((_encode(n), v) for n, v in defines.items())),
+            define_count=len(defines),
+            schedule=_encode(schedule),
+        )
+        arguments = (_HkcNamedArgument * len(records))(
+            *((_encode(name), tuple(record)) for name, record in records.items())
+        )
+        compile_for = library().hkcCompileFor
+        return _call(
+            lambda result: compile_for(
+                self._handle, byref(options), arguments, len(arguments), result
+            )
+        )

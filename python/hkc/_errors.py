@@ -1,5 +1,19 @@
 """The exceptions that the package raises."""
 
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One of the compiler's messages. Where it has no place, `file` is "", and `line` is 0."""
+
+    severity: str
+    file: str
+    line: int
+    column: int
+    text: str
+    notes: tuple["Diagnostic", ...]
+
 
 class Error(Exception):
     """The base of all of hkc's exceptions."""
@@ -7,6 +21,10 @@ class Error(Exception):
 
 class CompileError(Error):
     """The compiler refused a program or a schedule. The text is its own message."""
+
+    def __init__(self, text: str, diagnostics: tuple[Diagnostic, ...] = ()) -> None:
+        super().__init__(text)
+        self.diagnostics = diagnostics
 
 
 class ArgumentError(Error, ValueError, TypeError):

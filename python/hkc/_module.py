@@ -1,16 +1,16 @@
 """Loads a `.tile` file or a bundle as a set of callables."""
 
-import json
 import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ._call import Call
-from ._compiler import SourceProvider, read_signatures
+from ._compiler import Entry, Source
 from ._errors import ArgumentError, BundleError
 from ._kernel import Kernel, Provider
-from ._native import Bundle, NativeKernel, Parameter, given_by_caller, simulator
+from ._native import RANK_PARAMETERS, Bundle, NativeKernel, Parameter, given_by_caller, simulator
 from ._native import device as open_device
 from ._repeat import Constants
 from ._tensors import HOST
@@ -67,6 +67,39 @@ class _BundleProvider:
         return self._bundle.kernel(on, self.name)
 
 
+class _SourceProvider:
+    def __init__(
+        self,
+        source: Source,
+        entry: Entry,
+        host_device: str,
+        defines: Mapping[str, int],
+        schedule: str,
+    ) -> None:
+        self.name = entry.name
+        self.parameters: Sequence[Parameter] = given_by_caller(entry.parameters)
+        self.sizes, self.constants = entry.sizes, entry.constants
+        self._source, self._host_device, self._schedule = source, host_device, schedule
+        names = {*self.sizes, *self.constants}
+        self._defines = {name: value for name, value in defines.items() if name in names}
+        # By process, since a child of `fork` may inherit one that is held.
+        self._compiling: dict[int, threading.Lock] = {}
+        self._latest: tuple[object, Bundle] | None = None
+
+    def get(self, call: Call, constants: Constants) -> NativeKernel:
+        on = open_device(self._host_device if call.place == HOST else call.place)
+        defines, records = self._defines | dict(constants), call.named_records()
+        key = on.target, defines, records | {RANK_PARAMETERS[0]: b""}
+        with self._compiling.setdefault(os.getpid(), threading.Lock()):
+            # The next rank must not wait for the compiler while this one's kernel waits for it.
+            if not self._latest or self._latest[0] != key:
+                code = self._source.compile_for(
+                    self.name, on.target, defines, self._schedule, records
+                )
+                self._latest = key, Bundle.load(code, self.name)
+            return self._latest[1].kernel(on, self.name)
+
+
 def _load_bundle(path: Path, device: str | None) -> Module:
     try:
         bundle = Bundle.load(path.read_bytes(), os.fspath(path))
@@ -101,13 +134,12 @@ def load(
         return _load_bundle(path, device)
 
     path = path.absolute()
-    signatures = read_signatures(path)
-    snapshot = json.dumps(signatures["snapshot"])
+    source = Source(path)
     providers = [
-        SourceProvider(path, snapshot, entry, device or simulator(), defines or {}, schedule)
-        for entry in signatures["entries"]
+        _SourceProvider(source, entry, device or simulator(), defines or {}, schedule or "")
+        for entry in source.entries
     ]
     for name in defines or ():
         if not any(name in provider.sizes or name in provider.constants for provider in providers):
             raise ArgumentError(f"{path} has no size or compile-time integer '{name}'")
-    return Module(path, providers, signatures["default"])
+    return Module(path, providers, next((e.name for e in source.entries if e.is_default), None))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _errors
-from ._paths import find_runtime
+from ._paths import ADVICE, find_native
 
 # ---- hkc/runtime.h ----
 
@@ -107,19 +107,21 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {  # The result, then the parameters.
 }
 
 
-@functools.cache
-def library() -> ctypes.CDLL:
+def open_library(part: str, prototypes: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
+    file = f"libhkc-{part}.so"
     try:
-        loaded = ctypes.CDLL(find_runtime())
+        loaded = ctypes.CDLL(find_native(f"lib/{file}") or file)
     except OSError as error:
-        raise _errors.Error(
-            f"cannot load hkc's runtime ({error}); install the package with pip, or name a build "
-            "folder in HKC_BUILD"
-        ) from None
-    for name, (result, *parameters) in _PROTOTYPES.items():
+        raise _errors.Error(f"cannot load hkc's {part} ({error}); {ADVICE}") from None
+    for name, (result, *parameters) in prototypes.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, parameters
     return loaded
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    return open_library("runtime", _PROTOTYPES)
 
 
 def check(status: int, prefix: str = "") -> None:
@@ -128,7 +130,7 @@ def check(status: int, prefix: str = "") -> None:
         raise _EXCEPTIONS.get(status, _errors.Error)(prefix + message)
 
 
-def _each(function: Callable[..., Any], *handle: object) -> Iterator[Any]:
+def each(function: Callable[..., Any], *handle: object) -> Iterator[Any]:
     return itertools.takewhile(bool, (function(*handle, i) for i in itertools.count()))
 
 
@@ -151,7 +153,7 @@ class Device:
 
 def simulator(targets: Sequence[str] = ()) -> str:
     """The default simulated device, unless only another runs one of these targets."""
-    simulated = [each[0] for each in _each(library().hkcTarget) if each[0].is_simulated]
+    simulated = [one[0] for one in each(library().hkcTarget) if one[0].is_simulated]
     best = max(simulated, key=lambda target: (target.name.decode() in targets, target.is_default))
     return f"sim:{best.name.decode()}"
 
@@ -214,7 +216,7 @@ class NativeKernel:
                 bool(p.has_default),
                 p.declaration.decode(),
             )
-            for p in (pointer.contents for pointer in _each(api.hkcKernelParameter, self.handle))
+            for p in (pointer.contents for pointer in each(api.hkcKernelParameter, self.handle))
         ]
         self.indices = {parameter.name: i for i, parameter in enumerate(self.parameters)}
         self.needs_workspace = any(p.role in ("temp", "log") for p in self.parameters)
@@ -232,8 +234,8 @@ class Bundle:
         api = library()
         self._handle = _create(api.hkcBundleLoad, data, len(data), prefix=f"{origin}: ")
         self._kernels: dict[tuple[Device | None, str | None], NativeKernel] = {}
-        self.targets = [name.decode() for name in _each(api.hkcBundleTarget, self._handle)]
-        self.entries = [name.decode() for name in _each(api.hkcBundleEntry, self._handle)]
+        self.targets = [name.decode() for name in each(api.hkcBundleTarget, self._handle)]
+        self.entries = [name.decode() for name in each(api.hkcBundleEntry, self._handle)]
 
     @classmethod
     def load(cls, data: bytes, origin: str) -> "Bundle":

@@ -19,8 +19,6 @@ cl::opt<std::string> output("o", cl::desc("The bundle to write"), cl::value_desc
                             cl::sub(command));
 cl::opt<bool> signature("signature", cl::desc("Compile nothing; list the entries as JSON"),
                         cl::sub(command));
-cl::opt<std::string> snapshot("snapshot", cl::desc("Compile the files as --signature saw them"),
-                              cl::value_desc("FILE"), cl::sub(command));
 
 Error act() {
   HKC_LET(request, source.request());
@@ -29,8 +27,7 @@ Error act() {
   HKC_LET(assignments, arguments.assignments());
   if (target.empty() || output.empty())
     return usageError("'hkc jit' needs --target and -o, or --signature");
-  return driver::compileForViews(request, assignments, std::string(target), std::string(output),
-                                 std::string(snapshot));
+  return driver::compileForViews(request, assignments, std::string(target), std::string(output));
 }
 
 } // namespace

@@ -78,7 +78,7 @@ static Error dispatch(int argc, char **argv) {
   return (*command)->action();
 }
 
-int main(int argc, char **argv) {
+extern "C" int hkcMain(int argc, char **argv) {
   InitLLVM llvm(argc, argv);
   setBugReportMsg(
       "hkc crashed. Please report this, with the command and the files that it read.\n");

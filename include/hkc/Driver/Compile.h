@@ -25,6 +25,9 @@ struct CompileRequest {
 
 llvm::Error compile(const CompileRequest &request);
 
+/// Gives the output and writes no file. `emit` must name its kind.
+llvm::Expected<std::string> compileInMemory(Session &session, const CompileRequest &request);
+
 } // namespace hkc::driver
 
 #endif

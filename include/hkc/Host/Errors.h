@@ -20,7 +20,24 @@ llvm::Error toError(const bundle::Status &status);
 /// With the runtime's message for the calling thread.
 llvm::Error toError(HkcStatus status);
 
+/// The status, if the error came from one of a launch's checks.
+std::optional<HkcStatus> launchStatusOf(llvm::Error &error);
+
 void warn(const llvm::Twine &message);
+
+/// While it lives, this thread's warnings go to it, and not to standard error.
+class WarningListener {
+public:
+  explicit WarningListener(std::function<void(const std::string &)> hear);
+  WarningListener(const WarningListener &) = delete;
+  ~WarningListener();
+
+private:
+  friend void warn(const llvm::Twine &message);
+  std::function<void(const std::string &)> hear;
+  WarningListener *outer;
+};
+
 /// Prints the error, if there is one.
 int exitStatus(llvm::Error error);
 

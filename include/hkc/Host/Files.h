@@ -33,7 +33,11 @@ using FileSet = std::map<std::string, std::string>;
 /// or a kill, leaves no file half-written. Links are followed, and permissions kept.
 llvm::Error replaceFiles(const FileSet &files);
 
-/// The same for files that the user named. One that was not claimed is of unknown format.
+/// Writes a new file, named after `model` with a random digit for each `%`, and gives its path.
+/// Unlike the functions beside it, this installs no signal handlers, so a library may call it.
+llvm::Expected<std::string> writeNewFile(const llvm::Twine &model, llvm::StringRef contents);
+
+/// `replaceFiles` for files that the user named. One that was not claimed is of unknown format.
 llvm::Error writeFiles(const FileSet &files);
 
 } // namespace hkc

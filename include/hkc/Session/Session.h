@@ -6,6 +6,7 @@
 #include "hkc/Bundle/Manifest.h"
 #include "hkc/Dialect/Tile/Tile.h"
 #include "hkc/Frontend/Frontend.h"
+#include "hkc/Frontend/Messages.h"
 #include "hkc/Host/Tensor.h"
 
 namespace hkc::driver {
@@ -56,13 +57,18 @@ struct Instance {
   std::vector<Kernel> kernels;
 };
 
+using Listener = std::function<void(SourceMessage)>;
+
 class Session {
 public:
-  /// Diagnostics go to standard error from now on. A complete snapshot takes the disk's place.
-  static llvm::Expected<std::unique_ptr<Session>> open(llvm::StringRef path,
-                                                       Snapshot snapshot = {});
+  /// For a command: diagnostics go to standard error, and the guard learns of each file.
+  static llvm::Expected<std::unique_ptr<Session>> open(llvm::StringRef path);
+  /// Changes nothing outside the session. What the snapshot holds takes the disk's place.
+  static llvm::Expected<std::unique_ptr<Session>> read(llvm::StringRef path, Snapshot snapshot,
+                                                       Listener listener);
   ~Session();
 
+  const std::string &file() const { return path; }
   mlir::MLIRContext &context() { return mlirContext; }
   std::vector<EntryInfo> entries() const;
   llvm::Expected<EntryInfo> findEntry(llvm::StringRef name);
@@ -80,14 +86,14 @@ public:
   llvm::Expected<Instance> instantiate(const Request &request, llvm::StringRef target);
 
 private:
-  Session();
+  explicit Session(Listener listener);
   llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> specializeIr(const Request &request);
 
   std::string path;
   Snapshot files;
   llvm::SourceMgr sources;
   mlir::MLIRContext mlirContext;
-  DiagnosticPrinter printer;
+  mlir::ScopedDiagnosticHandler handler;
   /// One of these holds the file.
   std::unique_ptr<SourceUnit> unit;
   mlir::OwningOpRef<mlir::ModuleOp> ir;

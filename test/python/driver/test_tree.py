@@ -23,9 +23,11 @@ def read_table():
 
 
 def part_of(path, parts):
-    """A public header belongs to the folder of its name, and the C interface to the bundle's."""
+    """A public header belongs to the folder of its name, and the C interfaces to theirs."""
     if path in {"include/hkc/runtime.h", "include/hkc/world.h"}:
         return "Bundle"
+    if path == "include/hkc/compiler.h":
+        return "CApi"
     if public := re.match(r"include/hkc/(?:Dialect/)?(\w+)", path):
         return public[1]
     return parts[max((folder for folder in parts if path.startswith(folder + "/")), key=len)]

@@ -48,12 +48,22 @@ def test_wheel_from_a_git_url(run, root, build, tmp_path):
     assert "2 passed" in run("hkc", "doctor", "--only=softmax,persistent", **clean)
     assert wheel.stat().st_size < 100e6
     programs = [*packages.glob("hkc/native/bin/*"), *packages.glob("hkc/native/lib/*.so")]
-    assert len(programs) == 4
+    assert len(programs) == 5
     for program in programs:
         needed = re.findall(r"NEEDED.*\[(.*?)\.so", run("readelf", "-dW", program))
-        assert set(needed) <= {"libc", "libm", "ld-linux-x86-64", "libhkc-runtime"}, program
+        own = {"libhkc-runtime", "libhkc-compiler"}
+        assert set(needed) <= {"libc", "libm", "ld-linux-x86-64", *own}, program
+        assert " _Z" not in run("nm", "-D", "--defined-only", program) or "lib" not in program.name
         assert str(build) not in run("ldd", program)
     assert wheel.name.split("-")[1] in run("hkc", "--version", **clean)
+
+    # The packaged LLVM shares a process with Triton's, PyTorch's and the simulator's.
+    (tmp_path / "packaged").mkdir()
+    (tmp_path / "packaged/hkc").symlink_to(packages / "hkc")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "packaged"), "HKC_CACHE_BYTES": "0"}
+    environment["TRITON_CACHE_DIR"] = str(tmp_path / "triton")
+    neighbours = root / "test/python/runtime/neighbours.py"
+    assert str(packages) in run(sys.executable, neighbours, env=environment, cwd=root)
 
 
 def test_a_build_names_what_is_missing(root, tmp_path):
@@ -86,6 +96,10 @@ def test_c_project(run, root, build, tmp_path):
     for device in ("sim:gfx942", "sim:gfx950"):
         assert run(out / "affine", device) == f"0 of 1850 values are wrong on {device}\n"
     assert "LLVM" not in run("ldd", out / "affine")
+    assert run(out / "jit") == "sums: 6 15\n"
+    done = subprocess.run([out / "jit", "tile q = 8"], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert re.match(r"<schedule>, line 1, column 6: .*'q'", done.stdout)
     assert "no work to do" in run("cmake", "--build", out)
 
     (project / "activation.tile").write_text("fn activate(x) { return x }\n")

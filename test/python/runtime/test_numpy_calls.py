@@ -16,10 +16,12 @@ def ramp(*shape, dtype=np.float32):
 
 @pytest.fixture
 def compiles(monkeypatch):
-    """The compiler's command lines from here on."""
-    commands, real = [], hkc._compiler._run
-    monkeypatch.setattr(hkc._compiler, "_run", lambda words: commands.append(words) or real(words))
-    return commands
+    """The calls of the compiler from here on."""
+    calls, real = [], hkc._compiler.Source.compile_for
+    monkeypatch.setattr(
+        hkc._compiler.Source, "compile_for", lambda *given: calls.append(given) or real(*given)
+    )
+    return calls
 
 
 def test_arguments_by_position_and_name(kernels):
@@ -155,7 +157,7 @@ def test_a_module_keeps_the_source_that_it_loaded(tmp_path, device):
 def test_bundles_need_no_compiler(run, build, source, tmp_path, monkeypatch):
     path = tmp_path / "k.hkb"
     run(build / "bin/hkc", "compile", source, "--kernel=five_times", "--target=gfx942", "-o", path)
-    monkeypatch.setenv("HKC_COMPILER", "/none")
+    monkeypatch.setattr(hkc._compiler, "library", None)
     program = hkc.load(path)
     with ThreadPoolExecutor(4) as pool:
         inputs = [ramp(rows, 8).T if rows % 2 else ramp(rows, 8) for rows in range(1, 13)]
