@@ -47,7 +47,7 @@ target_compile_options(HkcLeftOut PRIVATE -fvisibility=hidden)
 target_link_libraries(hkc-measure PRIVATE HkcLeftOut)
 
 # The commands are in the compiler's library, so that the wheel holds one LLVM for both.
-add_executable(hkc-static EXCLUDE_FROM_ALL $<FILTER:$<TARGET_OBJECTS:hkc>,INCLUDE,/Start.cpp>)
+add_executable(hkc-static EXCLUDE_FROM_ALL tools/hkc/Start.cpp)
 add_library(hkc-compiler-static SHARED EXCLUDE_FROM_ALL $<TARGET_OBJECTS:HkcCApi>
             $<FILTER:$<TARGET_OBJECTS:hkc>,EXCLUDE,/Start.cpp>)
 add_library(hkc-sim-static SHARED EXCLUDE_FROM_ALL $<TARGET_OBJECTS:hkc-sim>)

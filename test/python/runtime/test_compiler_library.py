@@ -116,6 +116,28 @@ def test_it_leaves_nothing_behind(script, tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.parametrize("how", ["llvm_fatal_error", "crash"])
+def test_a_crash_in_llvm_is_an_exception(script, tmp_path, how):
+    (tmp_path / "k.tile").write_text(f'''
+        extern fn f(x: i32) -> i32 {{
+          source """
+            #pragma clang __debug {how}
+            __attribute__((device)) int f(int x) {{ return x; }}
+          """
+          ref x
+        }}
+        kernel k(out Y: i32[N]) {{ grid i in N {{ Y[i] = f(1) }} }}
+    ''')
+    done = script(f"""
+        os.environ["TMPDIR"] = "{tmp_path}"
+        try:
+            hkc.load("{tmp_path}/k.tile")(N=1)
+        except hkc.CompileError as error:
+            print(error.diagnostics[0].severity, kernels.iota(N=3))
+    """)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "error [0 1 2]\n", "")
+
+
 def test_a_child_of_fork_compiles(script):
     done = script("""
         thread = threading.Thread(target=lambda: [kernels.row_sums(X, SHIFT=n) for n in range(3)])

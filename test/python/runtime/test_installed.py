@@ -53,7 +53,8 @@ def test_wheel_from_a_git_url(run, root, build, tmp_path):
         needed = re.findall(r"NEEDED.*\[(.*?)\.so", run("readelf", "-dW", program))
         own = {"libhkc-runtime", "libhkc-compiler"}
         assert set(needed) <= {"libc", "libm", "ld-linux-x86-64", *own}, program
-        assert " _Z" not in run("nm", "-D", "--defined-only", program) or "lib" not in program.name
+        exported = run("nm", "-D", "--defined-only", program)
+        assert not re.search(r"4llvm|4mlir|5clang|LLVM", exported), program
         assert str(build) not in run("ldd", program)
     assert wheel.name.split("-")[1] in run("hkc", "--version", **clean)
 
