@@ -41,7 +41,7 @@ def run(action: Callable[[], _Result]) -> _Result:
 
 @atexit.register
 def _finish() -> None:
-    """`exit` destroys LLVM's state. After an unhandled Ctrl-C, Python ends by the signal instead."""
+    """`exit` destroys LLVM's state. After an unhandled Ctrl-C, Python ends by the signal."""
     _exiting.set()
     if getattr(sys, "last_type", None) is not KeyboardInterrupt or hasattr(sys, "ps1"):
         wait(_running.copy())

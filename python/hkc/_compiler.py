@@ -209,12 +209,14 @@ class Source:
             target_count=1,
             entries=(c_char_p * 1)(_encode(entry)),
             entry_count=1,
-            defines=(_HkcDefine * len(defines))(*((_encode(n), v) for n, v in defines.items())),
+            defines=(_HkcDefine * len(defines))(
+                *(_HkcDefine(_encode(n), v) for n, v in defines.items())
+            ),
             define_count=len(defines),
             schedule=_encode(schedule),
         )
         arguments = (_HkcNamedArgument * len(records))(
-            *((_encode(name), tuple(record)) for name, record in records.items())
+            *(_HkcNamedArgument(_encode(name), tuple(record)) for name, record in records.items())
         )
         compile_for = library().hkcCompileFor
         return _call(

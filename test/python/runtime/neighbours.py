@@ -1,17 +1,22 @@
 """Uses hkc's LLVM, the simulator's and Triton's in turns, beside PyTorch, in one process."""
 
+# ruff: noqa: E402
+import contextlib
 import os
 import sys
 
 # The worst case: whatever the others export takes part in resolving hkc's symbols.
 sys.setdlopenflags(os.RTLD_NOW | os.RTLD_GLOBAL)
 
-import torch
+with contextlib.suppress(ModuleNotFoundError):
+    import torch  # noqa: F401
+
+import hkc
+import ml_dtypes
+import numpy as np
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
-
-import hkc
 
 
 @triton.jit
@@ -24,7 +29,7 @@ for size, target in ((64, "gfx942"), (128, "gfx950")):
         fill, {"pointer": "*fp32", "size": "constexpr"}, {"size": size}
     )
     assert triton.compile(source, target=GPUTarget("hip", target, 64)).asm["hsaco"]
-    x = torch.randn(3, size, generator=torch.Generator().manual_seed(0))
-    y = hkc.load("examples/transpose.tile", device=f"sim:{target}")(x.bfloat16())
-    assert torch.equal(y, x.bfloat16().T)
+    x = np.arange(3 * size).reshape(3, size).astype(ml_dtypes.bfloat16)
+    y = hkc.load("examples/transpose.tile", device=f"sim:{target}")(x)
+    assert np.array_equal(y, x.T)
 print(hkc._compiler.library()._name)

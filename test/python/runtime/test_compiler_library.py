@@ -9,10 +9,9 @@ import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import hkc
 import numpy as np
 import pytest
-
-import hkc
 
 X = np.arange(32, dtype=np.float32).reshape(4, 8)
 
@@ -92,7 +91,8 @@ def test_threads_with_small_stacks_get_the_same_code(source, monkeypatch):
 def test_it_leaves_nothing_behind(script, tmp_path):
     done = script(f"""
         import ctypes
-        os.environ.update(TMPDIR="{tmp_path}", HKC_CACHE_DIR="{tmp_path}/cache", HKC_CACHE_BYTES="1")
+        os.environ.update(TMPDIR="{tmp_path}", HKC_CACHE_DIR="{tmp_path}/cache")
+        os.environ.update(HKC_CACHE_BYTES="1")
         libc = ctypes.CDLL(None)
         libc.mallinfo2.restype = type("Info", (ctypes.Structure,), dict(
             _fields_=[("fields", ctypes.c_size_t * 10)]))
