@@ -19,5 +19,6 @@ function(hkc_generate_dialect name)
 endfunction()
 
 add_subdirectory(Tile)
+add_subdirectory(Hkc)
 add_subdirectory(Block)
 add_subdirectory(Wave)

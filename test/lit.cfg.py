@@ -23,10 +23,3 @@ config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), str(llvm_tools), os.environ["PATH"]]
 )
 config.substitutions += [("%root", str(source.parent)), ("%build", str(build))]
-
-# `%through-NAME` runs the lowering as far as that pass; it must follow `--tile-bind-schedule`.
-steps = re.findall(
-    r'Hkc_Pass<"([\w-]+)">', (source.parent / "include/hkc/Transforms/Passes.td").read_text()
-)[1:]
-for count, step in enumerate(steps, 1):
-    config.substitutions.append((f"%through-{step}", " ".join(f"--{s}" for s in steps[:count])))

@@ -80,8 +80,9 @@ static ParseResult parseDigits(AsmParser &parser, Digits &digits) {
     if (parseAxis(parser, axis) || parser.parseColon() || parser.parseInteger(extent) ||
         (succeeded(parser.parseOptionalStar()) && parser.parseInteger(stride)))
       return failure();
-    if (extent < 1 || stride < 1)
-      return parser.emitError(parser.getCurrentLocation(), "extents and strides are positive");
+    if (extent < 1 || stride < 1 || extent > INT32_MAX || stride > INT32_MAX)
+      return parser.emitError(parser.getCurrentLocation(),
+                              "extents and strides are positive, and have 32 bits");
     for (Digit digit : digitsOf(axis, extent)) {
       digit.stride *= axis.empty() ? 0 : stride;
       digits.push_back(digit);
@@ -114,7 +115,8 @@ Attribute LayoutAttr::parse(AsmParser &parser, Type) {
       (parser.parseKeyword("slice") || parseAxis(parser, layout.sliceAxis) ||
        parser.parseInteger(layout.sliceBegin)))
     return {};
-  return parser.parseGreater() ? Attribute() : get(parser.getContext(), layout);
+  return parser.parseGreater() ? Attribute()
+ : parser.getChecked<LayoutAttr>(parser.getContext(), layout);
 }
 
 void SharedAttr::print(AsmPrinter &printer) const {
@@ -133,7 +135,7 @@ Attribute SharedAttr::parse(AsmParser &parser, Type) {
           [&] { return parser.parseInteger(layout.swizzle.emplace_back()); }) ||
       parser.parseGreater())
     return {};
-  return get(parser.getContext(), layout);
+  return parser.getChecked<SharedAttr>(parser.getContext(), layout);
 }
 
 const Layout *block::layoutOf(Type type) {

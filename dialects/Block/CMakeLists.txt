@@ -1,3 +1,3 @@
 hkc_generate_dialect(Block)
-hkc_add_library(HkcBlockDialect MLIR SOURCES Block.cpp LINK HkcLayout HkcTileDialect
+hkc_add_library(HkcBlockDialect MLIR SOURCES Block.cpp Verify.cpp LINK HkcDialect HkcLayout
                 DEPENDS HkcBlockGenerated)

@@ -3,6 +3,8 @@
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Dialect/Tile/Tile.h"
 
+#include "mlir/IR/PatternMatch.h"
+
 using namespace mlir;
 
 namespace hkc::tile {
@@ -99,6 +101,46 @@ OpFoldResult MapOp::fold(FoldAdaptor adaptor) {
   if (equal && equal.getType() == getType())
     return equal;
   return {};
+}
+
+/// The value of a condition that is the same constant in every element.
+static std::optional<bool> settled(Value condition) {
+  while (auto broadcast = condition.getDefiningOp<BroadcastOp>())
+    condition = broadcast.getInput();
+  std::optional<int64_t> constant = constantInteger(condition);
+  return constant && condition.getType().isInteger(1) ? std::optional(*constant != 0)
+                                                      : std::nullopt;
+}
+
+namespace {
+/// Logic on a constant, whose result may have fewer axes than the op's. No fold can give that.
+struct SettleLogic : OpRewritePattern<MapOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  LogicalResult matchAndRewrite(MapOp map, PatternRewriter &rewriter) const override {
+    auto type = dyn_cast<TileType>(map.getType());
+    if (!type || type.getLayout())
+      return failure();
+    ValueRange inputs = map.getInputs();
+    MapKind kind = map.getKind();
+    Value result;
+    if (std::optional<bool> truth = settled(inputs[0]); truth && kind == MapKind::Select)
+      result = inputs[*truth ? 1 : 2];
+    for (int side = 0; side < 2 && (kind == MapKind::And || kind == MapKind::Or); ++side)
+      if (std::optional<bool> truth = settled(inputs[side]))
+        result = inputs[*truth == (kind == MapKind::Or) ? side : 1 - side];
+    if (!result)
+      return failure();
+    if (result.getType() != type)
+      result = BroadcastOp::create(rewriter, map.getLoc(), type, result);
+    rewriter.replaceOp(map, result);
+    return success();
+  }
+};
+} // namespace
+
+void MapOp::getCanonicalizationPatterns(RewritePatternSet &patterns, MLIRContext *context) {
+  patterns.addWithLabel<SettleLogic>({kPatternLabel}, context);
 }
 
 } // namespace hkc::tile

@@ -204,8 +204,7 @@ const MatrixAtom &deepestAtom(const Target &target, const DotPlan &plan, int64_t
 }
 
 bool sumsApart(Kernel kernel, const MatrixAtom &atom) {
-  tile::SettingAttr asked = kernel.setting("accumulate", "", "");
-  return atom.lossy && wordOf(asked) != "fast";
+  return atom.lossy && kernel.schedule().getAccumulate() != Accumulate::Fast;
 }
 
 const MatrixAtom *findAtom(const Target &target, StringRef name) {

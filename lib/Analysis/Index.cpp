@@ -167,6 +167,11 @@ IndexAnalysis::IndexAnalysis(Kernel kernel) : kernel(kernel) {
   }
 }
 
+void IndexAnalysis::erase(Operation *op) {
+  op->erase();
+  *this = IndexAnalysis(kernel);
+}
+
 Interval IndexAnalysis::range(Value value) {
   if (auto known = ranges.find(value); known != ranges.end())
     return known->second;

@@ -5,27 +5,43 @@
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
 #include "hkc/Analysis/Sparse.h"
+#include "hkc/Target/Names.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
 namespace hkc {
 
-constexpr StringLiteral kUnitDim = "hkc.unit_dim", kAligned = "hkc.aligned", kSmall = "hkc.small";
-
-bool Kernel::hasTarget() const {
-  auto name = op->getAttrOfType<StringAttr>(kTarget);
-  return name && findTarget(name);
+const Target &Kernel::target() const {
+  return *findTarget(op->getAttrOfType<TargetAttr>(kTarget).getName());
 }
 
-const Target &Kernel::target() const { return *findTarget(op->getAttrOfType<StringAttr>(kTarget)); }
-
-int64_t Kernel::integer(StringRef attribute) const {
-  auto value = op->getAttrOfType<IntegerAttr>(attribute);
-  return value ? value.getInt() : 0;
+bool Kernel::narrow() const {
+  auto facts = op->getAttrOfType<FactsAttr>(kFacts);
+  return facts && facts.getNarrow();
 }
 
-void Kernel::setInteger(StringRef attribute, int64_t value) const {
-  op->setAttr(attribute, Builder(op).getI64IntegerAttr(value));
+int64_t Kernel::wavesAskedFor(StringRef id) const {
+  if (!schedule())
+    return 0;
+  auto asked = schedule().getSplit().getAs<IntegerAttr>(axis(id).getName());
+  return asked ? asked.getInt() : !schedule().getSplit().empty();
+}
+
+int64_t Kernel::sharedBytes() const {
+  int64_t end = 0;
+  auto reach = [&](auto placed, int64_t slotBytes) {
+    if (std::optional<uint64_t> offset = placed.getOffset())
+      end = std::max(end, int64_t(*offset + slotBytes * placed.getSlots()));
+  };
+  op.walk([&](Operation *inner) {
+    if (auto alloc = dyn_cast<block::AllocOp>(inner))
+      reach(alloc, block::slotBytes(alloc));
+    else if (auto ring = dyn_cast<block::RingOp>(inner))
+      reach(ring, kRingSlotBytes);
+  });
+  return end;
 }
 
 SmallVector<tile::AxisAttr> Kernel::axes() const {
@@ -39,8 +55,15 @@ tile::AxisAttr Kernel::axis(StringRef id) const {
   return {};
 }
 
-int64_t Kernel::extent(StringRef id) const {
-  return op->getAttrOfType<DictionaryAttr>(kExtents).getAs<IntegerAttr>(id).getInt();
+void Kernel::setSizes(DictionaryAttr tiles) const {
+  SmallVector<Attribute> sized;
+  for (tile::AxisAttr axis : axes()) {
+    auto size = axis.getSize() ? nullptr : tiles.getAs<IntegerAttr>(axis.getId());
+    sized.push_back(
+        size ? tile::AxisAttr::get(op.getContext(), axis.getId(), axis.getName(), size.getInt())
+             : axis);
+  }
+  op.setAxesAttr(ArrayAttr::get(op.getContext(), sized));
 }
 
 int64_t Kernel::numElements(Type type) const { return countOf(digits(type)); }
@@ -67,9 +90,11 @@ tile::ShapeOp Kernel::shape(Value tensor) {
 }
 
 TensorFacts Kernel::facts(Value tensor) {
-  tile::ShapeOp op = shape(tensor);
-  auto unit = op->getAttrOfType<IntegerAttr>(kUnitDim);
-  return {unit ? int(unit.getInt()) : -1, op->hasAttr(kAligned), op->hasAttr(kSmall)};
+  Kernel kernel = cast<tile::KernelOp>(tile::baseOf(tensor).getParentBlock()->getParentOp());
+  auto all = kernel.op->getAttrOfType<FactsAttr>(kFacts);
+  auto own =
+      all ? all.getTensors().getAs<TensorFactsAttr>(kernel.parameter(tensor).getName()) : nullptr;
+  return own ? TensorFacts{int(own.getUnitDim()), own.getAligned(), own.getSmall()} : TensorFacts();
 }
 
 bool Kernel::isWritten(Value tensor) {
@@ -94,30 +119,41 @@ tile::SettingAttr Kernel::setting(StringRef directive, StringRef subject, String
   return last;
 }
 
-int64_t Kernel::wavesAskedFor(StringRef id) const {
-  if (auto asked = setting("waves", "", axis(id).getName()))
-    return integerOf(asked);
-  return llvm::any_of(settings(), [](tile::SettingAttr s) {
-    return s.getDirective() == "waves" && !s.getKey().empty();
-  });
+Location Kernel::blame(StringRef directive, StringRef subject, StringRef key) const {
+  tile::SettingAttr asked = setting(directive, subject, key);
+  return asked ? Location(asked.getPosition()) : op.getLoc();
 }
 
-void Kernel::record(const Twine &directive) const {
-  Builder builder(op);
-  SmallVector<Attribute> choices;
-  if (auto known = op->getAttrOfType<ArrayAttr>(kChoices))
-    llvm::append_range(choices, known);
-  if (Attribute choice = builder.getStringAttr(directive); !llvm::is_contained(choices, choice))
+static void addChoice(Operation *kernel, StringRef directive, StringRef subject, StringRef key,
+                      Attribute value, ArrayRef<NamedAttribute> options) {
+  Builder builder(kernel);
+  auto choice = builder.getAttr<tile::SettingAttr>("", directive, subject, key, value,
+                                                   builder.getDictionaryAttr(options),
+                                                   builder.getUnknownLoc());
+  SmallVector<tile::SettingAttr> choices;
+  if (auto known = kernel->getAttrOfType<ChoicesAttr>(kChoices))
+    llvm::append_range(choices, known.getSettings());
+  if (!llvm::is_contained(choices, choice))
     choices.push_back(choice);
-  op->setAttr(kChoices, builder.getArrayAttr(choices));
+  kernel->setAttr(kChoices, builder.getAttr<ChoicesAttr>(choices));
 }
 
-int64_t integerOf(tile::SettingAttr setting) {
-  return cast<IntegerAttr>(setting.getValue()).getInt();
+void Kernel::record(StringRef directive, StringRef subject, StringRef key, int64_t value) const {
+  addChoice(op, directive, subject, key, Builder(op).getI64IntegerAttr(value), {});
 }
 
-StringRef wordOf(tile::SettingAttr setting) {
-  return setting ? cast<StringAttr>(setting.getValue()).getValue() : StringRef();
+void Kernel::record(StringRef directive, StringRef subject, StringRef key, StringRef word,
+                    ArrayRef<NamedAttribute> options) const {
+  addChoice(op, directive, subject, key, Builder(op).getStringAttr(word), options);
+}
+
+OwningOpRef<ModuleOp> isolate(tile::KernelOp kernel) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
+  if (Block *siblings = kernel->getBlock())
+    for (tile::ExternFnOp function : siblings->getOps<tile::ExternFnOp>())
+      module->push_back(function.clone());
+  module->push_back(kernel.clone());
+  return module;
 }
 
 int64_t vectorElements(Type type) {
@@ -160,21 +196,23 @@ Facts fastestFacts(tile::KernelOp kernel) {
 }
 
 void assume(tile::KernelOp kernel, const Facts &facts) {
+  kernel.getContext()->loadDialect<HkcDialect>();
   Builder builder(kernel);
-  if (facts.narrow)
-    kernel->setAttr(Kernel::kNarrow, builder.getUnitAttr());
-  for (auto shape : kernel.getRegion().getOps<tile::ShapeOp>()) {
-    auto found = facts.tensors.find(Kernel(kernel).parameter(shape.getTensor()).getName().str());
-    if (found == facts.tensors.end())
-      continue;
-    const TensorFacts &tensor = found->second;
-    if (tensor.unitDim >= 0)
-      shape->setAttr(kUnitDim, builder.getI64IntegerAttr(tensor.unitDim));
-    if (tensor.aligned && tensor.unitDim >= 0)
-      shape->setAttr(kAligned, builder.getUnitAttr());
-    if (tensor.small)
-      shape->setAttr(kSmall, builder.getUnitAttr());
-  }
+  NamedAttrList tensors;
+  for (const auto &[name, tensor] : facts.tensors)
+    tensors.append(name, builder.getAttr<TensorFactsAttr>(
+                             tensor.unitDim, tensor.aligned && tensor.unitDim >= 0, tensor.small));
+  kernel->setAttr(kFacts, builder.getAttr<FactsAttr>(facts.narrow,
+                                                     tensors.getDictionary(builder.getContext())));
+}
+
+LogicalResult setTarget(tile::KernelOp kernel, StringRef name) {
+  if (!findTarget(name))
+    return emitError(kernel.getLoc())
+           << "'" << name << "' is not a target; expected " << llvm::join(targetNames(), ", ");
+  kernel.getContext()->loadDialect<HkcDialect>();
+  kernel->setAttr(kTarget, TargetAttr::get(kernel.getContext(), name));
+  return success();
 }
 
 } // namespace hkc

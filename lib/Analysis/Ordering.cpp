@@ -42,7 +42,7 @@ bool releasesIn(Operation *scope) {
   return contains(scope, [](Operation *op) {
     auto meet = dyn_cast<block::MeetOp>(op);
     return tile::releases(orderingOf(op).first) ||
-           (meet && meet.getFenced() && meet.getStep() == "close");
+           (meet && meet.getFenced() && meet.getCloses());
   });
 }
 
@@ -56,7 +56,7 @@ bool changesIn(Operation *scope, Value tensor) {
   return contains(scope, [](Operation *op) {
     auto meet = dyn_cast<block::MeetOp>(op);
     return tile::acquires(orderingOf(op).first) ||
-           (meet && meet.getFenced() && meet.getStep() == "open");
+           (meet && meet.getFenced() && !meet.getCloses());
   });
 }
 
@@ -100,8 +100,7 @@ Presence presenceOf(Kernel kernel) {
     if (auto shares = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles))
       presence = {.workgroups = true, .roles = int(shares.size())};
   // Roles wait only for other roles, and asking for persistence promises the same of later points.
-  tile::SettingAttr persistent = kernel.setting("grid", "", "persistent");
-  bool isOrderly = presence.roles > 1 || (persistent && integerOf(persistent) != 0);
+  bool isOrderly = presence.roles > 1 || kernel.schedule().getGrid().getOrdered();
   kernel->walk([&](tile::AtomicOp atomic) {
     if (atomic.getKind() != tile::AtomicKind::Wait)
       return;

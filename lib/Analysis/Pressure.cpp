@@ -35,11 +35,12 @@ static bool isFused(Operation *op) {
 
 /// What a loop keeps for its addresses. Each read of a chain of dots has a pattern of its own, and
 /// each vector of a copy has the parts of its indices that are computed from its position.
-static int64_t addressesAround(Operation *op, Kernel kernel) {
-  if (!isa<block::DotOp>(op))
+static int64_t addressesAround(Operation *op) {
+  auto dot = dyn_cast<block::DotOp>(op);
+  if (!dot)
     return 0;
   int64_t registers = 0;
-  if (kernel.op->hasAttr(Kernel::kChained))
+  if (dot.getChained())
     registers = kReadAddresses * int64_t(llvm::range_size(op->getBlock()->getOps<block::ReadOp>()));
   for (auto copy : op->getBlock()->getOps<block::CopyOp>()) {
     const Layout &layout = copy.getLayout().getValue();
@@ -53,13 +54,20 @@ static int64_t addressesAround(Operation *op, Kernel kernel) {
 RegisterShares registerShares(Kernel kernel) {
   const Target &target = kernel.target();
   int waves = kernel.waves(), all = waves + Target::kProducerWaves;
-  if (!kernel.op->hasAttr(Kernel::kProducer))
+  bool hasProducer = false, chained = false;
+  kernel->walk([&](Operation *op) {
+    auto alloc = dyn_cast<block::AllocOp>(op);
+    auto dot = dyn_cast<block::DotOp>(op);
+    hasProducer |= isa<block::CopyBoxOp, block::RoleOp>(op) || (alloc && alloc.getProduced());
+    chained |= dot && dot.getChained();
+  });
+  if (!hasProducer)
     return {target.registerBudget(waves), 0};
   // Every wave starts with an equal share, and some targets let the producer hand its own over.
   int64_t share = target.registerBudget(all) / 8 * 8;
   if (!target.boxCopies || waves < 2 * Target::kProducerWaves)
     return {share, share};
-  int64_t kept = kernel.op->hasAttr(Kernel::kChained) ? kLeastProducer : kUsualProducer;
+  int64_t kept = chained ? kLeastProducer : kUsualProducer;
   int64_t taken = (share * all - kept * Target::kProducerWaves) / waves / 8 * 8;
   return {taken, taken > share ? kept : share};
 }
@@ -124,7 +132,7 @@ Pressure estimatePressure(Kernel kernel) {
                 isa_and_present<block::LoadOp, block::ReadOp>(op->getPrevNode()) &&
                 !op->getBlock()->getOps<block::AcquireOp>().empty();
     if (!matrices || amid || isa<block::DotOp>(op))
-      pressure.registers = std::max(pressure.registers, live + addressesAround(op, kernel));
+      pressure.registers = std::max(pressure.registers, live + addressesAround(op));
   }
   int64_t usual = kOrdinaryElements;
   for (Operation *op : llvm::make_filter_range(ops, llvm::IsaPred<block::DotOp>))

@@ -44,7 +44,7 @@ tile::SparseOp sparseOperand(Kernel kernel, Value operand, StringRef sumAxis) {
   if (!sparse || sparse.getAxis() != sumAxis)
     return {};
   // Once sizes are settled, only those that passed are left.
-  if (kernel.op->hasAttr(Kernel::kExtents))
+  if (kernel.extent(sumAxis))
     return sparse;
   auto values = tile::AxisSlice::of(sparse.getValues(), sparse.getAxisAttr());
   bool fits = values && tile::AxisSlice::of(sparse.getIndex(), sparse.getAxisAttr()) &&
@@ -119,11 +119,9 @@ static tile::AxisOp openAxis(Kernel kernel, tile::AxisOp base, const Thinning &t
   StringAttr id = b.getStringAttr(name);
   auto axes = llvm::to_vector_of<Attribute>(kernel->getAxes());
   axes.push_back(tile::AxisAttr::get(b.getContext(), id, id,
-                                     thinning.positions(kernel.axis(thinning.base).getSize())));
+                                     thinning.positions(kernel.axis(thinning.base).getSize()),
+                                     thinning.positions(kernel.extent(thinning.base))));
   kernel->setAxesAttr(b.getArrayAttr(axes));
-  NamedAttrList extents(kernel.op->getAttrOfType<DictionaryAttr>(Kernel::kExtents));
-  extents.set(id, b.getI64IntegerAttr(thinning.positions(kernel.extent(thinning.base))));
-  kernel.op->setAttr(Kernel::kExtents, extents.getDictionary(b.getContext()));
 
   b.setInsertionPointAfter(base);
   Value begin = b.map(MapKind::Div, {base.getBegin(), b.integer(thinning.group / thinning.kept)});

@@ -5,8 +5,9 @@
 #include "hkc/Analysis/Ordering.h"
 #include "hkc/Analysis/Scales.h"
 #include "hkc/Analysis/Sparse.h"
+#include "hkc/Conversion/Passes.h"
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 #include <numeric>
 
@@ -14,6 +15,9 @@ using namespace mlir;
 using hkc::tile::MapKind;
 
 namespace hkc {
+
+#define GEN_PASS_DEF_CONVERTTILETOBLOCKPASS
+#include "hkc/Conversion/Passes.h.inc"
 namespace {
 
 struct Axis {
@@ -59,6 +63,7 @@ public:
               op->getResult(0).replaceAllUsesWith(result);
             replaced.push_back(op);
           })
+          .Case([&](tile::SparseOp) { replaced.push_back(op); })
           .Case([&](tile::FenceOp) {
             block::BarrierOp::create(b, true);
             b.setInsertionPointAfter(op);
@@ -67,12 +72,6 @@ public:
     }
     for (Operation *op : replaced)
       op->erase();
-    simplify(kernel.op);
-    SmallVector<block::DotOp> products;
-    kernel->walk([&](block::DotOp dot) { products.push_back(dot); });
-    for (block::DotOp dot : products)
-      fuseSum(dot);
-    simplify(kernel.op);
   }
 
 private:
@@ -239,12 +238,10 @@ private:
 
   Value lower(tile::LoadOp op) {
     Access access = analyse(op.getTensor(), op.getIndices(), tile::axesOf(op.getType()));
-    auto load = block::LoadOp::create(b, nameAfter(op, op.getTensor()), op.getType(),
-                                      op.getTensor(), op.getIndices(), access.masks, access.along,
-                                      access.width, access.overhangs.empty());
-    if (!load.getClipped())
-      load->setAttr(block::kOverhangs, b.getStrArrayAttr(access.overhangs));
-    return load;
+    return block::LoadOp::create(b, nameAfter(op, op.getTensor()), op.getType(), op.getTensor(),
+                                 op.getIndices(), access.masks, access.along, access.width,
+                                 access.overhangs.empty() ? nullptr
+                                                          : b.getStrArrayAttr(access.overhangs));
   }
 
   Value lower(tile::StoreOp op) {
@@ -267,15 +264,15 @@ private:
       order = tile::Order::Relaxed;
     if (tile::releases(order))
       block::BarrierOp::create(b, true);
-    auto atomic = block::AtomicOp::create(b, op.getLoc(), op.getType(), stringifyEnum(op.getKind()),
+    auto atomic = block::AtomicOp::create(b, op.getLoc(), op.getType(), op.getKind(),
                                           op.getTensor(), op.getIndices(), access.masks,
                                           op.getValues(), order, op.getScope());
     if (tile::acquires(order) || op.getKind() == tile::AtomicKind::Wait)
       block::BarrierOp::create(b, false);
-    if (atomic.getKind() == "add" && order == tile::Order::Relaxed &&
+    if (atomic.getKind() == tile::AtomicKind::Add && order == tile::Order::Relaxed &&
         atomic.getScope() == tile::Scope::Device && op->use_empty() && access.overhangs.empty() &&
         access.width == vectorElements(op.getType()))
-      atomic->setAttr(block::kAdds, b.getUnitAttr());
+      atomic.setAdds(true);
     return atomic;
   }
 
@@ -291,12 +288,10 @@ private:
   }
 
   Value lower(tile::ReduceOp op) {
-    Value identity =
-        reductionIdentity(b, stringifyEnum(op.getKind()), tile::elementOf(op.getType()));
+    Value identity = reductionIdentity(b, op.getKind(), tile::elementOf(op.getType()));
     Value input =
         fillDead(op.getInput(), op.getAxes(), identity, op.getKind() == tile::ReduceKind::Sum);
-    return block::ReduceOp::create(b, op.getLoc(), op.getType(), stringifyEnum(op.getKind()),
-                                   input);
+    return block::ReduceOp::create(b, op.getLoc(), op.getType(), op.getKind(), input);
   }
 
   /// An operand of a dot, as `element`, with zero where the sum is dead.
@@ -331,7 +326,8 @@ private:
     Value lhs = operandOf(op.getAxes(), op.getLhs(), element),
           rhs = operandOf(op.getAxes(), op.getRhs(), element);
     if (tile::axesOf(op.getType()).size() + summed == widest)
-      return block::ReduceOp::create(b, op.getLoc(), op.getType(), "sum", expr(lhs) * rhs);
+      return block::ReduceOp::create(b, op.getLoc(), op.getType(), tile::ReduceKind::Sum,
+                                     expr(lhs) * rhs);
 
     auto names = llvm::to_vector(op.getAxes().getAsValueRange<StringAttr>());
     SmallVector<std::pair<Value, Type>> operands;
@@ -383,28 +379,10 @@ private:
     Value outer = operand(kOuterAxis), inner = operand(kInnerAxis);
     const MatrixAtom &atom = deepestAtom(kernel.target(), plan, kernel.extent(plan.sumAxis));
     Value start = broadcast(zero(op.getType()), tile::axesOf(op.getType()));
-    if (dots.chained)
-      kernel.op->setAttr(Kernel::kChained, b.getUnitAttr());
     return block::DotOp::create(b, op.getLoc(), op.getType(), outer, inner, start, sparse.index(),
                                 plan.outerAxis, plan.innerAxis, plan.sumAxis, atom.name,
-                                sparse.keptAxis, sparse.wordAxis);
-  }
-
-  /// Turns `x + dot(..., 0)` into `dot(..., x)`.
-  void fuseSum(block::DotOp dot) {
-    if (!dot->hasOneUse() || sumsApart(kernel, *findAtom(kernel.target(), dot.getAtom())))
-      return;
-    tile::MapOp add = dyn_cast<tile::MapOp>(*dot->user_begin());
-    if (!add || add.getKind() != MapKind::Add || add->getBlock() != dot->getBlock())
-      return;
-    Value other = add.getInputs()[add.getInputs()[0] == dot.getResult() ? 1 : 0];
-    if (other.getType() != dot.getType())
-      return;
-    dot->moveBefore(add);
-    dot.getSumMutable().set(other);
-    dot->setLoc(withName(dot.getLoc(), tile::nameOf(add.getLoc())));
-    add.replaceAllUsesWith(dot.getResult());
-    add.erase();
+                                sparse.keptAxis, sparse.wordAxis, dots.chained,
+                                block::LayoutAttr());
   }
 
   Value lower(tile::ReindexOp op) {
@@ -435,24 +413,14 @@ private:
 
 } // namespace
 
-LogicalResult convertTileToBlock(Kernel kernel) {
-  WalkResult checked = kernel->walk([](Operation *op) -> WalkResult {
-    auto reduce = dyn_cast<tile::ReduceOp>(op);
-    bool known =
-        isa<tile::KernelOp, tile::ShapeOp, tile::RequireOp, tile::AxisOp, tile::ConstantOp,
-            tile::MapOp, tile::ExternOp, tile::BroadcastOp, tile::LoadOp, tile::StoreOp,
-            tile::AtomicOp, tile::FenceOp, tile::OnOp, block::MeetOp, tile::DotOp, tile::SparseOp,
-            tile::ReindexOp, block::WorkgroupOp, block::BoundOp, block::CoordinateOp, scf::ForOp,
-            scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op) ||
-        (reduce && reduce.getKind() != tile::ReduceKind::Argmax);
-    if (known)
-      return WalkResult::advance();
-    return op->emitOpError("must be gone by now; run tile-expand and tile-map-grid first");
-  });
-  if (checked.wasInterrupted())
-    return failure();
-  Lowering(kernel).run();
-  return success();
-}
+namespace {
+struct ConvertTileToBlockPass
+    : KernelPass<impl::ConvertTileToBlockPassBase<ConvertTileToBlockPass>, Form::Mapped> {
+  LogicalResult runOn(Kernel kernel) override {
+    Lowering(kernel).run();
+    return success();
+  }
+};
+} // namespace
 
 } // namespace hkc

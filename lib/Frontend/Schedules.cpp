@@ -181,6 +181,17 @@ static bool attachText(ModuleOp module, const File &text) {
 
 } // namespace hkc::frontend
 
+ArrayAttr hkc::parseSettings(StringRef text, MLIRContext &context) {
+  llvm::SourceMgr sources;
+  frontend::File file;
+  if (!frontend::parseScheduleText(text, sources, context, file))
+    return {};
+  SmallVector<Attribute> settings;
+  for (const frontend::Schedule &schedule : file.schedules)
+    llvm::append_range(settings, schedule.settings);
+  return ArrayAttr::get(&context, settings);
+}
+
 LogicalResult hkc::applySchedule(ModuleOp module, StringRef text, llvm::SourceMgr &sources) {
   frontend::File file;
   return success(succeeded(tile::verifyForm(module)) &&

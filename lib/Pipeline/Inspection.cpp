@@ -2,11 +2,9 @@
 
 #include "hkc/Pipeline/Inspection.h"
 
-#include "Halves.h"
+#include "Job.h"
 
-#include "hkc/Analysis/Reasons.h"
 #include "hkc/Dialect/Tile/Numbers.h"
-#include "hkc/Transforms/Steps.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -18,40 +16,21 @@ namespace {
 /// The points of a grid that are worth drawing.
 constexpr int64_t kMostPoints = 1 << 15;
 
-/// "a = f(b, c), d = e" has two.
-SmallVector<StringRef> splitSettings(StringRef text) {
-  SmallVector<StringRef> settings;
-  size_t start = 0;
-  int depth = 0;
-  for (auto [i, c] : llvm::enumerate(text)) {
-    depth += int(c == '(') - int(c == ')');
-    if (c == ',' && depth == 0)
-      settings.push_back(text.slice(std::exchange(start, i + 1), i).trim());
+Inspection::Choice describeChoice(Kernel kernel, tile::SettingAttr setting) {
+  StringRef directive = setting.getDirective(), key = setting.getKey();
+  std::string full = tile::topicOf(setting);
+  Inspection::Choice choice{full + " = " + tile::valueOf(setting)};
+  if (tile::SettingAttr asked = kernel.setting(directive, setting.getSubject(), key)) {
+    choice.setting = asked.getPosition();
+    choice.reason = "The schedule asks for it.";
   }
-  settings.push_back(text.substr(start).trim());
-  return settings;
-}
-
-void addChoices(Kernel kernel, StringRef recorded, std::vector<Inspection::Choice> &choices) {
-  // "loop k: stages = 2, ...", "grid: order = ...", "tile m = 1, ..." or "waves = 4".
-  size_t colon = recorded.take_front(recorded.find('=')).find(':');
-  StringRef head = recorded.take_front(colon == StringRef::npos ? recorded.find(' ') : colon + 1);
-  auto [directive, subject] = head.rtrim(':').split(' ');
   auto reasons = kernel.op->getAttrOfType<DictionaryAttr>(kReasons);
-  for (StringRef setting : splitSettings(recorded.substr(head.size()))) {
-    StringRef key = setting.split('=').first.trim();
-    Inspection::Choice &choice = choices.emplace_back((head + " " + setting).str());
-    if (tile::SettingAttr asked = kernel.setting(directive, subject, key)) {
-      choice.setting = asked.getPosition();
-      choice.reason = "The schedule asks for it.";
-    }
-    std::string full = (head + " " + key).str();
-    for (const std::string &topic : {full, (directive + ": " + key).str(), directive.str()})
-      if (auto reason = reasons.getAs<StringAttr>(topic); reason && choice.reason.empty())
-        choice.reason = reason.str();
-    if (auto instead = reasons.getAs<StringAttr>(full + " instead"))
-      choice.reason = instead.str();
-  }
+  for (const std::string &topic : {full, (directive + ": " + key).str(), directive.str()})
+    if (auto reason = reasons.getAs<StringAttr>(topic); reason && choice.reason.empty())
+      choice.reason = reason.str();
+  if (auto instead = reasons.getAs<StringAttr>(full + " instead"))
+    choice.reason = instead.str();
+  return choice;
 }
 
 std::string originOf(Operation *op) {
@@ -143,7 +122,7 @@ Inspection::Buffer describeBuffer(const Target &target, block::AllocOp alloc) {
     if (isa<block::CopyOp>(op))
       buffer.filledBy = "direct copies, which pass no register";
     if (isa<block::CopyBoxOp>(op))
-      buffer.filledBy = "the copy engine";
+      buffer.filledBy = "TMA";
     bool writes = isa<block::WriteOp>(op);
     if (!writes && !isa<block::ReadOp>(op))
       continue;
@@ -216,16 +195,14 @@ private:
   std::map<void *, Column> columns;
 };
 
-std::optional<Inspection::Grid> traceGrid(Kernel bound, ArrayRef<uint64_t> values) {
-  OwningOpRef<tile::KernelOp> copy = bound->clone();
-  Kernel kernel = *copy;
+std::optional<Inspection::Grid> traceGrid(Kernel original, Kernel kernel,
+                                          ArrayRef<uint64_t> values) {
   Inspection::Grid grid{.chiplets = kernel.target().chiplets};
-  for (tile::GridOp op : kernel.body().getOps<tile::GridOp>())
+  for (tile::GridOp op : original.body().getOps<tile::GridOp>())
     for (StringRef name : op.getNames().getAsValueRange<StringAttr>())
       grid.names.push_back(name.str());
   SmallVector<block::CoordinateOp> coordinates;
-  if (succeeded(mapGrid(kernel)))
-    kernel->walk([&](block::CoordinateOp op) { coordinates.push_back(op); });
+  kernel->walk([&](block::CoordinateOp op) { coordinates.push_back(op); });
   if (coordinates.empty() || coordinates.size() != grid.names.size())
     return std::nullopt;
 
@@ -241,7 +218,7 @@ std::optional<Inspection::Grid> traceGrid(Kernel bound, ArrayRef<uint64_t> value
         grid.counts.emplace_back(llvm::divideCeil(upper->front() - lower->front(), step->front())));
   }
   grid.residents = int64_t(
-      std::min(total, double(kernel.integer(Kernel::kLoops) * kernel.target().computeUnits)));
+      std::min(total, double(kernel.launch().getPersistent() * kernel.target().computeUnits)));
   auto points = int64_t(std::min(total, double(kMostPoints)));
   Evaluator each(kernel, values, points, grid.residents ? grid.residents : points);
   for (block::CoordinateOp op : coordinates) {
@@ -257,21 +234,20 @@ std::optional<Inspection::Grid> traceGrid(Kernel bound, ArrayRef<uint64_t> value
 
 FailureOr<Inspection> inspectKernel(tile::KernelOp original, const LoweringOptions &options,
                                     std::optional<ArrayRef<uint64_t>> values) {
-  OwningOpRef<tile::KernelOp> asking = original.clone();
-  asking.get()->setAttr(kReasons, DictionaryAttr::get(original.getContext()));
-  OwningOpRef<ModuleOp> module = ModuleOp::create(original.getLoc());
-  FailureOr<Kernel> bound = bindCopy(*module, *asking, options);
-  if (failed(bound))
+  FailureOr<Job> job = Job::start(original, options);
+  if (failed(job))
     return failure();
-  Kernel kernel = *bound;
+  Kernel kernel = job->kernel();
+  kernel.op->setAttr(kReasons, DictionaryAttr::get(original.getContext()));
+  if (failed(job->runThrough("tile-map-grid")))
+    return failure();
   Inspection inspection;
   if (values)
-    inspection.grid = traceGrid(kernel, *values);
-  if (failed(planBlock(kernel)))
+    inspection.grid = traceGrid(original, kernel, *values);
+  if (failed(job->runThrough("block-allocate-shared")))
     return failure();
-  for (StringRef recorded :
-       kernel.op->getAttrOfType<ArrayAttr>(Kernel::kChoices).getAsValueRange<StringAttr>())
-    addChoices(kernel, recorded, inspection.choices);
+  for (tile::SettingAttr choice : kernel.op->getAttrOfType<ChoicesAttr>(kChoices).getSettings())
+    inspection.choices.push_back(describeChoice(kernel, choice));
   for (tile::AxisAttr axis : kernel.axes())
     inspection.axisNames[axis.getId().str()] = axis.getName().str();
   inspection.tiles = findTiles(kernel);

@@ -3,14 +3,13 @@
 
 #include "hkc/Pipeline/Persistent.h"
 
-#include "Halves.h"
+#include "Job.h"
 
 #include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
 #include "hkc/Emit/Source.h"
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Task.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -196,17 +195,17 @@ public:
         b(program.getContext()) {}
 
   FailureOr<LoweredProgram> run() {
-    SmallVector<Kernel> natural;
+    SmallVector<Job, 0> natural;
     for (const TaskRequest &request : requests) {
-      FailureOr<Kernel> kernel = bind(request, 0);
-      if (failed(kernel))
+      FailureOr<Job> job = bind(request, 0);
+      if (failed(job))
         return failure();
-      natural.push_back(*kernel);
+      natural.push_back(std::move(*job));
     }
-    if (failed(chooseWaves(natural)))
+    if (failed(chooseWaves(llvm::map_to_vector(natural, std::mem_fn(&Job::kernel)))))
       return failure();
-    for (auto [request, kernel] : llvm::zip(requests, natural))
-      if (failed(addTask(request, kernel)))
+    for (auto [request, job] : llvm::zip(requests, natural))
+      if (failed(addTask(request, std::move(job))))
         return failure();
     if (failed(chooseWorkers()))
       return failure();
@@ -221,19 +220,24 @@ private:
   }
 
   /// With `forcedWaves` of 0, the kernel has the waves that it would have alone.
-  FailureOr<Kernel> bind(const TaskRequest &request, int forcedWaves) {
-    OwningOpRef<tile::KernelOp> copy = tile::KernelOp(request.kernel).clone();
-    copy.get()->setAttr(kTask, b.getUnitAttr());
+  FailureOr<Job> bind(const TaskRequest &request, int forcedWaves) {
+    FailureOr<Job> job = Job::start(request.kernel, {.target = options.target,
+                                                     .facts = request.facts,
+                                                     .shrink = request.shrink,
+                                                     .hooks = options.hooks});
+    if (failed(job))
+      return failure();
+    Kernel copy = job->kernel();
+    copy.op->setAttr(kTask, b.getUnitAttr());
     SmallVector<Attribute> settings(copy->getSchedule().getValue());
     if (forcedWaves)
       settings.push_back(tile::SettingAttr::get(b.getContext(), "", "waves", "", "",
                                                 b.getI64IntegerAttr(forcedWaves),
                                                 b.getDictionaryAttr({}), launch.getPosition()));
     copy->setScheduleAttr(b.getArrayAttr(settings));
-    if (failed(setTarget(*copy, target.name)) || failed(checkNoProducer(*copy)))
+    if (failed(checkNoProducer(copy)) || failed(job->runThrough("tile-bind-schedule")))
       return failure();
-    return bindCopy(*module, *copy,
-                    {.target = options.target, .facts = request.facts, .shrink = request.shrink});
+    return job;
   }
 
   static LogicalResult checkNoProducer(Kernel kernel) {
@@ -274,35 +278,42 @@ private:
     return success();
   }
 
-  LogicalResult addTask(const TaskRequest &request, Kernel kernel) {
+  LogicalResult addTask(const TaskRequest &request, Job job) {
     LoweredTask task;
     FailureOr<wave::KernelOp> lanes;
     llvm::StringSet<> streams;
-    auto lower = [&](Kernel bound) {
-      task = {.mapped = bound->clone()};
-      streams = option("streams").value_or(1) ? findStreams(bound) : llvm::StringSet<>();
-      return succeeded(mapGrid(*task.mapped)) && succeeded(lanes = lowerBound(bound, task.lowered));
+    auto lower = [&] {
+      streams = option("streams").value_or(1) ? findStreams(job.kernel()) : llvm::StringSet<>();
+      if (failed(job.runThrough("tile-map-grid")))
+        return false;
+      task = {.mapped = job.kernel()->clone()};
+      return succeeded(lanes = job.finish(task.lowered));
     };
-    int stride = 0;
-    tile::SettingAttr asked = wavesSetting(kernel);
-    bool onWaves = kernel.waves() == 1 && !synchronises(kernel) && !presenceOf(kernel).workgroups;
+    int stride = 0, ownWaves = job.kernel().waves();
+    tile::SettingAttr asked = wavesSetting(job.kernel());
+    bool onWaves =
+        ownWaves == 1 && !synchronises(job.kernel()) && !presenceOf(job.kernel()).workgroups;
     if (onWaves) {
-      if (!lower(kernel))
+      if (!lower())
         return failure();
       stride = int(llvm::alignTo(task.lowered.sharedBytes, kSharedAlignment));
       onWaves = int64_t(stride) * waves <= target.sharedBytes;
     }
     if (!onWaves) {
-      if (asked && kernel.waves() != waves)
+      if (asked && ownWaves != waves)
         return emitError(asked.getPosition())
                << "each of a worker's " << waves << " waves cannot run this kernel by itself; "
                << "'waves = " << waves << "' fits";
-      FailureOr<Kernel> sized = kernel;
-      if (kernel.waves() != waves)
-        sized = bind(request, waves);
-      if (failed(sized) || !lower(*sized))
+      if (ownWaves != waves) {
+        FailureOr<Job> sized = bind(request, waves);
+        if (failed(sized))
+          return failure();
+        job = std::move(*sized);
+      }
+      if (!lower())
         return failure();
     }
+    (*lanes)->moveBefore(module->getBody(), module->getBody()->end());
     if (task.lowered.resident)
       (*lanes)->setAttr(wave::kSeated, b.getUnitAttr());
 

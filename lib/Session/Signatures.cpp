@@ -302,5 +302,5 @@ void driver::applyCase(tile::KernelOp kernel, const ScheduleCase &chosen) {
   for (const auto &[name, size] : chosen.typicalSizes)
     typical.append(name, builder.getI64IntegerAttr(size));
   if (chosen.isAdded())
-    kernel->setAttr(Kernel::kTypical, typical.getDictionary(kernel.getContext()));
+    kernel->setAttr(kTypical, typical.getDictionary(kernel.getContext()));
 }

@@ -37,7 +37,7 @@ std::vector<ScheduleCase> driver::sizeCases(tile::KernelOp original, StringRef t
     return {};
   OwningOpRef<tile::KernelOp> copy = original.clone();
   Kernel kernel = *copy;
-  kernel.op->setAttr(Kernel::kTarget, StringAttr::get(original.getContext(), target));
+  (void)setTarget(*copy, target);
   if (llvm::any_of(kernel.settings(), [](tile::SettingAttr setting) {
         return !llvm::is_contained({"grid", "accumulate", "launch"}, setting.getDirective());
       }))

@@ -1,25 +1,29 @@
 // Gives each buffer its place in shared memory. Buffers that are never in use together share space.
 
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
 
 namespace hkc {
 
+#define GEN_PASS_DEF_ALLOCATESHAREDPASS
+#include "hkc/Transforms/Passes.h.inc"
+
 /// Swizzles are solved on offsets, so a buffer starts where banks, or a fixed pattern, repeat.
 constexpr int64_t kBankAlignment = 256, kFixedAlignment = 1024;
-/// A full and an empty barrier.
-constexpr int64_t kRingSlotBytes = 16;
 
 namespace {
 struct Lease {
   block::AllocOp alloc;
   int from, until;
   int64_t offset, bytes;
+  bool isStaging;
 };
 } // namespace
 
-LogicalResult allocateShared(Kernel kernel) {
+namespace {
+struct AllocateSharedPass : KernelPass<impl::AllocateSharedPassBase<AllocateSharedPass>, Form::Expanded> {
+  LogicalResult runOn(Kernel kernel) override {
   DenseMap<Operation *, std::pair<int, int>> spans;
   int count = 0;
   kernel->walk([&](Operation *op, const WalkStage &stage) {
@@ -31,13 +35,13 @@ LogicalResult allocateShared(Kernel kernel) {
   SmallVector<Lease> leases;
   kernel->walk([&](block::AllocOp alloc) {
     // A use inside a loop or branch of the buffer's own block holds it for all of that op.
-    Lease lease{alloc, count, 0, 0, block::slotBytes(alloc) * int64_t(alloc.getSlots())};
+    Lease lease{alloc, count, 0, 0, block::slotBytes(alloc) * int64_t(alloc.getSlots()), alloc.getStaging()};
     for (Operation *access : block::accessesOf(alloc)) {
       auto [from, until] = spans[alloc->getBlock()->findAncestorOpInBlock(*access)];
       lease.from = std::min(lease.from, from);
       lease.until = std::max(lease.until, until);
     }
-    if (alloc->hasAttr(block::kResident))
+    if (alloc.getResident())
       std::tie(lease.from, lease.until) = spans[kernel.op];
     leases.push_back(lease);
   });
@@ -50,8 +54,7 @@ LogicalResult allocateShared(Kernel kernel) {
                                                         : kVectorBytes;
     // Small buffers each keep their own space: sharing it would cost a barrier.
     auto clashes = [&, &mine = lease](const Lease &other) {
-      if (other.bytes == mine.bytes && other.alloc->hasAttr(block::kStaging) &&
-          mine.alloc->hasAttr(block::kStaging))
+      if (other.bytes == mine.bytes && other.isStaging && mine.isStaging)
         return other.offset != mine.offset && std::abs(other.offset - mine.offset) < mine.bytes;
       return ((other.from <= mine.until && mine.from <= other.until) ||
               (mine.bytes < kBankAlignment && other.bytes < kBankAlignment &&
@@ -70,8 +73,9 @@ LogicalResult allocateShared(Kernel kernel) {
     ring.setOffset(total);
     total += kRingSlotBytes * int64_t(ring.getSlots());
   });
-  kernel.setInteger(Kernel::kShared, total);
   return success();
 }
+};
+} // namespace
 
 } // namespace hkc

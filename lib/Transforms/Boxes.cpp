@@ -2,9 +2,9 @@
 
 #include "Boxes.h"
 
+#include "hkc/Analysis/Loops.h"
 #include "hkc/Analysis/Ordering.h"
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Task.h"
 
 using namespace mlir;
 
@@ -18,7 +18,7 @@ bool isBox(Kernel kernel, Value tensor, ValueRange indices, Type type, size_t ra
   TensorFacts facts = Kernel::facts(tensor);
   // Its coordinates have 32 bits. A task has no waves to spare for a producer. Tensor maps
   // describe this rank's tensors.
-  if (!kernel.target().boxCopies || tensor != tile::baseOf(tensor) || isTask(kernel) ||
+  if (!kernel.target().boxCopies || tensor != tile::baseOf(tensor) || kernel.isTask() ||
       !kernel.narrow() || !facts.aligned || indices.size() < 2 || indices.size() > kMostBoxDims ||
       tile::axesOf(type).size() != rank || tile::elementOf(type).getIntOrFloatBitWidth() < 8)
     return false;
@@ -60,15 +60,11 @@ bool fillsSlabs(Kernel kernel, Type type, StringRef major) {
 }
 
 Operation *startOfRoles(Kernel kernel) {
-  // A kernel that never asks which workgroup it is has lost that op.
-  auto workgroups = kernel.body().getOps<block::WorkgroupOp>();
-  if (!workgroups.empty())
-    return *workgroups.begin();
-  Operation *last =
-      &*llvm::find_if(llvm::reverse(kernel.body()), llvm::IsaPred<tile::ShapeOp, tile::RequireOp>);
-  OpBuilder builder(last->getNextNode());
-  return block::WorkgroupOp::create(builder, last->getLoc(), builder.getI64Type(),
-                                    builder.getI64Type());
+  Operation *last = &kernel.body().front();
+  for (Operation &op : kernel.body())
+    if (isa<tile::ShapeOp, tile::RequireOp, block::WorkgroupOp, block::RingOp>(op))
+      last = &op;
+  return last;
 }
 
 block::CopyBoxOp copyBox(ImplicitLocOpBuilder &b, block::LoadOp load, block::AllocOp alloc) {
@@ -79,9 +75,9 @@ block::CopyBoxOp copyBox(ImplicitLocOpBuilder &b, block::LoadOp load, block::All
     corner.push_back(scalarPart(b, sum));
     axes.push_back(sum.soleAxis());
   }
-  if (auto stages = load->getParentOp()->getAttrOfType<IntegerAttr>(block::kStages))
-    alloc.setSlotsAttr(stages);
-  alloc->setAttr(block::kResident, b.getUnitAttr());
+  if (LoopSchedule loop(load->getParentOp()); loop.hasDots)
+    alloc.setSlots(loop.stages);
+  alloc.setResident(true);
   return block::CopyBoxOp::create(b, load.getTensor(), corner, alloc, Value(),
                                   b.getStrArrayAttr(axes));
 }

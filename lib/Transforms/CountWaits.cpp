@@ -4,7 +4,8 @@
 // it needs: the least such number over all paths. Other loads that share the counter only make
 // the true number larger, which is safe.
 
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Dialect/Wave/Wave.h"
+#include "hkc/Transforms/Passes.h"
 
 using namespace mlir;
 
@@ -100,6 +101,13 @@ private:
 
 } // namespace
 
-void countWaits(wave::KernelOp kernel) { Counter().run(kernel); }
+#define GEN_PASS_DEF_COUNTWAITSPASS
+#include "hkc/Transforms/Passes.h.inc"
+
+namespace {
+struct CountWaitsPass : impl::CountWaitsPassBase<CountWaitsPass> {
+  void runOnOperation() override { Counter().run(getOperation()); }
+};
+} // namespace
 
 } // namespace hkc

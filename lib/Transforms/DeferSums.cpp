@@ -5,15 +5,15 @@
 
 #include "hkc/Analysis/Index.h"
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
 using hkc::tile::MapKind;
 
 namespace hkc {
 
-/// The axis along which threads keep their parts.
-constexpr StringLiteral kThreadAxis = "hk_thread";
+#define GEN_PASS_DEF_DEFERSUMSPASS
+#include "hkc/Transforms/Passes.h.inc"
 
 /// Whether `value` is `total`, or `total` times a power, and serves one op alone.
 static bool isFaded(Value value, Value total) {
@@ -28,7 +28,7 @@ static bool isFaded(Value value, Value total) {
 
 /// `type` with a part for each thread that shares an element of it in a reduction of `input`.
 static Type inParts(Type type, const Layout &input) {
-  StringAttr axis = StringAttr::get(type.getContext(), kThreadAxis);
+  StringAttr axis = StringAttr::get(type.getContext(), block::kThreadAxis);
   Layout parts = input.restrictedTo(block::axisNames(type));
   int64_t count = 1;
   for (auto [before, after] : llvm::zip(llvm::concat<const Digit>(input.lanes, input.waves),
@@ -49,7 +49,7 @@ static void defer(scf::ForOp loop, unsigned position) {
   Value kept = add.getInputs()[!faded];
   auto reduce = add.getInputs()[faded].getDefiningOp<block::ReduceOp>();
   Type whole = total.getType();
-  if (!isFaded(kept, total) || !reduce || reduce.getKind() != "sum" || !reduce->hasOneUse() ||
+  if (!isFaded(kept, total) || !reduce || reduce.getKind() != tile::ReduceKind::Sum || !reduce->hasOneUse() ||
       reduce.getType() != whole || kept.getType() != whole)
     return;
   Type parts = inParts(whole, *block::layoutOf(reduce.getInput()));
@@ -64,16 +64,20 @@ static void defer(scf::ForOp loop, unsigned position) {
   for (Value value : {total, kept, Value(reduce), Value(add), result})
     value.setType(parts);
   b.setInsertionPointAfter(loop);
-  auto joined = block::ReduceOp::create(b, total.getLoc(), whole, "sum", result);
+  auto joined = block::ReduceOp::create(b, total.getLoc(), whole, tile::ReduceKind::Sum, result);
   result.replaceAllUsesExcept(joined, joined);
 }
 
-LogicalResult deferSums(Kernel kernel) {
+namespace {
+struct DeferSumsPass : KernelPass<impl::DeferSumsPassBase<DeferSumsPass>, Form::LaidOut> {
+  LogicalResult runOn(Kernel kernel) override {
   kernel->walk([](scf::ForOp loop) {
     for (unsigned position : llvm::seq(loop.getNumResults()))
       defer(loop, position);
   });
   return success();
 }
+};
+} // namespace
 
 } // namespace hkc

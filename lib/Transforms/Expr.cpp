@@ -88,10 +88,10 @@ Expr scalarPart(ImplicitLocOpBuilder &builder, const Affine &sum) {
   return total;
 }
 
-Value reductionIdentity(ImplicitLocOpBuilder &builder, StringRef kind, Type element) {
-  if (kind == "sum")
+Value reductionIdentity(ImplicitLocOpBuilder &builder, tile::ReduceKind kind, Type element) {
+  if (kind == tile::ReduceKind::Sum)
     return Expr(builder, element, 0);
-  bool lowest = kind == "max";
+  bool lowest = kind == tile::ReduceKind::Max;
   unsigned width = element.getIntOrFloatBitWidth();
   TypedAttr value;
   if (auto real = dyn_cast<FloatType>(element))
@@ -109,7 +109,7 @@ block::AllocOp createBuffer(OpBuilder &builder, Location loc, Type type,
   MLIRContext *context = builder.getContext();
   return block::AllocOp::create(builder, loc,
                                 block::BufferType::get(context, tile::elementOf(type)),
-                                block::SharedAttr::get(context, layout), 1, false, IntegerAttr());
+                                block::SharedAttr::get(context, layout), 1, IntegerAttr());
 }
 
 bool isZero(Value value) {
@@ -118,44 +118,8 @@ bool isZero(Value value) {
   return matchPattern(value, m_PosZeroFloat()) || matchPattern(value, m_Zero());
 }
 
-/// The value of a condition that is the same constant in every element.
-static std::optional<bool> settled(Value condition) {
-  while (auto broadcast = condition.getDefiningOp<tile::BroadcastOp>())
-    condition = broadcast->getOperand(0);
-  std::optional<int64_t> constant = constantOf(condition);
-  return constant && condition.getType().isInteger(1) ? std::optional(*constant != 0)
-                                                      : std::nullopt;
-}
-
-/// Logic on a constant, whose result may have fewer axes than the op's. No fold can give that.
-static LogicalResult settleLogic(tile::MapOp map, PatternRewriter &rewriter) {
-  if (!isa<tile::TileType>(map.getType()) || block::layoutOf(map.getType()))
-    return failure();
-  ValueRange inputs = map.getInputs();
-  MapKind kind = map.getKind();
-  Value result;
-  if (std::optional<bool> truth = settled(inputs[0]); truth && kind == MapKind::Select)
-    result = inputs[*truth ? 1 : 2];
-  for (int side = 0; side < 2 && (kind == MapKind::And || kind == MapKind::Or); ++side)
-    if (std::optional<bool> truth = settled(inputs[side]))
-      result = inputs[*truth == (kind == MapKind::Or) ? side : 1 - side];
-  if (!result)
-    return failure();
-  if (result.getType() != map.getType())
-    result = tile::BroadcastOp::create(rewriter, map.getLoc(), map.getType(), result);
-  rewriter.replaceOp(map, result);
-  return success();
-}
-
 void simplify(Operation *root) {
-  // Even a grid that does nothing must stay, so each holds an effect meanwhile.
-  SmallVector<OwningOpRef<block::BarrierOp>> anchors;
-  root->walk([&](tile::GridOp grid) {
-    auto builder = OpBuilder::atBlockBegin(grid.getBody());
-    anchors.emplace_back(block::BarrierOp::create(builder, grid.getLoc()));
-  });
   RewritePatternSet patterns(root->getContext());
-  patterns.add(settleLogic);
   (void)applyPatternsGreedily(
       root, std::move(patterns),
       GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(

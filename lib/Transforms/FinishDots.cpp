@@ -1,11 +1,14 @@
 // Lets each asynchronous dot run until its result, or its operands' memory, is needed.
 
 #include "hkc/Analysis/Dots.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
 
 namespace hkc {
+
+#define GEN_PASS_DEF_FINISHDOTSPASS
+#include "hkc/Transforms/Passes.h.inc"
 namespace {
 
 /// A dot that is running, and the releases of slots that must wait for it.
@@ -38,7 +41,7 @@ void finish(SmallVector<Running> &running, size_t count, Operation *op) {
 bool readsOnlyRings(block::DotOp dot) {
   return llvm::all_of(dot->getOperands(), [](Value operand) {
     return !isa<block::BufferType>(operand.getType()) ||
-           block::allocOf(operand)->hasAttr(block::kResident);
+           block::allocOf(operand).getResident();
   });
 }
 
@@ -46,10 +49,12 @@ bool readsOnlyRings(block::DotOp dot) {
 void markTurns(Block &block) {
   bool held = false;
   for (Operation &op : block) {
-    if (isa<block::DotOp>(op) && op.hasAttr(block::kTakesTurns) && !std::exchange(held, true))
-      op.setAttr(block::kWaitsTurn, UnitAttr::get(op.getContext()));
-    if (isa<block::FinishOp, block::BarrierOp>(op) && std::exchange(held, false))
-      op.setAttr(block::kPassesTurn, UnitAttr::get(op.getContext()));
+    TypeSwitch<Operation *>(&op)
+        .Case([&](block::DotOp dot) {
+          dot.setWaitsTurn(dot.getTakesTurns() && !std::exchange(held, true));
+        })
+        .Case<block::FinishOp, block::BarrierOp>(
+            [&](auto waits) { waits.setPassesTurn(std::exchange(held, false)); });
   }
 }
 
@@ -79,12 +84,16 @@ void finishIn(Block &block, const Target &target) {
 
 } // namespace
 
-LogicalResult finishDots(Kernel kernel) {
+namespace {
+struct FinishDotsPass : KernelPass<impl::FinishDotsPassBase<FinishDotsPass>, Form::Allocated> {
+  LogicalResult runOn(Kernel kernel) override {
   kernel->walk([&](Block *block) {
     finishIn(*block, kernel.target());
     markTurns(*block);
   });
   return success();
 }
+};
+} // namespace
 
 } // namespace hkc

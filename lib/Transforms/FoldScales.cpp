@@ -5,7 +5,7 @@
 
 #include "hkc/Analysis/Index.h"
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 #include <numbers>
 
@@ -13,6 +13,9 @@ using namespace mlir;
 using hkc::tile::MapKind;
 
 namespace hkc {
+
+#define GEN_PASS_DEF_FOLDSCALESPASS
+#include "hkc/Transforms/Passes.h.inc"
 
 static std::optional<float> realOf(Value value) {
   if (auto broadcast = value.getDefiningOp<tile::BroadcastOp>())
@@ -175,14 +178,16 @@ static void markRowByRow(block::ReduceOp maximum, Kernel kernel) {
   bool isSquashed = false;
   block::DotOp dot = dotBehind(maximum.getInput(), &isSquashed);
   if (dot && !isSquashed && kernel.target().predicatesLanes && kernel.extent(dot.getAxis()) >= deep)
-    maximum->setAttr(block::kRowByRow, UnitAttr::get(dot.getContext()));
+    maximum.setRowByRow(true);
 }
 
-LogicalResult foldScales(Kernel kernel) {
+namespace {
+struct FoldScalesPass : KernelPass<impl::FoldScalesPassBase<FoldScalesPass>, Form::Block> {
+  LogicalResult runOn(Kernel kernel) override {
   kernel->walk([&](Operation *op) {
-    if (auto reduce = dyn_cast<block::ReduceOp>(op); reduce && reduce.getKind() != "sum") {
+    if (auto reduce = dyn_cast<block::ReduceOp>(op); reduce && reduce.getKind() != tile::ReduceKind::Sum) {
       scaleAfter(op, 0);
-      if (reduce.getKind() == "max")
+      if (reduce.getKind() == tile::ReduceKind::Max)
         markRowByRow(reduce, kernel);
     }
     if (auto dot = dyn_cast<block::DotOp>(op))
@@ -195,8 +200,9 @@ LogicalResult foldScales(Kernel kernel) {
         if (isInfinite(map.getInputs()[3 - side]))
           scaleAfter(op, side);
   });
-  simplify(kernel.op);
   return success();
 }
+};
+} // namespace
 
 } // namespace hkc

@@ -7,13 +7,16 @@
 
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace hkc {
+
+#define GEN_PASS_DEF_INSERTBARRIERSPASS
+#include "hkc/Transforms/Passes.h.inc"
 namespace {
 
 constexpr int64_t kEverySlot = -1;
@@ -71,7 +74,7 @@ SmallVector<Effect, 2> effectsOf(Operation *op) {
            kEverySlot, !isa<block::LoadOp>(op)});
     }
     if (!isa<block::BufferType>(operand.getType()) || isa<block::SlotOp>(op) ||
-        block::allocOf(operand)->hasAttr(block::kResident))
+        block::allocOf(operand).getResident())
       continue;
     auto slot = operand.getDefiningOp<block::SlotOp>();
     effects.push_back({block::allocOf(operand), slot ? int64_t(slot.getAhead()) : kEverySlot,
@@ -233,6 +236,10 @@ private:
 
 } // namespace
 
-LogicalResult insertBarriers(Kernel kernel) { return Inserter().run(kernel); }
+namespace {
+struct InsertBarriersPass : KernelPass<impl::InsertBarriersPassBase<InsertBarriersPass>, Form::Allocated> {
+  LogicalResult runOn(Kernel kernel) override { return Inserter().run(kernel); }
+};
+} // namespace
 
 } // namespace hkc

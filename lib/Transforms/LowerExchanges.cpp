@@ -2,14 +2,14 @@
 // reductions, and an atomic's result where several threads hold its position.
 
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
 
 namespace hkc {
 
-/// The axis along which waves keep their partial results.
-constexpr StringLiteral kPartAxis = "hk_wave";
+#define GEN_PASS_DEF_LOWEREXCHANGESPASS
+#include "hkc/Transforms/Passes.h.inc"
 
 /// Writes `value` to a buffer of its own, and reads it back as `type`.
 static Value exchange(ImplicitLocOpBuilder &b, Value value, Type type, StringRef name) {
@@ -42,13 +42,13 @@ static void lowerReduce(ImplicitLocOpBuilder &b, block::ReduceOp reduce) {
   Layout whole = input.restrictedTo(block::axisNames(reduce.getType())), parts = whole;
   for (auto [before, after] : llvm::zip(input.waves, parts.waves))
     if (before != after) {
-      after = {b.getStringAttr(kPartAxis).getValue(), 2, whole.extent(kPartAxis)};
+      after = {b.getStringAttr(block::kWaveAxis).getValue(), 2, whole.extent(block::kWaveAxis)};
       whole.registers.push_back(after);
     }
   if (parts == whole)
     return;
   SmallVector<StringAttr> axes(tile::axesOf(reduce.getType()));
-  axes.push_back(b.getStringAttr(kPartAxis));
+  axes.push_back(b.getStringAttr(block::kWaveAxis));
   Type type = tile::valueType(axes, tile::elementOf(reduce.getType()));
   Value partial =
       block::ReduceOp::create(b, withName(b.getLoc(), "partial"), block::withLayout(type, parts),
@@ -57,7 +57,9 @@ static void lowerReduce(ImplicitLocOpBuilder &b, block::ReduceOp reduce) {
   reduce.getInputMutable().set(exchange(b, partial, block::withLayout(type, whole), "partials"));
 }
 
-LogicalResult lowerExchanges(Kernel kernel) {
+namespace {
+struct LowerExchangesPass : KernelPass<impl::LowerExchangesPassBase<LowerExchangesPass>, Form::LaidOut> {
+  LogicalResult runOn(Kernel kernel) override {
   SmallVector<Operation *> ops;
   kernel->walk([&](Operation *op) {
     if (isa<block::ConvertOp, block::ReduceOp, block::AtomicOp>(op))
@@ -87,5 +89,7 @@ LogicalResult lowerExchanges(Kernel kernel) {
   }
   return success();
 }
+};
+} // namespace
 
 } // namespace hkc

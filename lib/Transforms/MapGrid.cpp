@@ -3,41 +3,18 @@
 // Hardware deals workgroups to chiplets in rotation. Every order here is a chain of bijections on
 // the workgroup's number, so it can change what is cached but never what is computed.
 
-#include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
-#include "hkc/Analysis/Reasons.h"
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Steps.h"
-#include "hkc/Transforms/Task.h"
+#include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
 
 namespace hkc {
 
-/// A window is about as tall as the tiles that share an L2 are wide.
-constexpr int64_t kWindowElements = 2048, kDefaultChunk = 32;
-
-/// The grid's indices that `value` depends on, as bits.
-static uint64_t dependences(Value value, tile::GridOp grid) {
-  uint64_t found = 0;
-  SetVector<Value> values;
-  values.insert(value);
-  for (size_t next = 0; next < values.size(); ++next) {
-    Value current = values[next];
-    // Tiled loops that start at different places still mostly sweep the same data.
-    if (auto axis = current.getDefiningOp<tile::AxisOp>()) {
-      if (!scf::getForInductionVarOwner(axis.getBegin()))
-        values.insert(axis.getBegin());
-    } else if (Operation *op = current.getDefiningOp())
-      values.insert_range(op->getOperands());
-    else if (auto loop = scf::getForInductionVarOwner(current))
-      values.insert(loop.getLowerBound());
-    else if (current.getParentBlock()->getParentOp() == grid)
-      found |= uint64_t(1) << cast<BlockArgument>(current).getArgNumber() % 64;
-  }
-  return found;
-}
+#define GEN_PASS_DEF_MAPGRIDPASS
+#include "hkc/Transforms/Passes.h.inc"
 
 namespace {
 class GridMapper {
@@ -45,7 +22,7 @@ public:
   explicit GridMapper(Kernel kernel)
       : kernel(kernel), grid(*kernel.body().getOps<tile::GridOp>().begin()),
         b(withName(grid.getLoc(), {}), grid), rank(grid.getNames().size()),
-        chiplets(isTask(kernel) ? 1 : kernel.target().chiplets),
+        chiplets(kernel.isTask() ? 1 : kernel.target().chiplets),
         number(b.getIntegerType(kernel.narrow() ? 32 : 64, false)) {}
 
   void run() {
@@ -55,20 +32,10 @@ public:
          releases = meets && leavesWritesUnreleased(kernel);
     takeBoundsFromLaunch();
     Value role = takeOutRoles();
-    DotPlans dots = planDots(kernel);
-    chooseOrder(!dots.plans.empty());
-    // Where a producer runs ahead into the next tile, staying resident hides each tile's start.
-    // Workgroups of a single group of waves hide it by sharing a unit.
-    bool persistent = llvm::any_of(dots.plans, [&](auto &dot) {
-      const MatrixAtom &atom = *dot.second.atom;
-      return atom.readsShared() && kernel.waves() > countOf(atom.accumulator.waves);
-    });
-    giveReason(kernel, "grid: persistent",
-               persistent ? "A resident workgroup loads its next tile while it finishes this one."
-                          : "Staying resident pays only where a producer feeds several groups.");
-    if (auto asked = kernel.setting("grid", "", "persistent"))
-      persistent = integerOf(asked);
-    kernel.record("grid: order = " + describeOrder() + ", persistent = " + Twine(int(persistent)));
+    traffic = GridTraffic(grid);
+    recordOrder();
+    bool persistent = plan.getPersistent().getValue(), peers = false;
+    grid.walk([&](tile::OnOp) { peers = true; });
 
     Expr total(b, number, 1);
     for (auto [lower, upper, step, name] :
@@ -83,22 +50,24 @@ public:
     if (role)
       divideAmongRoles(role, id, stride);
     if (meets)
-      block::MeetOp::create(b, "open", acquires);
+      block::MeetOp::create(b, /*closes=*/false, acquires);
     // A launch cannot be made large enough for every grid.
-    if (presence.workgroups || (!isTask(kernel) && (persistent || !kernel.narrow()))) {
+    bool loops = presence.workgroups || (!kernel.isTask() && (persistent || !kernel.narrow()));
+    kernel.op->setAttr(kLaunch, b.getAttr<LaunchAttr>(loops, loops && persistent, presence.workgroups,
+                                                      presence.points, presence.roles, peers));
+    if (loops) {
       Value end =
           kernel.narrow() ? total.min(1 << 30).to(b.getI64Type()) : total.to(b.getI64Type());
       auto loop = scf::ForOp::create(b, id, end, stride);
       if (meets)
-        block::MeetOp::create(b, "close", releases);
+        block::MeetOp::create(b, /*closes=*/true, releases);
       loop->setAttr(block::kParallel, b.getUnitAttr());
       id = loop.getInductionVar();
       id.setLoc(withName(b.getLoc(), "point"));
       b.setInsertionPointToStart(loop.getBody());
-      kernel.setInteger(Kernel::kLoops, persistent);
     }
     Expr own = Expr(b, id).to(number);
-    if (persistent && !isTask(kernel) && !presence.workgroups && uneven && order == "head_first")
+    if (persistent && !kernel.isTask() && !presence.workgroups && traffic.uneven && order == GridOrder::HeadFirst)
       own = backAndForth(own, total, Expr(b, workgroup.getCount()).to(number));
     inlineBody(locate(own, total));
   }
@@ -135,6 +104,7 @@ private:
     Value role = block::WorkgroupOp::create(b, b.getI64Type(), b.getI64Type()).getId();
     grid.getBody()->getArgument(0).replaceAllUsesWith(role);
     grid.getBody()->eraseArgument(0);
+    grid->removeAttr(tile::kRoles);
     SmallVector<Value> bounds;
     for (ValueRange list : {grid.getLower(), grid.getUpper(), grid.getSteps()})
       llvm::append_range(bounds, list.drop_front());
@@ -164,53 +134,19 @@ private:
     placeholder.getDefiningOp()->erase();
   }
 
-  std::string describeOrder() {
-    if (order == "chiplet")
-      return llvm::formatv("chiplet(window = {0}, chunk = {1})", window, chunk);
-    return order == "linear" ? order.str() : llvm::formatv("{0}({1})", order, nameOf(head)).str();
-  }
-
-  void chooseOrder(bool matrices) {
-    // Indices that no streamed tile depends on: their workgroups all read the same data.
-    uint64_t streamed = 0;
-    grid.walk([&](Operation *op) {
-      auto load = dyn_cast<tile::LoadOp>(op);
-      if (load && tile::axesOf(load.getType()).size() > 1 && op->getParentOfType<scf::ForOp>())
-        streamed |= dependences(load, grid);
-      if (auto loop = dyn_cast<scf::ForOp>(op)) {
-        lengthening |= dependences(loop.getUpperBound(), grid);
-        uneven |= lengthening || dependences(loop.getLowerBound(), grid);
-      }
-    });
-    for (unsigned dim = 0; dim < rank; ++dim)
-      if (streamed >> dim % 64 & 1)
-        head = dim;
-    shared = ~streamed;
-    bool sharing = streamed && unsigned(llvm::popcount(streamed)) < rank;
-    order = !matrices || rank < 2 ? "linear" : (sharing ? "head_first" : "chiplet");
-    giveReason(kernel, "grid: order",
-               order == "linear" ? "No dot shares its operands along two indices of the grid."
-               : sharing ? "Workgroups with one value of this index stream the same tiles, so they "
-                           "should meet in one L2."
-                         : "Neighbouring workgroups share rows and columns of the operands, so "
-                           "each L2 gets a compact window of them.");
-    int64_t tall = rank < 2 ? 1 : constantOf(grid.getSteps()[rank - 2]).value_or(1);
-    window = std::clamp<int64_t>(kWindowElements / std::max<int64_t>(tall, 1), 1, 16);
-    chunk = chiplets > 1 ? kDefaultChunk : 1;
-
-    tile::SettingAttr asked = kernel.setting("grid", "", "order");
-    if (!asked)
-      return;
-    order = wordOf(asked);
-    for (NamedAttribute option : asked.getOptions()) {
-      if (auto value = dyn_cast<IntegerAttr>(option.getValue()))
-        (option.getName() == "window" ? window : chunk) = value.getInt();
-      else if (const auto *named = llvm::find(grid.getNames(), option.getName());
-               named != grid.getNames().end())
-        head = named - grid.getNames().begin();
-    }
+  void recordOrder() {
+    SmallVector<NamedAttribute> options;
     if (rank == 0)
-      order = "linear";
+      order = GridOrder::Linear;
+    if (order == GridOrder::Chiplet) {
+      options = {{"window", b.getI64IntegerAttr(plan.getWindow())},
+                 {"chunk", b.getI64IntegerAttr(plan.getChunk())}};
+    } else if (order != GridOrder::Linear) {
+      head = llvm::find(grid.getNames(), plan.getHeads()) - grid.getNames().begin();
+      options = {{plan.getHeads(), b.getUnitAttr()}};
+    }
+    kernel.record("grid", "", "order", stringifyEnum(order), options);
+    kernel.record("grid", "", "persistent", int64_t(plan.getPersistent().getValue()));
   }
 
   /// Renumbers so that each chiplet gets runs of `run` consecutive points. What is left over after
@@ -244,7 +180,7 @@ private:
       split(id / (rows * columns), dims.drop_back(2));
       id = id % (rows * columns);
     }
-    Expr tall = rows.min(window), band = (tall * columns).named("band");
+    Expr tall = rows.min(plan.getWindow()), band = (tall * columns).named("band");
     Expr top = (id / band * tall).named("top"), height = (rows - top).min(tall).named("height");
     indices[rank - 2] = top + id % band % height;
     indices[rank - 1] = id % band / height;
@@ -257,21 +193,21 @@ private:
     for (unsigned dim = 0; dim < rank; ++dim) {
       if (dim == head)
         continue;
-      bool isBlock = dim > head || (~shared && (shared >> dim % 64 & 1));
+      bool isBlock = dim > head || (traffic.streamed && !(traffic.streamed >> dim % 64 & 1));
       (isBlock ? blocks : slow).push_back(dim);
       perHead = isBlock ? perHead * counts[dim] : perHead;
     }
-    bool headFirst = order.ends_with("head_first");
-    if (order == "head_first")
+    bool headFirst = order == GridOrder::HeadFirst || order == GridOrder::NaiveHeadFirst;
+    if (order == GridOrder::HeadFirst)
       id = inRuns(id, total, (total / (perHead * chiplets) * perHead).max(1));
     slow.insert(slow.end(), blocks.begin(), blocks.end());
     slow.insert(headFirst ? slow.end() - blocks.size() : slow.end(), head);
     split(id, slow);
-    if (order == "swizzled_block_first")
+    if (order == GridOrder::SwizzledBlockFirst)
       indices[head] = inRuns(indices[head], counts[head], (counts[head] / chiplets).max(1));
     // The longest loops go first, so that the short ones fill the gaps at the end.
     for (unsigned dim : blocks)
-      if (order == "head_first" && (lengthening >> dim % 64 & 1))
+      if (order == GridOrder::HeadFirst && (traffic.lengthening >> dim % 64 & 1))
         indices[dim] = counts[dim] - 1 - indices[dim];
   }
 
@@ -279,11 +215,11 @@ private:
     indices.resize(rank);
     auto dims = llvm::to_vector(llvm::seq(rank));
     // A grid of less than one round is dealt in runs of its own.
-    if (order == "chiplet")
-      id = inRuns(id, total, (total / chiplets).max(1).min(chunk));
-    if (order == "chiplet" && rank > 1)
+    if (order == GridOrder::Chiplet)
+      id = inRuns(id, total, (total / chiplets).max(1).min(plan.getChunk()));
+    if (order == GridOrder::Chiplet && rank > 1)
       locateWindowed(id, dims);
-    else if (order == "chiplet" || order == "linear")
+    else if (order == GridOrder::Chiplet || order == GridOrder::Linear)
       split(id, dims);
     else
       locateByHeads(id, total);
@@ -309,21 +245,23 @@ private:
   tile::GridOp grid;
   ImplicitLocOpBuilder b;
   unsigned rank, head = 0;
-  int64_t chiplets, window = 1, chunk = 1;
+  int64_t chiplets;
   Type number;
-  StringRef order;
-  /// As bits: the indices that share streamed data, and those that a loop's length depends on.
-  uint64_t shared = 0, lengthening = 0;
-  bool uneven = false;
+  GridAttr plan = kernel.schedule().getGrid();
+  GridOrder order = plan.getOrder();
+  GridTraffic traffic;
   SmallVector<Expr> counts, indices;
   DenseI64ArrayAttr shares;
 };
 } // namespace
 
-LogicalResult mapGrid(Kernel kernel) {
-  simplify(kernel.op);
+namespace {
+struct MapGridPass : KernelPass<impl::MapGridPassBase<MapGridPass>, Form::Bound> {
+  LogicalResult runOn(Kernel kernel) override {
   GridMapper(kernel).run();
   return success();
 }
+};
+} // namespace
 
 } // namespace hkc

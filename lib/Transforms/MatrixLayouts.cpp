@@ -105,26 +105,25 @@ private:
     for (StringRef axis : axes) {
       split[axis] = 1;
       StringRef name = kernel.axis(axis).getName();
-      tile::SettingAttr asked = kernel.setting("waves", "", name);
+      auto asked = kernel.schedule().getSplit().getAs<IntegerAttr>(name);
       if (!asked) {
         free.push_back(axis);
         continue;
       }
       int64_t within = axis == dot.getOuterAxis() ? together : 1;
-      int64_t count = std::min(integerOf(asked) / within, left);
+      int64_t count = std::min(asked.getInt() / within, left);
       if (count > room(axis))
-        return emitError(asked.getPosition())
+        return emitError(kernel.blame("waves", "", name))
                << "a tile of " << kernel.axis(axis).getSize() << " along '" << name
-               << "' cannot be split among " << integerOf(asked) << " waves; '" << name << " = "
+               << "' cannot be split among " << asked.getInt() << " waves; '" << name << " = "
                << room(axis) * within << "' fits";
       split[axis] = count;
       left /= count;
     }
-    bool chained = kernel.op->hasAttr(Kernel::kChained);
     // Square shares read the least. A chain keeps its inner axis whole, and so does a unit that
     // reads the whole inner operand for itself.
     auto appeal = [&](StringRef axis) {
-      bool whole = chained || atom.readsShared();
+      bool whole = dot.getChained() || atom.readsShared();
       return std::tuple(rank(axis) == 0, whole && rank(axis) == 1,
                         kernel.extent(axis) / split[axis], rank(axis));
     };

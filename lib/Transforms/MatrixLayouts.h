@@ -7,9 +7,6 @@
 
 namespace hkc {
 
-/// On a dot: its result's layout, until that has spread to the values that share its type.
-constexpr llvm::StringLiteral kSumLayout = "block.sum_layout";
-
 struct MatrixLayouts {
   Layout sum, outer, inner;
   /// Of a sparse operand's index words.

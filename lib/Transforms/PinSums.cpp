@@ -6,11 +6,14 @@
 // some results, the sums stay ordinary and it is the operands that overflow to the accumulators.
 
 #include "hkc/Analysis/Pressure.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
 
 namespace hkc {
+
+#define GEN_PASS_DEF_PINSUMSPASS
+#include "hkc/Transforms/Passes.h.inc"
 
 /// The estimate leaves out this many registers of a kernel that is that large.
 constexpr int64_t kUnseenRegisters = 24;
@@ -36,7 +39,9 @@ static void pin(Value sum) {
   }
 }
 
-LogicalResult pinSums(Kernel kernel) {
+namespace {
+struct PinSumsPass : KernelPass<impl::PinSumsPassBase<PinSumsPass>, Form::Allocated> {
+  LogicalResult runOn(Kernel kernel) override {
   const Target &target = kernel.target();
   int64_t spare = registerShares(kernel).computing - target.ordinaryRegisters;
   if (spare <= 0 ||
@@ -54,5 +59,7 @@ LogicalResult pinSums(Kernel kernel) {
     llvm::for_each(dots, pin);
   return success();
 }
+};
+} // namespace
 
 } // namespace hkc

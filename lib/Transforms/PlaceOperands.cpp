@@ -4,18 +4,18 @@
 #include "Boxes.h"
 #include "MatrixLayouts.h"
 
+#include "hkc/Analysis/Loops.h"
 #include "hkc/Analysis/Reasons.h"
 #include "hkc/Analysis/Scales.h"
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Steps.h"
-
-#include "llvm/ADT/StringExtras.h"
-
-#include <set>
+#include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
 
 namespace hkc {
+
+#define GEN_PASS_DEF_PLACEOPERANDSPASS
+#include "hkc/Transforms/Passes.h.inc"
 namespace {
 
 constexpr unsigned kSumOperand = 2;
@@ -58,8 +58,6 @@ public:
   LogicalResult run() {
     SmallVector<block::DotOp> dots;
     kernel->walk([&](block::DotOp dot) { dots.push_back(dot); });
-    for (block::DotOp dot : dots)
-      planLoop(dot->getParentOp());
     SmallVector<SmallVector<Operand, 0>, 0> operands;
     SmallVector<Layout, 0> sums;
     for (block::DotOp dot : dots) {
@@ -80,13 +78,10 @@ public:
         classify(operand);
       }
     }
-    recordWaves(sums);
-    for (block::DotOp dot : dots)
-      if (failed(settleTurns(dot)))
-        return failure();
+    recordWaves(sums, !dots.empty() && dots[0].getChained());
     for (auto [pair, sum] : llvm::zip(operands, sums)) {
       block::DotOp dot = pair[0].dot;
-      dot->setAttr(kSumLayout, block::LayoutAttr::get(b.getContext(), sum));
+      dot.setSumLayoutAttr(block::LayoutAttr::get(b.getContext(), sum));
       b.setLoc(withName(dot.getLoc(), {}));
       SmallVector<Operand, 2> sliced;
       for (const Operand &operand : pair)
@@ -119,72 +114,35 @@ private:
         dot->moveAfter(reader);
   }
 
-  void planLoop(Operation *op) {
-    if (!isa<scf::ForOp>(op) || op->hasAttr(block::kParallel))
-      return;
-    auto name = op->getAttrOfType<StringAttr>(block::kLoopName);
-    auto asked = [&](StringRef key) { return name ? kernel.setting("loop", name, key) : nullptr; };
-    StringRef overlap = wordOf(asked("overlap"));
-    if (overlap.empty())
-      overlap = target.boxCopies                         ? "producer"
-                : target.staggers && kernel.waves() == 8 ? "pingpong"
-                                                         : "interleave";
-    // With a copy engine, waves that take turns are all fed by a producer.
-    if (target.boxCopies && overlap == "pingpong") {
-      overlap = "producer";
-      op->setAttr(block::kTakesTurns, b.getUnitAttr());
-    }
-    int64_t stages = asked("stages") ? integerOf(asked("stages")) : kernel.integer(Kernel::kStages);
-    op->setAttr(block::kOverlap, b.getStringAttr(overlap));
-    op->setAttr(block::kStages, b.getI64IntegerAttr(overlap == "none" ? 1 : stages));
+  /// How the loop that holds `op` and some dot overlaps them; open where there is no such loop.
+  static Overlap overlapOf(Operation *op) {
+    LoopSchedule loop(op->getParentOp());
+    return loop.hasDots ? loop.overlap : Overlap::Open;
   }
 
-  LogicalResult settleTurns(block::DotOp dot) {
-    Operation *loop = dot->getParentOp();
-    if (!loop->hasAttr(block::kTakesTurns) || !hasProducer)
-      return success();
-    const MatrixAtom &atom = *findAtom(target, dot.getAtom());
-    if (atom.readsShared() && kernel.waves() == 2 * countOf(atom.accumulator.waves)) {
-      dot->setAttr(block::kTakesTurns, b.getUnitAttr());
-      return success();
-    }
-    StringRef name = loop->getAttrOfType<StringAttr>(block::kLoopName);
-    return emitError(kernel.setting("loop", name, "overlap").getPosition())
-           << "loop '" << name << "' cannot use 'pingpong': that takes two groups of 4 waves, "
-           << "each with dots of its own; 'overlap = producer' fits";
-  }
-
-  static StringRef overlapOf(Operation *op) {
-    auto overlap = op->getParentOp()->getAttrOfType<StringAttr>(block::kOverlap);
-    return overlap ? overlap.getValue() : StringRef();
-  }
-
-  void recordWaves(ArrayRef<Layout> sums) {
-    SetVector<std::string, SmallVector<std::string>, std::set<std::string>> splits;
-    for (const Layout &sum : sums) {
-      std::map<StringRef, int> counts;
+  void recordWaves(ArrayRef<Layout> sums, bool chained) {
+    // By name, the waves along each axis. Those that only hold copies have no name.
+    using Split = std::map<StringRef, int64_t>;
+    auto splits = llvm::map_to_vector<2>(sums, [&](const Layout &sum) {
+      Split split;
       for (const Digit &digit : sum.waves)
-        counts
-            .try_emplace(digit.replicates() ? "" : kernel.axis(digit.axis).getName().getValue(), 1)
+        split.try_emplace(digit.replicates() ? "" : kernel.axis(digit.axis).getName().getValue(), 1)
             .first->second *= 2;
-      auto parts = llvm::map_range(
-          counts, [](auto &c) { return (c.first + " = " + Twine(c.second)).str(); });
-      splits.insert(counts.contains("") ? "" : llvm::join(parts, ", "));
-    }
-    if (sums.empty() &&
-        llvm::any_of(kernel.axes(), [&](auto a) { return kernel.wavesAskedFor(a.getId()); }))
-      for (tile::SettingAttr s : kernel.settings())
-        if (s.getDirective() == "waves" && !s.getKey().empty() &&
-            s == kernel.setting("waves", "", s.getKey()))
-          kernel.record("waves " + s.getKey() + " = " + Twine(integerOf(s)));
-    if (!sums.empty())
+      return split;
+    });
+    if (sums.empty())
+      for (NamedAttribute asked : kernel.schedule().getSplit())
+        kernel.record("waves", "", asked.getName(), cast<IntegerAttr>(asked.getValue()).getInt());
+    else
       giveReason(kernel, "waves",
                  Twine(kernel.waves()) + " waves share the result of each dot. " +
-                     (kernel.op->hasAttr(Kernel::kChained) || target.boxCopies
+                     (chained || target.boxCopies
                           ? "Each keeps whole rows where it can, so they need not exchange them."
                           : "Shares that are near square read the least shared memory."));
-    bool named = splits.size() == 1 && !splits.front().empty();
-    kernel.record(named ? "waves " + splits.front() : "waves = " + std::to_string(kernel.waves()));
+    if (sums.empty() || !llvm::all_equal(splits) || splits[0].empty() || splits[0].contains(""))
+      splits.assign(1, {{"", kernel.waves()}});
+    for (auto [name, count] : splits[0])
+      kernel.record("waves", "", name, count);
   }
 
   /// The axis that is adjacent in an operand's buffer. It stays the tensor's where reads can turn
@@ -254,7 +212,7 @@ private:
   }
 
   bool wantsProducer(block::LoadOp load) const {
-    return overlapOf(load) == "producer" &&
+    return overlapOf(load) == Overlap::Producer &&
            kernel.waves() + Target::kProducerWaves <= target.maxWaves();
   }
 
@@ -262,7 +220,7 @@ private:
     if (operand.atom->isSparse() && !fillsSlabs(kernel, load.getType(), load.getAlong()))
       return false;
     // A box brings whatever the tensor has at dead positions, which must not enter a sum.
-    auto overhangs = load->getAttrOfType<ArrayAttr>(block::kOverhangs);
+    auto overhangs = load.getOverhangsAttr();
     bool sumsDead = overhangs && llvm::any_of(load->getUsers(), [&](Operation *user) {
                       return llvm::any_of(overhangs, [&](Attribute axis) {
                         return !llvm::is_contained(tile::axesOf(user->getResultTypes()[0]), axis);
@@ -275,7 +233,7 @@ private:
   }
 
   bool usesBox(block::LoadOp load, const Operand &operand) const {
-    return hasProducer && (overlapOf(load).empty() || overlapOf(load) == "producer") &&
+    return hasProducer && (overlapOf(load) == Overlap::Open || overlapOf(load) == Overlap::Producer) &&
            canBox(load, operand);
   }
 
@@ -359,7 +317,6 @@ private:
     alloc = bufferFor(operand, major, fixed, sliced);
     if (box) {
       copyBox(b, load, alloc);
-      kernel.op->setAttr(Kernel::kProducer, b.getUnitAttr());
       return alloc;
     }
     Layout layout = loadLayout(load, alloc.getLayout().getValue().digits, major, kernel.waves());
@@ -374,9 +331,7 @@ private:
     if (direct && !target.boxCopies && wantsProducer(load) &&
         llvm::all_of(load->getOperands(), Positional(kernel.op))) {
       layout = loadLayout(load, alloc.getLayout().getValue().digits, major, Target::kProducerWaves);
-      for (Operation *marked : {alloc.getOperation(), load->getParentOp()})
-        marked->setAttr(block::kProduced, b.getUnitAttr());
-      kernel.op->setAttr(Kernel::kProducer, b.getUnitAttr());
+      alloc.setProduced(true);
     }
     if (direct) {
       block::CopyOp::create(b, load.getTensor(), load.getIndices(), load.getMasks(), alloc,
@@ -445,7 +400,7 @@ private:
     auto load = operand.value().getDefiningOp<block::LoadOp>();
     Block *body = operand.dot->getBlock();
     Digits digits = digitsOf(operand.axis, kernel.extent(operand.axis));
-    return overlapOf(operand.dot) == "pingpong" && !operand.isIndex() &&
+    return overlapOf(operand.dot) == Overlap::PingPong && !operand.isIndex() &&
            llvm::hasSingleElement(body->getOps<block::DotOp>()) && load && staged.contains(load) &&
            load->hasOneUse() && load->getBlock() == body &&
            llvm::is_contained(
@@ -506,6 +461,10 @@ private:
 
 } // namespace
 
-LogicalResult placeOperands(Kernel kernel) { return Placer(kernel).run(); }
+namespace {
+struct PlaceOperandsPass : KernelPass<impl::PlaceOperandsPassBase<PlaceOperandsPass>, Form::Block> {
+  LogicalResult runOn(Kernel kernel) override { return Placer(kernel).run(); }
+};
+} // namespace
 
 } // namespace hkc

@@ -3,17 +3,18 @@
 // An op ties its operands and results to one layout over all of its axes; each value takes the part
 // that its own axes use. Ties with more axes are settled first, since their conversions cost most.
 
-#include "MatrixLayouts.h"
-
 #include "hkc/Analysis/Index.h"
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 #include <queue>
 
 using namespace mlir;
 
 namespace hkc {
+
+#define GEN_PASS_DEF_PROPAGATELAYOUTSPASS
+#include "hkc/Transforms/Passes.h.inc"
 
 /// A tile that is accessed across the grain of its layout is converted, up to this size.
 constexpr int64_t kLargestTurnedBytes = 32 << 10, kLeastTurnedExtent = 16;
@@ -38,8 +39,8 @@ public:
 
   void run() {
     kernel->walk([](block::DotOp dot) {
-      const Layout &sum = cast<block::LayoutAttr>(dot->removeAttr(kSumLayout)).getValue();
-      dot->getResult(0).setType(block::withLayout(dot.getType(), sum));
+      dot->getResult(0).setType(block::withLayout(dot.getType(), dot.getSumLayoutAttr().getValue()));
+      dot.removeSumLayoutAttr();
     });
     kernel->walk<WalkOrder::PreOrder>([&](Operation *op) { collect(op); });
     SmallVector<Value> seeds;
@@ -306,10 +307,13 @@ private:
 
 } // namespace
 
-LogicalResult propagateLayouts(Kernel kernel) {
+namespace {
+struct PropagateLayoutsPass : KernelPass<impl::PropagateLayoutsPassBase<PropagateLayoutsPass>, Form::Placed> {
+  LogicalResult runOn(Kernel kernel) override {
   Propagation(kernel).run();
-  simplify(kernel.op);
   return success();
 }
+};
+} // namespace
 
 } // namespace hkc

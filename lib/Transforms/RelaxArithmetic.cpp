@@ -3,7 +3,7 @@
 
 #include "hkc/Analysis/Index.h"
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 #include "mlir/IR/Iterators.h"
 
@@ -14,9 +14,12 @@ using hkc::tile::MapKind;
 
 namespace hkc {
 
+#define GEN_PASS_DEF_RELAXARITHMETICPASS
+#include "hkc/Transforms/Passes.h.inc"
+
 static bool isSum(Operation *op) {
   auto reduce = dyn_cast_if_present<block::ReduceOp>(op);
-  return isa_and_present<block::DotOp>(op) || (reduce && reduce.getKind() == "sum");
+  return isa_and_present<block::DotOp>(op) || (reduce && reduce.getKind() == tile::ReduceKind::Sum);
 }
 
 /// Whether one rounding of an operand can change the result by far more than that.
@@ -113,10 +116,14 @@ private:
 };
 } // namespace
 
-LogicalResult relaxArithmetic(Kernel kernel) {
+namespace {
+struct RelaxArithmeticPass : KernelPass<impl::RelaxArithmeticPassBase<RelaxArithmeticPass>, Form::Block> {
+  LogicalResult runOn(Kernel kernel) override {
   Relaxer relaxer;
   kernel->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) { relaxer.visit(op); });
   return success();
 }
+};
+} // namespace
 
 } // namespace hkc

@@ -1,10 +1,13 @@
 // Gives each buffer the swizzle that suits every instruction which touches it.
 
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
 
 namespace hkc {
+
+#define GEN_PASS_DEF_SOLVESWIZZLESPASS
+#include "hkc/Transforms/Passes.h.inc"
 
 static void solve(const Target &target, block::AllocOp alloc) {
   SharedLayout shared{alloc.getLayout().getValue().digits};
@@ -40,12 +43,16 @@ static void solve(const Target &target, block::AllocOp alloc) {
   alloc.setLayoutAttr(block::SharedAttr::get(alloc.getContext(), shared));
 }
 
-LogicalResult solveSwizzles(Kernel kernel) {
+namespace {
+struct SolveSwizzlesPass : KernelPass<impl::SolveSwizzlesPassBase<SolveSwizzlesPass>, Form::Local> {
+  LogicalResult runOn(Kernel kernel) override {
   kernel->walk([&](block::AllocOp alloc) {
     if (!alloc.getFixed())
       solve(kernel.target(), alloc);
   });
   return success();
 }
+};
+} // namespace
 
 } // namespace hkc

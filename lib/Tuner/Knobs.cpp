@@ -2,45 +2,19 @@
 
 #include "Knobs.h"
 
+#include "hkc/Frontend/Frontend.h"
+
 #include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;
 using namespace hkc;
 using namespace hkc::driver;
 
-/// Splits at the separators that stand outside parentheses.
-static std::vector<StringRef> splitOutside(StringRef text, StringRef separators) {
-  std::vector<StringRef> parts;
-  int depth = 0;
-  size_t start = 0;
-  for (size_t i = 0; i <= text.size(); ++i) {
-    if (i == text.size() || (depth == 0 && separators.contains(text[i])))
-      parts.push_back(text.slice(std::exchange(start, i + 1), i).trim());
-    else
-      depth += int(text[i] == '(') - int(text[i] == ')');
-  }
-  return parts;
-}
-
-Knobs driver::parseKnobs(StringRef directives) {
-  std::string code;
-  for (StringRef line : split(directives, '\n'))
-    code += line.split("//").first.str() + "\n";
+Knobs driver::knobsOf(StringRef directives, StringRef target, mlir::MLIRContext &context) {
   Knobs knobs;
-  for (StringRef directive : splitOutside(code, ";\n")) {
-    // All but the last word before the first `=` is shared by the directive's settings.
-    SmallVector<StringRef> words;
-    StringRef head = directive.split('=').first;
-    SplitString(head, words, " \t:");
-    if (words.empty())
-      continue;
-    StringRef settings = directive.substr(words.pop_back_val().data() - directive.data());
-    std::string prefix = words.empty() ? "" : join(words, " ") + (head.contains(':') ? ": " : " ");
-    for (StringRef setting : splitOutside(settings, ",")) {
-      auto [key, value] = setting.split('=');
-      knobs[prefix + key.trim().str()] = value.trim();
-    }
-  }
+  for (auto setting : parseSettings(directives, context).getAsRange<tile::SettingAttr>())
+    if (setting.getTarget().empty() || setting.getTarget() == target)
+      knobs[tile::topicOf(setting)] = tile::valueOf(setting);
   return knobs;
 }
 

@@ -12,8 +12,8 @@ namespace hkc::driver {
 /// Values by the text before their `=`: "tile m", "loop k: stages", "grid: order".
 using Knobs = std::map<std::string, std::string>;
 
-/// From directives that the front end accepts, separated by line ends or `;`.
-Knobs parseKnobs(llvm::StringRef directives);
+/// Those that hold for `target`, of directives that the front end has accepted.
+Knobs knobsOf(llvm::StringRef directives, llvm::StringRef target, mlir::MLIRContext &context);
 /// One directive to a line.
 std::string printKnobs(const Knobs &knobs);
 

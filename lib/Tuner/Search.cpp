@@ -18,7 +18,7 @@ Search::Search(Session &session, Request request, const Instance &instance,
                const bundle::Binding &binding, unsigned budget, Accept accept, Refuse refuse)
     : session(session), request(std::move(request)), instance(instance), binding(binding),
       budget(budget), accept(std::move(accept)), refuse(std::move(refuse)),
-      fixed(parseKnobs(this->request.schedule)) {
+      fixed(knobsOf(this->request.schedule, instance.signatures.name, session.context())) {
   for (auto [index, kernel] : enumerate(instance.kernels))
     if (kernel.op)
       kernels[sourceName(instance, index)] = kernel.op;
@@ -64,7 +64,7 @@ Expected<Standing> Search::trySettings(const std::string &label, const Settings 
   if (standing == Standing::Best) {
     asked = settings;
     for (const auto &[kernel, directives] : candidate->schedules)
-      chosen[kernel] = parseKnobs(directives);
+      chosen[kernel] = knobsOf(directives, instance.signatures.name, session.context());
   }
   return standing;
 }
@@ -132,7 +132,7 @@ Error Search::start() {
   compiled.insert(baseline.schedules);
   HKC_RETURN_IF_ERROR(accept(baseline).takeError());
   for (const auto &[kernel, directives] : baseline.schedules)
-    chosen[kernel] = parseKnobs(directives);
+    chosen[kernel] = knobsOf(directives, instance.signatures.name, session.context());
   HKC_LET(defaults, trySettings("the defaults", {}));
   bool fileDiffers = compiled.size() > 1;
   if (fileDiffers && defaults != Standing::Best)

@@ -16,7 +16,7 @@ list(JOIN simulator "|" pattern)
 list(TRANSFORM simulator REPLACE ".+" "${PROJECT_SOURCE_DIR}/lib/Simulator/\\0.cpp")
 file(GLOB parsers ${PROJECT_SOURCE_DIR}/lib/Frontend/*.cpp ${PROJECT_SOURCE_DIR}/runtime/Bundle/*.cpp
      ${PROJECT_SOURCE_DIR}/dialects/Tile/Numbers.cpp
-     ${PROJECT_SOURCE_DIR}/lib/Transforms/CheckSchedule.cpp)
+     ${PROJECT_SOURCE_DIR}/lib/Scheduler/Directives.cpp)
 foreach(name Host/Files Host/Npy Host/Safetensors Host/Tensor Roofline/Inputs Roofline/Table)
   list(APPEND parsers ${PROJECT_SOURCE_DIR}/lib/${name}.cpp)
 endforeach()

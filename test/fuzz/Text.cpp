@@ -3,7 +3,7 @@
 #include "Parser.h"
 
 #include "hkc/Frontend/Editing.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Scheduler/Scheduler.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -69,7 +69,7 @@ bool parseSchedule(StringRef text) {
   Kernel kernel = *module->getOps<tile::KernelOp>().begin();
   bool fits = false;
   for (const Target &target : allTargets())
-    fits |= succeeded(setTarget(kernel, target.name)) && succeeded(checkSchedule(kernel));
+    fits |= succeeded(setTarget(kernel, target.name)) && succeeded(readDirectives(kernel));
   return fits;
 }
 

@@ -35,6 +35,9 @@ Facts fastestFacts(tile::KernelOp kernel);
 /// Records `facts` on the kernel, for the passes.
 void assume(tile::KernelOp kernel, const Facts &facts);
 
+/// Records the target. Fails if there is none of that name.
+mlir::LogicalResult setTarget(tile::KernelOp kernel, llvm::StringRef name);
+
 } // namespace hkc
 
 #endif

@@ -59,6 +59,9 @@ class IndexAnalysis {
 public:
   explicit IndexAnalysis(Kernel kernel);
 
+  /// Erases `op`, and what is known of the values in it.
+  void erase(mlir::Operation *op);
+
   /// Holds at every position of a tile, dead ones too.
   Interval range(mlir::Value value);
   /// The range of a sum's scalar part, and of its positions' part.

@@ -8,9 +8,6 @@
 
 namespace hkc {
 
-/// A dictionary on the kernel, from topic to reason.
-constexpr llvm::StringLiteral kReasons = "hkc.reasons";
-
 /// A topic is a setting as a schedule spells it, up to the `=`: "tile m", "loop k: overlap". A
 /// shorter one, "waves" or "loop: stages", serves where there is no other. The last reason counts.
 /// With " instead" added, it tells why a default or a setting was not followed.

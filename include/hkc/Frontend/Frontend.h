@@ -110,6 +110,9 @@ private:
 mlir::LogicalResult applySchedule(mlir::ModuleOp module, llvm::StringRef text,
                                   llvm::SourceMgr &sources);
 
+/// The `#tile.setting`s of directives and `schedule` blocks, or null after an error.
+mlir::ArrayAttr parseSettings(llvm::StringRef text, mlir::MLIRContext &context);
+
 /// While it lives, prints the context's diagnostics as `file:line:column: error: ...`, with the
 /// source line and a caret, and never with IR.
 class DiagnosticPrinter : public mlir::ScopedDiagnosticHandler {

@@ -4,6 +4,7 @@
 #define HKC_PIPELINE_LOWERING_H
 
 #include "hkc/Analysis/Facts.h"
+#include "hkc/Pipeline/Hooks.h"
 
 #include <map>
 #include <string>
@@ -71,14 +72,11 @@ struct LoweringOptions {
   std::string externSource;
   /// How many of the largest default schedules to pass over, when they turned out to spill.
   int shrink = 0;
+  PipelineHooks hooks;
 };
 
 /// Lowers a copy of `kernel`, which `tile-expand` has been run on. Errors are MLIR diagnostics.
 mlir::FailureOr<LoweredKernel> lowerKernel(tile::KernelOp kernel, const LoweringOptions &options);
-
-/// Only the tile sizes that `lowerKernel` would choose.
-mlir::FailureOr<std::map<std::string, int64_t>> chooseTileSizes(tile::KernelOp kernel,
-                                                                const LoweringOptions &options);
 
 } // namespace hkc
 

@@ -69,8 +69,8 @@ mlir::Location withName(mlir::Location loc, const llvm::Twine &name);
 /// Builds the part of `sum` that is the same at every position.
 Expr scalarPart(mlir::ImplicitLocOpBuilder &builder, const Affine &sum);
 
-/// What a "sum", "max" or "min" of nothing gives.
-mlir::Value reductionIdentity(mlir::ImplicitLocOpBuilder &builder, llvm::StringRef kind,
+/// What a reduction of nothing gives.
+mlir::Value reductionIdentity(mlir::ImplicitLocOpBuilder &builder, tile::ReduceKind kind,
                               mlir::Type element);
 
 /// A buffer of one slot for the elements of `type`.

@@ -1,20 +1,18 @@
-// The lowering passes, for a pass manager.
+// The passes within a level. hkc/Pipeline/Pipeline.h puts them in order.
 
 #ifndef HKC_TRANSFORMS_PASSES_H
 #define HKC_TRANSFORMS_PASSES_H
+
+#include "hkc/Dialect/Block/Block.h"
+#include "hkc/Dialect/Wave/Wave.h"
 
 #include "mlir/Pass/Pass.h"
 
 namespace hkc {
 
 #define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
 #include "hkc/Transforms/Passes.h.inc"
-
-/// Adds every pass from the tile dialect, once `tile-expand` has run, to the wave dialect.
-void addLoweringPasses(mlir::OpPassManager &manager, const BindSchedulePassOptions &options);
-
-/// Registers each of those passes.
-void registerLoweringPasses();
 
 } // namespace hkc
 

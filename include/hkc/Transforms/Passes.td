@@ -1,34 +1,25 @@
-// The passes from the tile level to the wave level, in the order in which they run.
+// The passes within a level. lib/Pipeline/Pipeline.cpp has their order.
 
 #ifndef HKC_TRANSFORMS_PASSES
 #define HKC_TRANSFORMS_PASSES
 
-include "mlir/Pass/PassBase.td"
+include "hkc/Transforms/KernelPass.td"
 
-class Hkc_Pass<string name> : Pass<name, "::mlir::ModuleOp"> {
-  let dependentDialects = ["::hkc::block::BlockDialect", "::hkc::wave::WaveDialect"];
-}
-
-def BindSchedulePass : Hkc_Pass<"tile-bind-schedule"> {
-  let summary = "Checks the schedule, and chooses tile sizes, waves and stages";
-  let description = [{
-    Sizes that the schedule leaves open start large and shrink until a trial of the later passes
-    fits the target's shared memory and registers. The choices become attributes of the kernel.
+def BindSchedulePass : Hkc_Pass<"tile-bind-schedule", "Scheduled"> {
+  let summary = "Gives each axis its size from the schedule, and pads it to an extent";
+  let details = [{
+    A sparse tile that no atom can take is replaced by its dense form.
 
     ```mlir
-    %step = tile.size "k"             // before
-    %step = tile.constant 64 : i64    // after
+    #tile.axis<"k", "k", 0>         %step = tile.size "k"             // before
+    #tile.axis<"k", "k", 40, 48>    %step = tile.constant 40 : i64    // after
     ```
   }];
-  let options = [
-    Option<"target", "target", "std::string", "\"gfx950\"", "gfx942, gfx950 or sm_90a">,
-    Option<"general", "general", "bool", "false",
-           "Assume nothing of the tensors, instead of row-major, aligned and under 2 GiB">];
 }
 
-def MapGridPass : Hkc_Pass<"tile-map-grid"> {
+def MapGridPass : Hkc_Pass<"tile-map-grid", "Bound"> {
   let summary = "Assigns the grid's points to workgroups, in an order that suits the chiplets";
-  let description = [{
+  let details = [{
     ```mlir
     tile.grid ["m", "n"] ... { ^bb0(%m0: i64, %n0: i64): ... }   // before
 
@@ -39,22 +30,21 @@ def MapGridPass : Hkc_Pass<"tile-map-grid"> {
   }];
 }
 
-def ConvertTileToBlockPass : Hkc_Pass<"convert-tile-to-block"> {
-  let summary = "Turns edges into masks, and matches dots with matrix atoms";
-  let description = [{
-    Bounds checks that a range proves needless are left out, and each access is given the widest
-    vector that its indices allow. A dot with no atom becomes a loop over shared operands.
+def FuseAccumulatorsPass : Hkc_Pass<"block-fuse-accumulators", "Block"> {
+  let summary = "Lets a dot add to what its result is added to";
+  let details = [{
+    An atom that loses bits keeps each step's result apart, unless `accumulate = fast`.
 
     ```mlir
-    %a = tile.load %A[%m, %k]                                                        // before
-    %a = block.load %A[%m, %k] if (%k_live, %m_live) {along = "k", width = 8}        // after
+    %p = block.dot %a, %b, %zero; %next = tile.map add %acc, %p    // before
+    %next = block.dot %a, %b, %acc                                 // after
     ```
   }];
 }
 
-def RelaxArithmeticPass : Hkc_Pass<"block-relax-arithmetic"> {
+def RelaxArithmeticPass : Hkc_Pass<"block-relax-arithmetic", "Block"> {
   let summary = "Marks the sums that fuse with a product, and the exponentials that are only summed";
-  let description = [{
+  let details = [{
     All other arithmetic on floats rounds as the interpreter's does.
 
     ```
@@ -64,9 +54,9 @@ def RelaxArithmeticPass : Hkc_Pass<"block-relax-arithmetic"> {
   }];
 }
 
-def FoldScalesPass : Hkc_Pass<"block-fold-scales"> {
+def FoldScalesPass : Hkc_Pass<"block-fold-scales", "Block"> {
   let summary = "Moves constant factors off a dot's result, and into the base of `exp`";
-  let description = [{
+  let details = [{
     Where `m` is large, the difference is taken first, so that it still cancels. The pass also marks
     a correction of an accumulator that is worth skipping when it is 1.
 
@@ -77,9 +67,9 @@ def FoldScalesPass : Hkc_Pass<"block-fold-scales"> {
   }];
 }
 
-def PlaceOperandsPass : Hkc_Pass<"block-place-operands"> {
+def PlaceOperandsPass : Hkc_Pass<"block-place-operands", "Block"> {
   let summary = "Splits each dot among the waves, and stages its operands in shared memory";
-  let description = [{
+  let details = [{
     ```mlir
     %a = block.load %A[...]                // before
     block.dot %a, ...
@@ -92,9 +82,9 @@ def PlaceOperandsPass : Hkc_Pass<"block-place-operands"> {
   }];
 }
 
-def PropagateLayoutsPass : Hkc_Pass<"block-propagate-layouts"> {
+def PropagateLayoutsPass : Hkc_Pass<"block-propagate-layouts", "Placed"> {
   let summary = "Gives every tile in registers a layout, and makes conversions explicit";
-  let description = [{
+  let details = [{
     Layouts spread from dots and copies. Where none arrives, memory's own direction decides.
 
     ```mlir
@@ -104,9 +94,9 @@ def PropagateLayoutsPass : Hkc_Pass<"block-propagate-layouts"> {
   }];
 }
 
-def DeferSumsPass : Hkc_Pass<"block-defer-sums"> {
+def DeferSumsPass : Hkc_Pass<"block-defer-sums", "LaidOut"> {
   let summary = "Keeps a running sum apart in each thread until its loop ends";
-  let description = [{
+  let details = [{
     ```
     for j { total = total * fade + sum_across_threads(x) }                  // before
     for j { parts = parts * fade + sum_in_thread(x) }; total = sum(parts)   // after
@@ -114,9 +104,9 @@ def DeferSumsPass : Hkc_Pass<"block-defer-sums"> {
   }];
 }
 
-def LowerExchangesPass : Hkc_Pass<"block-lower-exchanges"> {
+def LowerExchangesPass : Hkc_Pass<"block-lower-exchanges", "LaidOut"> {
   let summary = "Sends through shared memory what must move between threads";
-  let description = [{
+  let details = [{
     ```mlir
     %y = block.convert %x        // before
 
@@ -126,9 +116,9 @@ def LowerExchangesPass : Hkc_Pass<"block-lower-exchanges"> {
   }];
 }
 
-def SolveSwizzlesPass : Hkc_Pass<"block-solve-swizzles"> {
+def SolveSwizzlesPass : Hkc_Pass<"block-solve-swizzles", "Local"> {
   let summary = "Solves each buffer's swizzle from the lane phases of the instructions that use it";
-  let description = [{
+  let details = [{
     ```mlir
     block.alloc {layout = #block.shared<[k:64, m:128], swizzle []>}                            // before
     block.alloc {layout = #block.shared<[k:64, m:128], swizzle [0, 0, 0, 0, 0, 0, 0, 16, 32]>} // after
@@ -136,52 +126,71 @@ def SolveSwizzlesPass : Hkc_Pass<"block-solve-swizzles"> {
   }];
 }
 
-def SpecialiseWavesPass : Hkc_Pass<"block-specialise-waves"> {
-  let summary = "Moves box copies to a producer, and box stores to the copy engine";
-  let description = [{
+def InsertRingsPass : Hkc_Pass<"block-insert-rings", "Local"> {
+  let summary = "Guards the buffers that TMA fills with rings";
+  let details = [{
+    Buffers that are in use over the same ops share a ring. A load of one row rides with them.
+
     ```mlir
-    scf.for ... { block.copy_box ...; block.dot ... }      // before
+    block.copy_box ... to %buffer; block.dot %a, %buffer, ...    // before
 
-    block.role producer {                                  // after
-      scf.for ... { block.acquire %ring; block.copy_box ...; block.release %ring }
-    } consumer {
-      scf.for ... { block.acquire %ring; block.dot ...; block.release %ring }
-    }
+    block.copy_box ... to %buffer signals %ring                  // after
+    %turn = block.acquire %ring
+    block.dot %a, (block.slot %buffer[%turn + 0]), ...
+    block.release %ring
     ```
   }];
 }
 
-def DeferDotsPass : Hkc_Pass<"block-defer-dots"> {
-  let summary = "Moves a loop's last asynchronous dot into the next iteration";
-  let description = [{
-    ```
-    for j { s = dot(q, K[j]); p = f(s); sum = dot(p, V[j], sum) }          // before
-
-    p = f(dot(q, K[0]))                                                    // after
-    for j >= 1 { s = dot(q, K[j]); sum = dot(p, V[j - 1], sum); p = f(s) }
-    sum = dot(p, V[last], sum)
-    ```
-  }];
-}
-
-def PipelineLoopsPass : Hkc_Pass<"block-pipeline-loops"> {
-  let summary = "Runs loads ahead, staggers waves, and splits off the iterations that need masks";
-  let description = [{
+def StageStoresPass : Hkc_Pass<"block-stage-stores", "Local"> {
+  let summary = "Gives stores and sums to TMA, in a kernel that has rings";
+  let details = [{
     ```mlir
-    scf.for ... { block.copy; block.wait; block.read; block.dot }      // before
-
-    block.copy; block.wait; block.stagger                              // after, for ping-pong
-    scf.for ... {
-      block.read; block.copy; block.wait
-      block.cluster {computes}; block.dot; block.cluster
-    }
+    block.store %c, %C[%m, %n] if (%m_live, %n_live)    // before
+    block.store %c, %C[%m, %n] if () through %staging   // after
     ```
   }];
 }
 
-def AllocateSharedPass : Hkc_Pass<"block-allocate-shared"> {
+def PlanOverlapPass : Hkc_Pass<"block-plan-overlap", "Local"> {
+  let summary = "Gives each op of a loop a stage, a cluster and a role";
+  let details = [{
+    It follows the schedule's `stages` and `overlap`. Under ping-pong it also puts `block.cluster`
+    around each dot. A loop that has a `block.plan` keeps it.
+
+    ```mlir
+    scf.for ... { block.copy; block.wait; block.read; block.dot }    // before
+
+    scf.for ... {                                                    // after
+      block.copy {block.step = #block.step<stage = -1, cluster = 1>}
+      block.wait
+      block.read {block.step = #block.step<cluster = 1>}
+      block.dot {block.step = #block.step<cluster = 1>}
+    } {block.plan = #block.plan<slots = 2>}
+    ```
+  }];
+}
+
+def ExpandOverlapPass : Hkc_Pass<"block-expand-overlap", "Local"> {
+  let summary = "Carries out each loop's plan, and splits off the iterations that need masks";
+  let details = [{
+    Any plan that keeps the loop's meaning is carried out, and any other is refused at its op. Loads,
+    and what fills a buffer that `turns`, can run early; arithmetic and the use of a ring can run one
+    iteration late. A producer that signals rings gets its `block.role` here.
+
+    ```mlir
+    scf.for %k { block.wait; block.copy(%k) {stage = -1}; block.dot }    // before
+
+    block.copy(0)                                                        // after
+    scf.for %k { block.wait; block.copy(%k + 1); block.dot }
+    block.wait
+    ```
+  }];
+}
+
+def AllocateSharedPass : Hkc_Pass<"block-allocate-shared", "Expanded"> {
   let summary = "Places buffers in shared memory, reusing space by their lifetimes";
-  let description = [{
+  let details = [{
     ```mlir
     block.alloc {slots = 2}                    // before
     block.alloc {slots = 2, offset = 65536}    // after
@@ -189,9 +198,9 @@ def AllocateSharedPass : Hkc_Pass<"block-allocate-shared"> {
   }];
 }
 
-def InsertBarriersPass : Hkc_Pass<"block-insert-barriers"> {
+def InsertBarriersPass : Hkc_Pass<"block-insert-barriers", "Allocated"> {
   let summary = "Derives barriers from effects on buffer slots and on written tensors";
-  let description = [{
+  let details = [{
     ```mlir
     block.write %x, %buffer; block.read %buffer                   // before
     block.write %x, %buffer; block.barrier; block.read %buffer    // after
@@ -199,9 +208,9 @@ def InsertBarriersPass : Hkc_Pass<"block-insert-barriers"> {
   }];
 }
 
-def PinSumsPass : Hkc_Pass<"block-pin-sums"> {
+def PinSumsPass : Hkc_Pass<"block-pin-sums", "Allocated"> {
   let summary = "Places running sums in accumulator registers, where the others would not suffice";
-  let description = [{
+  let details = [{
     ```mlir
     scf.for ... iter_args(%sum) { block.dot %a, %b, %sum }                   // before
     scf.for ... iter_args(%sum) { block.dot %a, %b, %sum } {block.pinned = [0]} // after
@@ -209,9 +218,9 @@ def PinSumsPass : Hkc_Pass<"block-pin-sums"> {
   }];
 }
 
-def SplitRolesPass : Hkc_Pass<"block-split-roles"> {
-  let summary = "Moves direct copies to producer waves, where there is no copy engine";
-  let description = [{
+def SplitRolesPass : Hkc_Pass<"block-split-roles", "Allocated"> {
+  let summary = "Moves a producer's direct copies to waves that pass the same barriers";
+  let details = [{
     ```mlir
     scf.for ... { block.wait; block.barrier; block.copy; block.read; block.dot }    // before
 
@@ -224,9 +233,9 @@ def SplitRolesPass : Hkc_Pass<"block-split-roles"> {
   }];
 }
 
-def FinishDotsPass : Hkc_Pass<"block-finish-dots"> {
+def FinishDotsPass : Hkc_Pass<"block-finish-dots", "Allocated"> {
   let summary = "Waits for each asynchronous dot as late as it can";
-  let description = [{
+  let details = [{
     ```mlir
     %a = block.dot ...; block.release %r; %b = block.dot ...; use %a            // before
     %a = block.dot ...; %b = block.dot ...                                      // after
@@ -235,19 +244,7 @@ def FinishDotsPass : Hkc_Pass<"block-finish-dots"> {
   }];
 }
 
-def ConvertBlockToWavePass : Hkc_Pass<"convert-block-to-wave"> {
-  let summary = "Distributes tiles to lanes, and selects instructions";
-  let description = [{
-    ```mlir
-    %a = block.read %buffer                                       // before
-
-    %a = wave.variable : !wave.variable<8, vector<8xbf16>>        // after
-    wave.unroll 8 { ... wave.call "shared_read<bf16, 8>"(%address) ... }
-    ```
-  }];
-}
-
-def CountWaitsPass : Hkc_Pass<"wave-count-waits"> {
+def CountWaitsPass : Pass<"wave-count-waits", "::hkc::wave::KernelOp"> {
   let summary = "Counts the copies that each wait may leave in flight";
   let description = [{
     ```mlir

@@ -3,7 +3,8 @@
 #include "Distributor.h"
 #include "hkc/Analysis/Ordering.h"
 
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Analysis/Forms.h"
+#include "hkc/Conversion/Passes.h"
 
 using namespace mlir;
 
@@ -252,9 +253,9 @@ void Distributor::lowerBlock(Block &block) {
         pinResultsBefore(&op);
       checkGuess();
     }
-    if (op.hasAttr(block::kPassesTurn))
+    if (op.hasAttr("passesTurn"))
       call("pass_turn", {}, Value(wave));
-    if (op.hasAttr(block::kWaitsTurn))
+    if (op.hasAttr("waitsTurn"))
       call("wait_for_turn", {}, Value(wave));
     lowerOp(&op);
     settleDots(&op);
@@ -288,10 +289,13 @@ static void hoistInvariants(wave::KernelOp kernel) {
 wave::KernelOp Distributor::run() {
   result = wave::KernelOp::create(
       b, kernel->getSymName(), target.name, int64_t(kernel.waves()) * target.waveSize,
-      kernel.integer(Kernel::kShared), b.getArrayAttr({}), b.getDictionaryAttr({}));
+      kernel.sharedBytes(), b.getArrayAttr({}), b.getDictionaryAttr({}));
   result->setAttr(wave::kComputingWaves, b.getI64IntegerAttr(kernel.waves()));
-  if (auto occupancy = kernel.setting("occupancy", "", ""))
-    result->setAttr(wave::kOccupancy, occupancy.getValue());
+  if (int64_t occupancy = kernel.schedule().getOccupancy())
+    result->setAttr(wave::kOccupancy, b.getI64IntegerAttr(occupancy));
+  for (NamedAttribute attribute : kernel.op->getDialectAttrs())
+    if (isa_and_present<HkcDialect>(attribute.getNameDialect()))
+      result->setAttr(attribute.getName(), attribute.getValue());
   Block *body = b.createBlock(&result.getRegion());
   // A GEMM's prologue and epilogue gain from being scheduled whole.
   constexpr int64_t usualBlock = 1000, blockBesideDots = 8000;
@@ -316,6 +320,20 @@ wave::KernelOp Distributor::run() {
   return result;
 }
 
-wave::KernelOp convertBlockToWave(Kernel kernel) { return Distributor(kernel).run(); }
+#define GEN_PASS_DEF_CONVERTBLOCKTOWAVEPASS
+#include "hkc/Conversion/Passes.h.inc"
+
+namespace {
+struct ConvertBlockToWavePass : impl::ConvertBlockToWavePassBase<ConvertBlockToWavePass> {
+  void runOnOperation() override {
+    for (auto kernel : llvm::make_early_inc_range(getOperation().getOps<tile::KernelOp>())) {
+      if (failed(verifyForm(kernel, Form::Synchronised, getArgument())))
+        return signalPassFailure();
+      Distributor(kernel).run();
+      kernel.erase();
+    }
+  }
+};
+} // namespace
 
 } // namespace hkc

@@ -188,7 +188,7 @@ void Distributor::reduceInto(Value fragment, block::ReduceOp op) {
   const Layout *from = block::layoutOf(op.getInput()), *to = block::layoutOf(op.getType());
   Type type = tile::elementOf(op.getType());
   MapKind kind =
-      op.getKind() == "sum" ? MapKind::Add : (op.getKind() == "max" ? MapKind::Max : MapKind::Min);
+      op.getKind() == tile::ReduceKind::Sum ? MapKind::Add : (op.getKind() == tile::ReduceKind::Max ? MapKind::Max : MapKind::Min);
   // Adding to -0 takes no instruction, and a partial sum ends up added to +0 all the same.
   bool partial = kind == MapKind::Add && type.isF32() &&
                  !llvm::all_of(tile::axesOf(op.getType()), [&](StringAttr axis) {
@@ -208,7 +208,7 @@ void Distributor::reduceInto(Value fragment, block::ReduceOp op) {
     }
     set(next, fragment, at);
   };
-  if (to && op->hasAttr(block::kRowByRow)) {
+  if (to && op.getRowByRow()) {
     Value seed = variable("seed", type);
     set(start, seed);
     repeat({from}, to->registers, "row", [&](Point &row) {
@@ -241,7 +241,7 @@ void Distributor::reduceInto(Value fragment, block::ReduceOp op) {
 void Distributor::lower(block::ReduceOp op) {
   const Layout *to = block::layoutOf(op.getType());
   StringRef name = tile::nameOf(op.getLoc());
-  Value fragment = declare(op.getType(), name.empty() ? op.getKind() : name);
+  Value fragment = declare(op.getType(), name.empty() ? stringifyEnum(op.getKind()) : name);
   reduceInto(fragment, op);
   bind(op, fragment);
   if (!to) {

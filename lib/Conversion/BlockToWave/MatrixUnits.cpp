@@ -64,7 +64,7 @@ void Distributor::multiplyRegisters(block::DotOp op, const MatrixAtom &atom, Val
     Value place = wave::PlaceOp::create(b, b.getType<wave::NativeType>("auto &"), sum,
                                         vectorAt(point, total), false);
     SmallVector<Value> operands{place};
-    for (Value operand : {op.getOuter(), op.getInner(), op.getIndex()}) {
+    for (Value operand : std::array<Value, 3>{op.getOuter(), op.getInner(), op.getIndex()}) {
       if (!operand)
         continue;
       Value at = vectorAt(point, alongSum(op, operand));

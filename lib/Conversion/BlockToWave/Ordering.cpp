@@ -36,7 +36,7 @@ void Distributor::lower(tile::OnOp op) {
 /// A lane appends one record at a time, so that the code for it stands once, not for each register.
 void Distributor::appendToLog(block::AtomicOp op) {
   const Layout *layout = block::layoutOf(op.getType());
-  bool fails = op.getKind() == "fail";
+  bool fails = op.getKind() == tile::AtomicKind::Fail;
   auto isLive = [&](Point &point) {
     Expr live = isOwner(layout);
     for (Value mask : op.getMasks())
@@ -82,9 +82,9 @@ void Distributor::appendToLog(block::AtomicOp op) {
 }
 
 void Distributor::lower(block::AtomicOp op) {
-  if (op.getKind() == "print" || op.getKind() == "fail")
+  if (op.getKind() == tile::AtomicKind::Print || op.getKind() == tile::AtomicKind::Fail)
     return appendToLog(op);
-  if (op.getKind() == "add" && op->use_empty() && op.getOrder() == tile::Order::Relaxed &&
+  if (op.getKind() == tile::AtomicKind::Add && op->use_empty() && op.getOrder() == tile::Order::Relaxed &&
       op.getScope() == tile::Scope::Device && usesDescriptor(op.getTensor()) &&
       block::layoutOf(op.getType()) && tile::elementOf(op.getType()).isF32())
     return addThroughDescriptor(op);
@@ -104,9 +104,9 @@ void Distributor::lower(block::AtomicOp op) {
     SmallVector<Value> operands = reach(op.getTensor(), address, false);
     for (Value value : op.getValues())
       operands.push_back(element(value, point));
-    if (isFlag || op.getKind() == "wait")
+    if (isFlag || op.getKind() == tile::AtomicKind::Wait)
       operands.push_back(world());
-    Value old = call((isFlag ? "flag_" : "global_atomic_") + op.getKind() + spell(op.getScope()),
+    Value old = call((isFlag ? "flag_" : "global_atomic_") + stringifyEnum(op.getKind()) + spell(op.getScope()),
                      fragment ? tile::elementOf(op.getType()) : Type(), operands);
     if (fragment)
       set(old, fragment, indicesAt(point, fragment, layout));
@@ -131,10 +131,10 @@ void Distributor::lower(block::MeetOp op) {
   for (int word = 0; word < 2; ++word)
     operands.push_back(addArgument(u64Type, "duties" + Twine(word), "duties", {},
                                    NamedAttribute("dim", b.getI64IntegerAttr(word))));
-  if (op.getStep() == "open")
+  if (!op.getCloses())
     operands.push_back(call("workgroup_id", u32Type, {}, true));
   operands.append({lane, wave});
-  call(Twine(op.getStep() == "open" ? "open_run" : "close_launch") +
+  call(Twine(!op.getCloses() ? "open_run" : "close_launch") +
            (op.getFenced() ? "<true>" : "<false>"),
        {}, operands);
 }

@@ -90,7 +90,7 @@ void Distributor::storeBoxes(block::StoreOp op) {
   // busy.
   bool atOnce = countOf(pieces) == used;
   // A sum is mostly made in a loop, which has no registers to spare for its addresses.
-  llvm::SaveAndRestore usual(lane, op->hasAttr(block::kAdds) ? call("afresh", u32Type, Value(lane))
+  llvm::SaveAndRestore usual(lane, op.getAdds() ? call("afresh", u32Type, Value(lane))
                                                              : lane);
   auto slotOf = [&](const Point &piece) {
     Expr number = project(piece.registers, [&](const Digit &d) { return placeOf(pieces, d); });
@@ -109,7 +109,7 @@ void Distributor::storeBoxes(block::StoreOp op) {
         SmallVector<Counter, 3> counters = piece.registers;
         counters.push_back({wave, layout.waves});
         operands.append(boxCorner(op.getTensor(), op.getIndices(), axes, counters));
-        call(op->hasAttr(block::kAdds) ? "box_add" : "box_store", {}, operands);
+        call(op.getAdds() ? "box_add" : "box_store", {}, operands);
       });
     });
   });
@@ -182,7 +182,7 @@ void Distributor::lower(block::RoleOp op) {
   if (handsOver)
     call("grow_registers<" + Twine(shares.computing) + ">", {}, {});
   bool turns = false;
-  op.walk([&](block::DotOp dot) { turns |= dot->hasAttr(block::kWaitsTurn); });
+  op.walk([&](block::DotOp dot) { turns |= dot.getWaitsTurn(); });
   if (turns)
     onlyIf(wave >= kernel.waves() / 2, [&] { call("pass_turn", {}, Value(wave)); });
   lowerRole(op.getConsumer());

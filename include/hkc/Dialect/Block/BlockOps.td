@@ -15,8 +15,24 @@ def Block_Dialect : Dialect {
     op that depends on which positions are live by one that takes a mask. A tile that is computed
     from positions and scalars alone has no layout: it is evaluated wherever it is needed. No op
     here holds a counter value or a mnemonic.
+
+    These attributes mark ops of the other two dialects:
+
+    | Name | On | Meaning |
+    |---|---|---|
+    | `block.fused` | A sum | It rounds once with the product that is its first operand |
+    | `block.summed` | An exponential | Its result is only summed, so it may be quick, and 0 where it would be subnormal |
+    | `block.usually_one` | A product | Its second factor is mostly 1 in all lanes, so testing for that pays |
+    | `block.rarely` | A selection | Its condition is mostly false in a whole wave |
+    | `block.predicated` | A selection | It is `where(c, x, exp2(x))`, which one predicated instruction computes |
+    | `block.parallel` | A loop | Its iterations are the grid's points |
+    | `block.unrolled` | A loop | It is unrolled |
+    | `block.turns` | A loop | Its buffers' turn advances; true on the last such loop of a pipeline |
+    | `block.pinned` | A loop | These results stay in accumulator registers |
+    | `block.plan`, `block.step` | A loop; an op | See `#block.plan` and `#block.step` |
   }];
-  let dependentDialects = ["::hkc::tile::TileDialect"];
+  let dependentDialects = ["::hkc::tile::TileDialect", "::hkc::HkcDialect"];
+  let hasOperationAttrVerify = 1;
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
 }
@@ -34,6 +50,7 @@ def Block_LayoutAttr : AttrDef<Block_Dialect, "Layout"> {
   }];
   let parameters = (ins AttrOrTypeParameter<"::hkc::Layout", "", "const ::hkc::Layout &">:$value);
   let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
 }
 
 def Block_SharedAttr : AttrDef<Block_Dialect, "Shared"> {
@@ -49,6 +66,41 @@ def Block_SharedAttr : AttrDef<Block_Dialect, "Shared"> {
   let parameters =
       (ins AttrOrTypeParameter<"::hkc::SharedLayout", "", "const ::hkc::SharedLayout &">:$value);
   let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
+def Block_StepAttr : AttrDef<Block_Dialect, "Step"> {
+  let mnemonic = "step";
+  let summary = "When an op runs, and on which waves";
+  let description = [{
+    An op of a planned loop runs `stage` iterations after its own: a load of stage -2 is issued two
+    iterations early. Within an iteration, ops run by `cluster`, and then in the order that they
+    stand. With `producer`, the op runs on waves of its own. An op with no step has all defaults.
+
+    ```mlir
+    block.copy ... {block.step = #block.step<stage = -1, cluster = 1>}
+    ```
+  }];
+  let parameters = (ins DefaultValuedParameter<"int64_t", "0">:$stage,
+                        DefaultValuedParameter<"int64_t", "0">:$cluster,
+                        DefaultValuedParameter<"bool", "false">:$producer);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Block_PlanAttr : AttrDef<Block_Dialect, "Plan"> {
+  let mnemonic = "plan";
+  let summary = "What a loop's steps have in common";
+  let description = [{
+    Each buffer of the loop that `turns` gets `slots` slots. With `unrolled`, the steady state runs
+    a whole round of them at a time. With `staggered`, half of the waves run one `block.cluster`
+    behind the others.
+  }];
+  let parameters = (ins DefaultValuedParameter<"int64_t", "1">:$slots,
+                        DefaultValuedParameter<"bool", "false">:$unrolled,
+                        DefaultValuedParameter<"bool", "false">:$staggered);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
 }
 
 def Block_BufferType : TypeDef<Block_Dialect, "Buffer"> {
@@ -56,6 +108,7 @@ def Block_BufferType : TypeDef<Block_Dialect, "Buffer"> {
   let summary = "A ring of slots in shared memory, each holding one tile";
   let parameters = (ins "::mlir::Type":$elementType);
   let assemblyFormat = "`<` $elementType `>`";
+  let genVerifyDecl = 1;
 }
 
 def Block_RingType : TypeDef<Block_Dialect, "Ring"> {
@@ -63,10 +116,15 @@ def Block_RingType : TypeDef<Block_Dialect, "Ring"> {
   let summary = "The barriers that pass slots from a producer to consumers and back";
 }
 
-class Block_Op<string mnemonic, list<Trait> traits = []> : Op<Block_Dialect, mnemonic, traits>;
+class Block_Op<string mnemonic, list<Trait> traits = []> : Op<Block_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+}
 
 def Block_Value : AnyTypeOf<[AnyInteger, AnyFloat, Tile_TileType], "scalar or tile">;
+class Block_Count<int least, int most> : ConfinedAttr<I64Attr, [IntMinValue<least>, IntMaxValue<most>]>;
+def Block_Offset : OptionalAttr<Block_Count<0, 0x7FFFFFFF>>;
 def Block_Buffer : Type<Block_BufferType.predicate, "buffer", "::hkc::block::BufferType">;
+def Block_Operand : AnyTypeOf<[Tile_TileType, Block_BufferType], "tile or buffer">;
 
 //===- Positions ---------------------------------------------------------------------------===//
 
@@ -74,6 +132,7 @@ def Block_WorkgroupOp : Block_Op<"workgroup", [Pure]> {
   let summary = "This workgroup's number, and how many there are";
   let results = (outs I64:$id, I64:$count);
   let assemblyFormat = "attr-dict";
+  let hasVerifier = 0;
 }
 
 def Block_BoundOp : Block_Op<"bound", [Pure]> {
@@ -81,9 +140,10 @@ def Block_BoundOp : Block_Op<"bound", [Pure]> {
   let description = [{
     By `place % 3` it is the lower bound, the upper bound or the step of range `place / 3`.
   }];
-  let arguments = (ins I64Attr:$place);
+  let arguments = (ins Block_Count<0, 0xFFFF>:$place);
   let results = (outs I64:$result);
   let assemblyFormat = "$place attr-dict";
+  let hasVerifier = 0;
 }
 
 def Block_CoordinateOp : Block_Op<"coordinate", [Pure]> {
@@ -91,6 +151,7 @@ def Block_CoordinateOp : Block_Op<"coordinate", [Pure]> {
   let arguments = (ins I64:$index, I64:$lower, I64:$upper, I64:$step);
   let results = (outs I64:$result);
   let assemblyFormat = "$index `from` $lower `to` $upper `step` $step attr-dict";
+  let hasVerifier = 0;
 }
 
 def Block_PositionOp : Block_Op<"position", [Pure]> {
@@ -106,9 +167,9 @@ def Block_LiveOp : Block_Op<"live", [Pure]> {
     stored elements, the result has `kept` positions for every `group` values of `p`, and they are
     live if the first of those is.
   }];
-  let arguments = (ins I64:$begin, I64:$limit, I64Attr:$size, UnitAttr:$full,
-                       DefaultValuedOptionalAttr<I64Attr, "1">:$group,
-                       DefaultValuedOptionalAttr<I64Attr, "1">:$kept);
+  let arguments = (ins I64:$begin, I64:$limit, Block_Count<1, 0x100000>:$size, UnitAttr:$full,
+                       DefaultValuedOptionalAttr<Block_Count<1, 64>, "1">:$group,
+                       DefaultValuedOptionalAttr<Block_Count<1, 64>, "1">:$kept);
   let results = (outs Tile_TileType:$result);
   let assemblyFormat = "$begin `,` $limit attr-dict `:` qualified(type($result))";
 }
@@ -118,12 +179,12 @@ def Block_LiveOp : Block_Op<"live", [Pure]> {
 def Block_LoadOp : Block_Op<"load", [AttrSizedOperandSegments]> {
   let summary = "Reads a tensor where every mask holds, and gives zero elsewhere";
   let description = [{
-    Up to `width` positions of `along` are adjacent, aligned and masked alike. With `clipped`, the
-    masks say no more than that the indices are inside the tensor.
+    Up to `width` positions of `along` are adjacent, aligned and masked alike. Only along the axes
+    of `overhangs` do the masks say more than that the indices are inside the tensor.
   }];
   let arguments = (ins Arg<Tile_TensorType, "", [MemRead]>:$tensor, Variadic<Block_Value>:$indices,
                        Variadic<Block_Value>:$masks, StrAttr:$along, I64Attr:$width,
-                       UnitAttr:$clipped);
+                       OptionalAttr<StrArrayAttr>:$overhangs);
   let results = (outs Block_Value:$result);
   let assemblyFormat = [{
     $tensor `[` $indices `]` `if` `(` $masks `)` attr-dict `:` functional-type(operands, results)
@@ -133,12 +194,14 @@ def Block_LoadOp : Block_Op<"load", [AttrSizedOperandSegments]> {
 def Block_StoreOp : Block_Op<"store", [AttrSizedOperandSegments]> {
   let summary = "Writes a tensor where every mask holds";
   let description = [{
-    With `staging`, each wave passes its share through that buffer to the copy engine.
+    With `clipped`, the masks say no more than that the indices are inside the tensor. With
+    `staging`, each wave passes its share through that buffer to TMA, which with `adds` adds it to
+    the tensor.
   }];
   let arguments = (ins Block_Value:$value, Arg<Tile_TensorType, "", [MemWrite]>:$tensor,
                        Variadic<Block_Value>:$indices, Variadic<Block_Value>:$masks,
                        Optional<Block_Buffer>:$staging, StrAttr:$along, I64Attr:$width,
-                       UnitAttr:$clipped);
+                       UnitAttr:$clipped, UnitAttr:$adds);
   let assemblyFormat = [{
     $value `,` $tensor `[` $indices `]` `if` `(` $masks `)` (`through` $staging^)? attr-dict `:`
     type(operands)
@@ -149,11 +212,13 @@ def Block_AtomicOp : Block_Op<"atomic", [AttrSizedOperandSegments]> {
   let summary = "Updates a tensor where every mask holds";
   let description = [{
     Of the threads that hold a position, only the first takes part and has the old value. Barriers
-    around it extend its `order` to the other threads.
+    around it extend its `order` to the other threads. With `adds`, it is a plain, clipped sum of
+    whole vectors.
   }];
-  let arguments = (ins StrAttr:$kind, Arg<Tile_TensorType, "", [MemRead, MemWrite]>:$tensor,
+  let arguments = (ins Tile_AtomicKind:$kind, Arg<Tile_TensorType, "", [MemRead, MemWrite]>:$tensor,
                        Variadic<Block_Value>:$indices, Variadic<Block_Value>:$masks,
-                       Variadic<Block_Value>:$values, Tile_Order:$order, Tile_Scope:$scope);
+                       Variadic<Block_Value>:$values, Tile_Order:$order, Tile_Scope:$scope,
+                       UnitAttr:$adds);
   let results = (outs Block_Value:$result);
   let assemblyFormat = [{
     $kind $tensor `[` $indices `]` `if` `(` $masks `)` `with` `(` $values `)` $order $scope attr-dict `:`
@@ -173,24 +238,31 @@ def Block_ConvertOp : Block_Op<"convert", [Pure]> {
 def Block_ReduceOp : Block_Op<"reduce", [Pure]> {
   let summary = "Combines all positions of the axes that the result lacks";
   let description = [{
-    `kind` is "sum", "max" or "min". Where the result has an axis that the input lacks, the threads
-    keep their partial results apart along it.
+    Where the result has an axis that the input lacks, the threads keep their partial results apart
+    along it. With `rowByRow`, a lane finishes one row before it starts the next.
   }];
-  let arguments = (ins StrAttr:$kind, Tile_TileType:$input);
+  let arguments = (ins Tile_ReduceKind:$kind, Tile_TileType:$input, UnitAttr:$rowByRow);
   let results = (outs Block_Value:$result);
   let assemblyFormat = "$kind $input attr-dict `:` functional-type($input, $result)";
 }
 
-def Block_DotOp : Block_Op<"dot", [Pure]> {
+def Block_DotOp : Block_Op<"dot", [Pure, AllTypesMatch<["sum", "result"]>]> {
   let summary = "`sum + outer * inner`, summed over `axis`, on a matrix atom";
   let description = [{
     Dead positions of `axis` hold zero in both operands. Where an operand's layout is a slice, only
     that slice of the sum changes. On a sparse atom, one operand holds only its kept values and has
     `keptAxis` in place of `axis`, and `index` says along `wordAxis` where they belong.
+
+    `chained` says that some dot of the kernel feeds another along its inner axis. `sumLayout` is the
+    result's layout, until that has spread to its type. With `takesTurns`, two warpgroups start
+    their dots in turn; with `waitsTurn`, this one waits for its turn first.
   }];
-  let arguments = (ins AnyType:$outer, AnyType:$inner, Tile_TileType:$sum, Optional<AnyType>:$index,
+  let arguments = (ins Block_Operand:$outer, Block_Operand:$inner, Tile_TileType:$sum,
+                       Optional<Tile_TileType>:$index,
                        StrAttr:$outerAxis, StrAttr:$innerAxis, StrAttr:$axis, StrAttr:$atom,
-                       OptionalAttr<StrAttr>:$keptAxis, OptionalAttr<StrAttr>:$wordAxis);
+                       OptionalAttr<StrAttr>:$keptAxis, OptionalAttr<StrAttr>:$wordAxis,
+                       UnitAttr:$chained, OptionalAttr<Block_LayoutAttr>:$sumLayout,
+                       UnitAttr:$takesTurns, UnitAttr:$waitsTurn);
   let results = (outs Tile_TileType:$result);
   let assemblyFormat = [{
     $outer `,` $inner `,` $sum (`index` $index^)? attr-dict `:` functional-type(operands, results)
@@ -206,7 +278,11 @@ def Block_ScaledOp : Block_Op<"scaled", [Pure, AllTypesMatch<["data", "result"]>
 
 def Block_FinishOp : Block_Op<"finish"> {
   let summary = "Waits for the results of asynchronous dots; `pending` later ones may still run";
-  let arguments = (ins Variadic<Tile_TileType>:$inputs, I64Attr:$pending);
+  let description = [{
+    With `passesTurn`, the other warpgroup may first start its dots.
+  }];
+  let arguments = (ins Variadic<Tile_TileType>:$inputs, Block_Count<0, 255>:$pending,
+                       UnitAttr:$passesTurn);
   let results = (outs Variadic<Tile_TileType>:$outputs);
   let assemblyFormat = "$inputs attr-dict `:` functional-type($inputs, $outputs)";
 }
@@ -216,10 +292,18 @@ def Block_FinishOp : Block_Op<"finish"> {
 def Block_AllocOp : Block_Op<"alloc"> {
   let summary = "A buffer in shared memory";
   let description = [{
-    With `fixed`, hardware dictates the swizzle. `offset` is in bytes, once it has been chosen.
+    | Attribute | Meaning |
+    |---|---|
+    | `offset` | In bytes, once it has been chosen |
+    | `fixed` | Hardware dictates the swizzle |
+    | `resident` | TMA uses the buffer in its own time, so its space is never reused |
+    | `staging` | It stages stores. Those of one size take turns in one place. |
+    | `produced` | Producer waves copy to it |
+    | `turns` | Each iteration of its planned loop will have the next slot |
   }];
-  let arguments = (ins Block_SharedAttr:$layout, I64Attr:$slots, UnitAttr:$fixed,
-                       OptionalAttr<I64Attr>:$offset);
+  let arguments = (ins Block_SharedAttr:$layout, Block_Count<1, 64>:$slots, Block_Offset:$offset,
+                       UnitAttr:$fixed, UnitAttr:$resident, UnitAttr:$staging, UnitAttr:$produced,
+                       UnitAttr:$turns);
   let results = (outs Res<Block_Buffer, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }
@@ -230,7 +314,7 @@ def Block_SlotOp : Block_Op<"slot", [Pure, AllTypesMatch<["buffer", "result"]>]>
     `turn` rises by one in each iteration of the loop marked `block.turns`. A buffer that is used
     without this op has one slot.
   }];
-  let arguments = (ins Block_Buffer:$buffer, UI32:$turn, I64Attr:$ahead);
+  let arguments = (ins Block_Buffer:$buffer, UI32:$turn, Block_Count<0, 63>:$ahead);
   let results = (outs Block_Buffer:$result);
   let assemblyFormat = "$buffer `[` $turn `+` $ahead `]` attr-dict `:` qualified(type($result))";
 }
@@ -270,12 +354,12 @@ def Block_CopyOp : Block_Op<"copy", [AttrSizedOperandSegments]> {
 
 def Block_WaitOp : Block_Op<"wait"> {
   let summary = "Waits until only the last `pending` of this wave's copies to a buffer may be in flight";
-  let arguments = (ins Block_Buffer:$buffer, I64Attr:$pending);
+  let arguments = (ins Block_Buffer:$buffer, Block_Count<0, 63>:$pending);
   let assemblyFormat = "$buffer attr-dict `:` type($buffer)";
 }
 
 def Block_CopyBoxOp : Block_Op<"copy_box", [AttrSizedOperandSegments]> {
-  let summary = "Has the copy engine fill a buffer from the box that starts at `corner`";
+  let summary = "Has TMA fill a buffer from the box that starts at `corner`";
   let description = [{
     `axes` names the axis along each dimension, or is empty there. Outside the tensor it gives zero.
   }];
@@ -293,23 +377,24 @@ def Block_CopyBoxOp : Block_Op<"copy_box", [AttrSizedOperandSegments]> {
 def Block_BarrierOp : Block_Op<"barrier"> {
   let summary = "Waits for the computing waves, and for their accesses to shared memory";
   let description = [{
-    With `global`, their accesses to tensors have finished too.
+    With `global`, their accesses to tensors have finished too. With `passesTurn`, the other
+    warpgroup may first start its dots.
   }];
-  let arguments = (ins UnitAttr:$global);
+  let arguments = (ins UnitAttr:$global, UnitAttr:$passesTurn);
   let assemblyFormat = "attr-dict";
+  let hasVerifier = 0;
 }
 
 def Block_MeetOp : Block_Op<"meet"> {
   let summary = "A workgroup's part in the meetings of the ranks, where the launch gives it one";
   let description = [{
-    | `step` | The workgroup |
-    |---|---|
-    | "open" | tells the other ranks that this one has begun the run |
-    | "enter" | waits until all have, and with `fenced` acquires |
-    | "close" | is counted as done, after a release if `fenced`; the last one meets the other ranks |
+    It tells the other ranks that this one has begun the run, waits until all have, and with `fenced`
+    acquires. With `closes` it is counted as done instead, after a release if `fenced`, and the last
+    one meets the other ranks.
   }];
-  let arguments = (ins StrAttr:$step, UnitAttr:$fenced);
-  let assemblyFormat = "$step attr-dict";
+  let arguments = (ins UnitAttr:$closes, UnitAttr:$fenced);
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 0;
 }
 
 def Block_StaggerOp : Block_Op<"stagger"> {
@@ -327,17 +412,20 @@ def Block_ClusterOp : Block_Op<"cluster"> {
   let assemblyFormat = "attr-dict";
 }
 
-def Block_RoleOp : Block_Op<"role", [SingleBlock, NoTerminator]> {
+def Block_RoleOp : Block_Op<"role", [SingleBlock, NoTerminator, NoRegionArguments,
+                                   HasParent<"::hkc::tile::KernelOp">]> {
   let summary = "Runs one region on a loading thread of its own, and one on the computing waves";
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
   let assemblyFormat = "`producer` $producer `consumer` $consumer attr-dict";
 }
 
-def Block_RingOp : Block_Op<"ring"> {
+def Block_RingOp : Block_Op<"ring", [HasParent<"::hkc::tile::KernelOp">]> {
   let summary = "A full and an empty barrier for each of `slots` slots of `bytes` bytes";
-  let arguments = (ins I64Attr:$slots, I64Attr:$bytes, OptionalAttr<I64Attr>:$offset);
+  let arguments = (ins Block_Count<1, 64>:$slots, Block_Count<1, 0x7FFFFFFF>:$bytes,
+                       Block_Offset:$offset);
   let results = (outs Block_RingType:$result);
   let assemblyFormat = "attr-dict";
+  let hasVerifier = 0;
 }
 
 def Block_AcquireOp : Block_Op<"acquire"> {

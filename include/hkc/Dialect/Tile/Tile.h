@@ -27,6 +27,10 @@ namespace hkc::tile {
 /// No axis has more positions than this.
 constexpr int64_t maxAxisSize = 1 << 20;
 
+/// The label of hkc's canonicalisation patterns. Those of `scf` build `arith` ops, which no level
+/// takes, so the pipeline's `canonicalize` enables these alone.
+constexpr llvm::StringLiteral kPatternLabel = "hkc";
+
 /// The axes of a tile, sorted by name; none for a scalar.
 llvm::ArrayRef<mlir::StringAttr> axesOf(mlir::Type type);
 
@@ -70,6 +74,12 @@ std::optional<int64_t> constantInteger(mlir::Value value);
 
 /// The parameters of a kernel or program.
 llvm::SmallVector<ParameterAttr> parametersOf(mlir::Operation *entry);
+
+/// A setting as a schedule spells it, before and behind the `=`: "loop k: stages" and "2".
+std::string topicOf(SettingAttr setting);
+std::string valueOf(SettingAttr setting);
+/// The settings as directives, one to a line. Neighbours share a directive where they can.
+std::string spellDirectives(llvm::ArrayRef<SettingAttr> settings);
 
 /// Checks what the op verifiers leave out because later levels relax it: that each kernel and
 /// program under `root` has the form that its description gives, and holds only ops that the

@@ -94,10 +94,13 @@ def Tile_AxisAttr : AttrDef<Tile_Dialect, "Axis"> {
   let description = [{
     `id` is unique in the kernel, is a C identifier, and is what types use. `name` is what the
     user wrote and what a schedule refers to; several axes may share it. A size of 0 is left to
-    the schedule.
+    the schedule. `extent` is the size padded to what layouts hold, once the schedule is bound.
   }];
-  let parameters = (ins "::mlir::StringAttr":$id, "::mlir::StringAttr":$name, "int64_t":$size);
-  let assemblyFormat = "`<` $id `,` $name `,` $size `>`";
+  let parameters = (ins "::mlir::StringAttr":$id, "::mlir::StringAttr":$name, "int64_t":$size,
+                        DefaultValuedParameter<"int64_t", "0">:$extent);
+  let builders = [AttrBuilder<(ins "::mlir::StringAttr":$id, "::mlir::StringAttr":$name,
+                                   "int64_t":$size), "return $_get($_ctxt, id, name, size, 0);">];
+  let assemblyFormat = "`<` $id `,` $name `,` $size (`,` $extent^)? `>`";
 }
 
 def Tile_SettingAttr : AttrDef<Tile_Dialect, "Setting"> {

@@ -56,8 +56,7 @@ def Tile_WhenOp : Tile_Op<"when", [HasParent<"KernelOp">]> {
   let hasVerifier = 0;
 }
 
-def Tile_GridOp : Tile_Op<"grid", [SameVariadicOperandSize, SingleBlock, NoTerminator,
-                                   RecursiveMemoryEffects]> {
+def Tile_GridOp : Tile_Op<"grid", [SameVariadicOperandSize, SingleBlock, NoTerminator]> {
   let summary = "Runs its body once for each point, in parallel";
   let description = [{
     Argument `i` of the block takes `lower[i]`, `lower[i] + steps[i]`, ... below `upper[i]`, and
@@ -117,6 +116,7 @@ def Tile_MapOp : Tile_Op<"map", [Pure]> {
   let results = (outs Tile_Value:$result);
   let assemblyFormat = "$kind $inputs attr-dict `:` functional-type($inputs, $result)";
   let hasFolder = 1;
+  let hasCanonicalizer = 1;
 }
 
 def Tile_ExternOp : Tile_Op<"extern", [Pure]> {

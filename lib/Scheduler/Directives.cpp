@@ -1,6 +1,9 @@
-// Checks that each setting of a schedule names something, and has a value that it can take.
+// Reads a kernel's directives: checks that each setting names something and has a value that it
+// can take, and gathers them in one typed schedule.
 
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Scheduler/Scheduler.h"
+
+#include "hkc/Target/Names.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -8,7 +11,13 @@ using namespace mlir;
 
 namespace hkc {
 
-constexpr int64_t kLargestTile = 1 << 16, kMostStages = 8, kLargestRun = 1 << 20;
+static int64_t integerOf(tile::SettingAttr setting) {
+  return setting ? cast<IntegerAttr>(setting.getValue()).getInt() : 0;
+}
+
+static StringRef wordOf(tile::SettingAttr setting) {
+  return setting ? cast<StringAttr>(setting.getValue()).getValue() : "open";
+}
 
 namespace {
 class Checker {
@@ -35,7 +44,7 @@ public:
     if (!key.empty())
       return error() << "write '" << directive << " = VALUE'";
     if (directive == "occupancy")
-      return number(setting.getValue(), "occupancy, in waves for each SIMD,", 1, 8);
+      return number(setting.getValue(), "occupancy, in waves for each SIMD,", 1, kMostOccupancy);
     if (directive == "accumulate")
       return word("a way to accumulate", {"precise", "fast"});
     if (isa<StringAttr>(setting.getValue()) && wordOf(setting) == "persistent")
@@ -65,7 +74,8 @@ private:
 
   LogicalResult number(Attribute value, const Twine &what, int64_t least, int64_t most) {
     auto integer = dyn_cast<IntegerAttr>(value);
-    if (integer && integer.getInt() >= least && integer.getInt() <= most)
+    if (integer && integer.getType().isSignlessInteger(64) && integer.getInt() >= least &&
+        integer.getInt() <= most)
       return success();
     return error() << what << " must be a number from " << least << " to " << most;
   }
@@ -147,27 +157,66 @@ private:
 };
 } // namespace
 
-static std::string targetNames() {
-  return llvm::join(llvm::map_range(allTargets(), [](auto &target) { return target.name; }), ", ");
-}
-
-LogicalResult setTarget(Kernel kernel, StringRef name) {
-  if (!findTarget(name))
-    return emitError(kernel->getLoc())
-           << "'" << name << "' is not a target; expected " << targetNames();
-  kernel.op->setAttr(Kernel::kTarget, StringAttr::get(kernel->getContext(), name));
-  return success();
-}
-
-LogicalResult checkSchedule(Kernel kernel) {
+static LogicalResult checkSettings(Kernel kernel) {
   for (auto setting : kernel->getSchedule().getAsRange<tile::SettingAttr>())
     if (!setting.getTarget().empty() && !findTarget(setting.getTarget()))
       return emitError(setting.getPosition())
              << "this schedule is for '" << setting.getTarget()
-             << "', which is not a target; expected " << targetNames();
+             << "', which is not a target; expected " << llvm::join(targetNames(), ", ");
   return success(llvm::all_of(kernel.settings(), [&](tile::SettingAttr setting) {
     return succeeded(Checker(kernel, setting).check());
   }));
+}
+
+static GridAttr readGrid(Kernel kernel) {
+  tile::SettingAttr order = kernel.setting("grid", "", "order"),
+                    persistent = kernel.setting("grid", "", "persistent");
+  Builder builder(kernel.op);
+  int64_t window = 0, chunk = 0;
+  StringAttr heads;
+  for (NamedAttribute option : order ? order.getOptions().getValue() : ArrayRef<NamedAttribute>()) {
+    if (auto value = dyn_cast<IntegerAttr>(option.getValue()))
+      (option.getName() == "window" ? window : chunk) = value.getInt();
+    else
+      heads = option.getName();
+  }
+  bool stays = integerOf(persistent);
+  return builder.getAttr<GridAttr>(symbolizeGridOrder(wordOf(order)).value_or(GridOrder::Open),
+                                   window, chunk, heads,
+                                   persistent ? builder.getBoolAttr(stays) : BoolAttr(), stays);
+}
+
+LogicalResult readDirectives(Kernel kernel) {
+  if (failed(checkSettings(kernel)))
+    return failure();
+  Builder builder(kernel.op);
+  NamedAttrList tiles, split;
+  int64_t waves = 0;
+  for (tile::AxisAttr axis : kernel.axes()) {
+    if (auto size = kernel.setting("tile", "", axis.getName()); size && !axis.getSize())
+      tiles.set(axis.getId(), size.getValue());
+    if (auto count = kernel.setting("waves", "", axis.getName());
+        count && !split.set(axis.getName(), count.getValue()))
+      waves = std::min(std::max<int64_t>(waves, 1) * integerOf(count), kLargestRun);
+  }
+  SetVector<Attribute> loops;
+  for (tile::SettingAttr setting : kernel.settings())
+    if (StringRef name = setting.getSubject(); setting.getDirective() == "loop")
+      loops.insert(builder.getAttr<LoopAttr>(
+          name, integerOf(kernel.setting("loop", name, "stages")),
+          symbolizeOverlap(wordOf(kernel.setting("loop", name, "overlap")))
+              .value_or(Overlap::Open)));
+  kernel.op->setAttr(kSchedule,
+                     builder.getAttr<ScheduleAttr>(
+                         tiles.getDictionary(builder.getContext()),
+                         std::max(waves, integerOf(kernel.setting("waves", "", ""))),
+                         split.getDictionary(builder.getContext()), /*stages=*/0, Overlap::Open,
+                         /*joined_stages=*/0, /*exchange_slots=*/1,
+                         loops.empty() ? ArrayAttr() : builder.getArrayAttr(loops.getArrayRef()),
+                         readGrid(kernel), integerOf(kernel.setting("occupancy", "", "")),
+                         symbolizeAccumulate(wordOf(kernel.setting("accumulate", "", "")))
+                             .value_or(Accumulate::Open)));
+  return success();
 }
 
 } // namespace hkc

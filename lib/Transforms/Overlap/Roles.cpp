@@ -1,40 +1,55 @@
-// Gives direct copies to waves of their own, on a target with no copy engine.
+// Moves the ops that a plan gives to a producer onto waves of their own.
 //
-// The pipeline and its barriers stay as they are. The producer is the slice of the kernel that
-// makes the copies and passes the same barriers, and it ends once it has waited for its last copy.
+// The producer is the slice of the kernel that decides when those ops run and with what. It meets
+// the other waves at rings where its copies have them, and otherwise passes the same barriers. It
+// ends after its last op.
 
-#include "Boxes.h"
+#include "Roles.h"
+
+#include "../Boxes.h"
+#include "Plan.h"
 
 #include "hkc/Transforms/Expr.h"
-#include "hkc/Transforms/Steps.h"
+#include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
 
 namespace hkc {
-namespace {
 
-bool isProducers(Operation *op) {
-  return TypeSwitch<Operation *, bool>(op)
-      .Case<block::CopyOp, block::WaitOp>(
-          [](auto own) { return block::allocOf(own.getBuffer())->hasAttr(block::kProduced); })
-      .Default(false);
-}
+#define GEN_PASS_DEF_SPLITROLESPASS
+#include "hkc/Transforms/Passes.h.inc"
+
+namespace {
 
 class Splitter {
 public:
-  explicit Splitter(Kernel kernel) : kernel(kernel), b(kernel->getLoc(), kernel->getContext()) {}
+  Splitter(Kernel kernel, Meeting meeting)
+      : kernel(kernel), meeting(meeting), b(kernel->getLoc(), kernel->getContext()) {}
 
   LogicalResult run() {
-    SmallVector<Operation *> moved;
+    SetVector<Operation *> moved;
     kernel->walk([&](Operation *op) {
-      if (isProducers(op))
-        moved.push_back(op);
+      auto step = op->getAttrOfType<block::StepAttr>(block::kStep);
+      auto box = dyn_cast<block::CopyBoxOp>(op);
+      if (!step || !step.getProducer() || bool(box) != (meeting == Meeting::Rings))
+        return;
+      op->removeAttr(block::kStep);
+      moved.insert(op);
+      if (box ? !box.getRing() : !isa<block::CopyOp, block::WaitOp>(op))
+        obstacle = op;
+      else if (box)
+        ringed[box.getRing()].push_back(box);
     });
     if (moved.empty())
       return success();
     Operation *start = startOfRoles(kernel);
+    if (!kernel.body().getOps<block::RoleOp>().empty() ||
+        !start->isBeforeInBlock(kernel.body().findAncestorOpInBlock(*moved.front())))
+      return moved.front()->emitOpError(
+          "must follow the shapes and rings of a kernel with no roles");
     Operation *last = kernel.body().findAncestorOpInBlock(*moved.back());
-    kernel->walk([&](block::AllocOp alloc) { alloc->moveBefore(start); });
+    if (meeting == Meeting::Barriers)
+      kernel->walk([&](block::AllocOp alloc) { alloc->moveBefore(start); });
     b.setInsertionPointAfter(start);
     role = block::RoleOp::create(b);
     Block &producer = role.getProducer().emplaceBlock(),
@@ -43,9 +58,10 @@ public:
                                     std::next(role->getIterator()), kernel.body().end());
     for (Operation &statement : llvm::make_range(consumer.begin(), std::next(last->getIterator())))
       statement.walk([&](Operation *op) {
-        if (isProducers(op) || isa<block::BarrierOp>(op))
+        bool inStep = meeting == Meeting::Barriers;
+        if (moved.contains(op) || (inStep && isa<block::BarrierOp>(op)))
           need(op);
-        if (isa<block::MeetOp>(op))
+        if (inStep && isa<block::MeetOp>(op))
           obstacle = op;
       });
     for (size_t next = 0; next < values.size(); ++next)
@@ -57,7 +73,6 @@ public:
     copy(consumer);
     for (Operation *op : moved)
       op->erase();
-    simplify(kernel.op);
     return success();
   }
 
@@ -114,7 +129,9 @@ private:
         scf::ForOp::create(b, loop.getLoc(), copies.lookupOrDefault(loop.getLowerBound()),
                            copies.lookupOrDefault(loop.getUpperBound()),
                            copies.lookupOrDefault(loop.getStep()), kept(loop.getInitArgs()), body);
-    twin->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
+    for (StringRef mark : {block::kUnrolled, block::kTurns})
+      if (Attribute value = loop->getAttr(mark))
+        twin->setAttr(mark, value);
     copies.map(kept(loop.getResults()), twin.getResults());
   }
 
@@ -133,13 +150,29 @@ private:
             b.setInsertionPointToStart(&to.front());
             copy(from.front());
           }
+      } else if (auto box = dyn_cast<block::CopyBoxOp>(op)) {
+        copyBox(box);
       } else {
-        b.clone(op, copies);
+        LoopPlan::eraseStep(b.clone(op, copies));
       }
     }
   }
 
+  /// The first copy to a ring waits for a slot, and the last hands it over.
+  void copyBox(block::CopyBoxOp box) {
+    ArrayRef<block::CopyBoxOp> all = ringed[box.getRing()];
+    b.setLoc(withName(box.getLoc(), {}));
+    Value &turn = turns[box.getRing()];
+    if (box == all.front())
+      turn = block::AcquireOp::create(b, b.getIntegerType(32, false), box.getRing());
+    Value slot = block::SlotOp::create(b, box.getBuffer().getType(), box.getBuffer(), turn, 0);
+    cast<block::CopyBoxOp>(b.clone(*box, copies)).getBufferMutable().set(slot);
+    if (box == all.back())
+      block::ReleaseOp::create(b, box.getRing());
+  }
+
   Kernel kernel;
+  Meeting meeting;
   ImplicitLocOpBuilder b;
   block::RoleOp role;
   /// What the producer needs, and something among that which it cannot do.
@@ -147,10 +180,17 @@ private:
   SetVector<Value> values;
   Operation *obstacle = nullptr;
   IRMapping copies;
+  /// By ring: the copies that signal it, and the producer's turn.
+  DenseMap<Value, SmallVector<block::CopyBoxOp>> ringed;
+  DenseMap<Value, Value> turns;
+};
+
+struct SplitRolesPass : KernelPass<impl::SplitRolesPassBase<SplitRolesPass>, Form::Allocated> {
+  LogicalResult runOn(Kernel kernel) override { return splitRoles(kernel, Meeting::Barriers); }
 };
 
 } // namespace
 
-LogicalResult splitRoles(Kernel kernel) { return Splitter(kernel).run(); }
+LogicalResult splitRoles(Kernel kernel, Meeting meeting) { return Splitter(kernel, meeting).run(); }
 
 } // namespace hkc

@@ -7,8 +7,7 @@ using hkc::tile::MapKind;
 
 namespace hkc {
 
-EdgeMasks::EdgeMasks(Kernel kernel, scf::ForOp loop) : loop(loop) {
-  IndexAnalysis index(kernel);
+EdgeMasks::EdgeMasks(Kernel kernel, scf::ForOp loop, IndexAnalysis &index) : loop(loop) {
   splittable = constantOf(loop.getStep()) && index.range(loop.getLowerBound()).isModerate() &&
                index.range(loop.getUpperBound()).isModerate();
   if (!splittable)

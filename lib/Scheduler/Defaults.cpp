@@ -1,10 +1,12 @@
-// Chooses default tile sizes and waves from the roles that axes play.
+// Chooses default tile sizes, waves and overlap from the roles that axes play.
 
 #include "Defaults.h"
 
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Reasons.h"
 #include "hkc/Analysis/Sparse.h"
+
+#include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
 
@@ -28,7 +30,19 @@ constexpr int64_t kProducedStages = 4, kThinStages = 3;
 /// Between joined dots, two of these are a tile's time to arrive, which covers a miss in L2.
 constexpr int64_t kJoinedStages = 4;
 
-Defaults::Defaults(Kernel kernel) : kernel(kernel) {
+/// `schedule` with other tiles and waves.
+static ScheduleAttr resized(ScheduleAttr schedule, DictionaryAttr tiles, int64_t waves) {
+  return ScheduleAttr::get(schedule.getContext(), tiles, waves, schedule.getSplit(),
+                           schedule.getStages(), schedule.getOverlap(), schedule.getJoinedStages(),
+                           schedule.getExchangeSlots(), schedule.getLoops(), schedule.getGrid(),
+                           schedule.getOccupancy(), schedule.getAccumulate());
+}
+
+Defaults::Defaults(Kernel original, ScheduleAttr asked)
+    : copy(original->clone()), kernel(*copy), asked(asked) {
+  // Sizes are chosen as if there were waves enough for any atom.
+  kernel.op->setAttr(kSchedule, resized(asked, asked.getTiles(), 0));
+  kernel.setSizes(asked.getTiles());
   for (tile::AxisAttr axis : kernel.axes())
     if (axis.getSize() == 0)
       open[axis.getId().getValue()] = {};
@@ -63,7 +77,7 @@ Defaults::Defaults(Kernel kernel) : kernel(kernel) {
 }
 
 std::optional<int64_t> Defaults::expected(Value value) const {
-  auto typical = kernel.op->getAttrOfType<DictionaryAttr>(Kernel::kTypical);
+  auto typical = kernel.op->getAttrOfType<DictionaryAttr>(kTypical);
   if (typical && isa<BlockArgument>(value) && value.getParentBlock() == &kernel.body())
     if (auto size = typical.getAs<IntegerAttr>(kernel.parameter(value).getName()))
       return size.getInt();
@@ -209,7 +223,7 @@ void Defaults::fillChip(const DotPlans &dots) {
     // A thin product only streams its other operand, which takes several workgroups on each unit.
     bool thin = sizeOf(smaller) <= kLeastMatrixSide;
     // Past half of the units, halving would only add a round; but a typical size is a class's top.
-    double share = thin ? 2 : kernel.op->hasAttr(Kernel::kTypical) ? 2.0 / 3 : 0.5;
+    double share = thin ? 2 : kernel.op->hasAttr(kTypical) ? 2.0 / 3 : 0.5;
     double enough = kernel.target().computeUnits * share;
     int64_t least = thin ? std::clamp(2 * sizeOf(smaller), kLeastMatrixSide / 2, kLeastMatrixSide)
                          : kLeastMatrixArea / sizeOf(smaller);
@@ -277,20 +291,12 @@ bool Defaults::freeRegisters() {
   return waveFactor <= kernel.target().maxWaves();
 }
 
-int64_t Defaults::wavesFor(Kernel sized) const {
-  int64_t asked = 0;
-  llvm::StringSet<> seen;
-  for (tile::AxisAttr axis : kernel.axes())
-    if (int64_t own = kernel.wavesAskedFor(axis.getId()); own && seen.insert(axis.getName()).second)
-      asked = std::min<int64_t>(std::max<int64_t>(asked, 1) * own, 1 << 20);
-  if (auto total = kernel.setting("waves", "", ""))
-    asked = std::max(asked, integerOf(total));
-  if (asked)
-    return asked;
-
+int64_t Defaults::chooseWaves() const {
+  if (asked.getWaves())
+    return asked.getWaves();
   const Target &target = kernel.target();
   int64_t waves = 1, results = 0;
-  DotPlans dots = planDots(sized);
+  DotPlans dots = planDots(kernel);
   for (auto &[op, plan] : dots.plans) {
     int64_t outer = sizeOf(plan.outerAxis), elements = 1;
     for (StringRef axis : block::axisNames(op->getResult(0).getType()))
@@ -316,55 +322,44 @@ int64_t Defaults::wavesFor(Kernel sized) const {
                            target.maxWaves());
 }
 
-void Defaults::giveReasons(Kernel sized) const {
+void Defaults::giveReasons(Kernel explained) const {
+  if (Attribute reasons = kernel.op->getAttr(kReasons))
+    explained.op->setAttr(kReasons, reasons);
   for (const auto &[id, entry] : open)
-    giveReason(sized, "tile " + kernel.axis(id).getName().getValue(),
+    giveReason(explained, "tile " + kernel.axis(id).getName().getValue(),
                entry.reason + (entry.change.empty() ? "" : " ") + entry.change);
-  giveReason(sized, "waves",
+  giveReason(explained, "waves",
              waveFactor > 1 ? "With fewer waves, a lane's share would not fit its registers."
                             : "That gives each lane a few whole vectors of the largest tile.");
-  giveReason(sized, "loop: stages",
+  giveReason(explained, "loop: stages",
              "As many as fit shared memory, up to what hides this target's loads.");
 }
 
-void Defaults::applyTo(Kernel target) const {
-  giveReasons(target);
-  Builder builder(target.op);
-  SmallVector<Attribute> axes;
-  for (tile::AxisAttr axis : kernel.axes())
-    axes.push_back(tile::AxisAttr::get(builder.getContext(), axis.getId(), axis.getName(),
-                                       sizeOf(axis.getId())));
-  target->setAxesAttr(builder.getArrayAttr(axes));
-  target.setInteger(Kernel::kWaves, wavesFor(target));
-  target.setInteger(Kernel::kStages, stages);
-  if (doubles)
-    target.setInteger(Kernel::kExchangeSlots, 2);
-  if (joinedStages > stages)
-    target.setInteger(Kernel::kJoinedStages, joinedStages);
-
-  llvm::StringMap<int64_t> granules;
-  DotPlans dots = planDots(target);
-  densifyUnplanned(target, dots);
-  for (auto &[op, plan] : dots.plans)
-    for (auto [axis, own] : {std::pair{plan.outerAxis, kOuterAxis},
-                             {plan.innerAxis, kInnerAxis},
-                             {plan.sumAxis, kSumAxis}})
-      granules[axis] = std::max({granules[axis], plan.atom->extent(own), int64_t(16)});
-  NamedAttrList extents;
-  for (tile::AxisAttr axis : target.axes())
-    extents.append(axis.getId(),
-                   builder.getI64IntegerAttr(
-                       paddedExtent(axis.getSize(), std::max<int64_t>(granules[axis.getId()], 1))));
-  target.op->setAttr(Kernel::kExtents, extents.getDictionary(builder.getContext()));
-
-  target->walk([&](tile::SizeOp size) {
-    OpBuilder at(size);
-    size.replaceAllUsesWith(
-        tile::ConstantOp::create(at, size.getLoc(), size.getType(),
-                                 at.getI64IntegerAttr(target.axis(size.getAxis()).getSize()))
-            .getResult());
-    size.erase();
+ScheduleAttr Defaults::propose() const {
+  Builder builder(kernel.op);
+  NamedAttrList sizes(asked.getTiles());
+  for (const auto &[id, entry] : open)
+    sizes.set(id, builder.getI64IntegerAttr(entry.size));
+  DictionaryAttr tiles = sizes.getDictionary(builder.getContext());
+  llvm::scope_exit reopen([&, axes = kernel->getAxes(), before = kernel.schedule()] {
+    kernel->setAxesAttr(axes);
+    kernel.op->setAttr(kSchedule, before);
   });
+  kernel.setSizes(tiles);
+  int64_t waves = chooseWaves();
+  kernel.op->setAttr(kSchedule, resized(asked, tiles, waves));
+
+  const Target &target = kernel.target();
+  Overlap overlap = asked.getOverlap() != Overlap::Open        ? asked.getOverlap()
+                    : target.boxCopies                         ? Overlap::Producer
+                    : target.staggers && waves == kMatrixWaves ? Overlap::PingPong
+                                                               : Overlap::Interleave;
+  bool choosesStages = !asked.getStages();
+  return builder.getAttr<ScheduleAttr>(
+      tiles, waves, asked.getSplit(), choosesStages ? stages : asked.getStages(), overlap,
+      choosesStages && joinedStages > stages ? joinedStages : asked.getJoinedStages(),
+      doubles ? 2 : asked.getExchangeSlots(), asked.getLoops(), chooseGrid(kernel, asked.getGrid()),
+      asked.getOccupancy(), asked.getAccumulate());
 }
 
 } // namespace hkc

@@ -1,7 +1,7 @@
 // The masks of a loop that hold at every position in all but its first and last iterations.
 
-#ifndef HKC_LIB_TRANSFORMS_EDGEMASKS_H
-#define HKC_LIB_TRANSFORMS_EDGEMASKS_H
+#ifndef HKC_LIB_TRANSFORMS_OVERLAP_EDGEMASKS_H
+#define HKC_LIB_TRANSFORMS_OVERLAP_EDGEMASKS_H
 
 #include "hkc/Analysis/Index.h"
 #include "hkc/Transforms/Expr.h"
@@ -12,7 +12,7 @@ namespace hkc {
 /// between two axes that its variable moves one way, as in a triangle or a band.
 class EdgeMasks {
 public:
-  EdgeMasks(Kernel kernel, mlir::scf::ForOp loop);
+  EdgeMasks(Kernel kernel, mlir::scf::ForOp loop, IndexAnalysis &index);
 
   /// Whether the loop's step is a constant, and sums of its bounds cannot wrap.
   bool canSplit() const { return splittable; }

@@ -1,7 +1,7 @@
-// The sizes that a kernel gets where its schedule is silent, and the way down from them.
+// The choices that a kernel gets where its schedule is silent, and the way down from them.
 
-#ifndef HKC_LIB_TRANSFORMS_DEFAULTS_H
-#define HKC_LIB_TRANSFORMS_DEFAULTS_H
+#ifndef HKC_LIB_SCHEDULER_DEFAULTS_H
+#define HKC_LIB_SCHEDULER_DEFAULTS_H
 
 #include "hkc/Analysis/Dots.h"
 
@@ -9,11 +9,13 @@ namespace hkc {
 
 class Defaults {
 public:
-  /// Starts from the largest that can pay. Sizes that the schedule sets must be bound already.
-  explicit Defaults(Kernel kernel);
+  /// Starts from the largest that can pay, and works on a copy of the kernel.
+  Defaults(Kernel original, ScheduleAttr asked);
 
-  /// Writes sizes, extents, waves and stages to the kernel, or to a copy of it.
-  void applyTo(Kernel kernel) const;
+  /// The present candidate. It keeps all that was asked.
+  ScheduleAttr propose() const;
+  /// Tells `explained` why that is as it is.
+  void giveReasons(Kernel explained) const;
   /// Each takes one step that frees the resource, if there is one.
   bool freeShared();
   bool freeRegisters();
@@ -29,10 +31,11 @@ private:
   double gridPoints() const;
   bool halveLargest(llvm::StringRef why);
   int64_t sizeOf(llvm::StringRef axis) const;
-  int64_t wavesFor(Kernel sized) const;
-  void giveReasons(Kernel sized) const;
+  int64_t chooseWaves() const;
 
+  mlir::OwningOpRef<tile::KernelOp> copy;
   Kernel kernel;
+  ScheduleAttr asked;
   /// The axes that are left to us, with their sizes and the least and most that make sense.
   struct Open {
     int64_t size = 1, least = 1, most = 1 << 16, weight = 1;
@@ -48,6 +51,9 @@ private:
   /// Whether a tile that waves exchange in a loop could have a second slot, and whether it has.
   bool mayDouble = false, doubles = false;
 };
+
+/// Settles what `asked` leaves open, for a kernel whose sizes and waves are settled.
+GridAttr chooseGrid(Kernel kernel, GridAttr asked);
 
 } // namespace hkc
 

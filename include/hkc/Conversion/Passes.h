@@ -1,0 +1,20 @@
+// The passes between levels. hkc/Pipeline/Pipeline.h puts them in order.
+
+#ifndef HKC_CONVERSION_PASSES_H
+#define HKC_CONVERSION_PASSES_H
+
+#include "hkc/Dialect/Block/Block.h"
+#include "hkc/Dialect/Wave/Wave.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace hkc {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "hkc/Conversion/Passes.h.inc"
+
+} // namespace hkc
+
+#endif

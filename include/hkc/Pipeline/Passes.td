@@ -1,0 +1,56 @@
+// The passes that stand above the others: they say what a kernel is compiled for, and how.
+
+#ifndef HKC_PIPELINE_PASSES
+#define HKC_PIPELINE_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+class Hkc_ModulePass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::hkc::block::BlockDialect"];
+}
+
+def SetTargetPass : Hkc_ModulePass<"hkc-set-target"> {
+  let summary = "Gives each kernel a target and facts, unless it has them";
+  let description = [{
+    Takes the tile dialect.
+
+    ```mlir
+    tile.kernel @f                                                                  // before
+    tile.kernel @f {hkc.target = #hkc.target<"gfx950">, hkc.facts = #hkc.facts<...>}  // after
+    ```
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "", "The architecture, if not the default one">,
+    Option<"general", "general", "bool", "false",
+           "Assume nothing of the tensors, instead of row-major, aligned and under 2 GiB">];
+}
+
+def ReadDirectivesPass : Hkc_ModulePass<"hkc-read-directives"> {
+  let summary = "Checks each kernel's directives, and gathers them in an `#hkc.schedule`";
+  let description = [{
+    Takes the form `Tile`. A kernel that has a schedule keeps it. A `tile.when` is dropped: the
+    kernel is compiled for the launches that meet none.
+
+    ```mlir
+    schedule = [#tile.setting<"", "tile", "", "m", 64 : i64, ...>]    // before
+    hkc.schedule = #hkc.schedule<tiles = {m = 64}, grid = <>>         // after
+    ```
+  }];
+}
+
+def SchedulePass : Hkc_ModulePass<"hkc-schedule"> {
+  let summary = "Settles what each kernel's schedule leaves open";
+  let description = [{
+    Takes the form `Tile`. Sizes start large, and shrink until a trial of the later passes fits the
+    target's shared memory and registers. A full schedule is left as it is.
+
+    ```mlir
+    #hkc.schedule<tiles = {m = 64}>                                               // before
+    #hkc.schedule<tiles = {k = 64, m = 64, n = 256}, waves = 4, stages = 2, ...>  // after
+    ```
+  }];
+  let options = [
+    Option<"shrink", "shrink", "int", "0", "Pass over this many of the largest schedules that fit">];
+}
+
+#endif

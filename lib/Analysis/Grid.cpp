@@ -1,0 +1,47 @@
+// Follows loads and loop bounds back to the grid's indices.
+
+#include "hkc/Analysis/Grid.h"
+
+#include "hkc/Dialect/Tile/Ranks.h"
+
+using namespace mlir;
+
+namespace hkc {
+
+static uint64_t dependences(Value value, tile::GridOp grid) {
+  uint64_t found = 0;
+  SetVector<Value> values;
+  values.insert(value);
+  for (size_t next = 0; next < values.size(); ++next) {
+    Value current = values[next];
+    // Tiled loops that start at different places still mostly sweep the same data.
+    if (auto axis = current.getDefiningOp<tile::AxisOp>()) {
+      if (!scf::getForInductionVarOwner(axis.getBegin()))
+        values.insert(axis.getBegin());
+    } else if (Operation *op = current.getDefiningOp())
+      values.insert_range(op->getOperands());
+    else if (auto loop = scf::getForInductionVarOwner(current))
+      values.insert(loop.getLowerBound());
+    else if (current.getParentBlock()->getParentOp() == grid)
+      found |= uint64_t(1) << cast<BlockArgument>(current).getArgNumber() % 64;
+  }
+  return found >> int(grid->hasAttr(tile::kRoles));
+}
+
+GridTraffic::GridTraffic(tile::GridOp grid) {
+  grid.walk([&](Operation *op) {
+    auto load = dyn_cast<tile::LoadOp>(op);
+    if (load && tile::axesOf(load.getType()).size() > 1 && op->getParentOfType<scf::ForOp>())
+      streamed |= dependences(load, grid);
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      lengthening |= dependences(loop.getUpperBound(), grid);
+      uneven |= lengthening || dependences(loop.getLowerBound(), grid);
+    }
+  });
+}
+
+ArrayRef<Attribute> indexNames(tile::GridOp grid) {
+  return grid.getNames().getValue().drop_front(grid->hasAttr(tile::kRoles));
+}
+
+} // namespace hkc

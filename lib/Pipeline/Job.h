@@ -1,0 +1,33 @@
+// One kernel on its way through the pipeline.
+
+#ifndef HKC_LIB_PIPELINE_JOB_H
+#define HKC_LIB_PIPELINE_JOB_H
+
+#include "hkc/Analysis/Kernel.h"
+#include "hkc/Dialect/Wave/Wave.h"
+#include "hkc/Pipeline/Lowering.h"
+#include "hkc/Pipeline/Pipeline.h"
+
+namespace hkc {
+
+/// It owns a copy of the kernel, and can pause behind any pass for its caller to look at that.
+class Job {
+public:
+  /// Fails if there is no such target.
+  static mlir::FailureOr<Job> start(tile::KernelOp original, const LoweringOptions &options);
+
+  /// Runs on to the end of the pass with this name.
+  mlir::LogicalResult runThrough(llvm::StringRef pass);
+  /// The copy, until it is converted to the wave level.
+  Kernel kernel() const { return mlir::cast<tile::KernelOp>(module.get().getBody()->back()); }
+  /// Runs to the end, and fills in all of `lowered` but its source.
+  mlir::FailureOr<wave::KernelOp> finish(LoweredKernel &lowered);
+
+private:
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  PipelineOptions options;
+};
+
+} // namespace hkc
+
+#endif

@@ -1,0 +1,77 @@
+// Chooses the order in which workgroups take the grid's points, and whether they stay resident.
+
+#include "Defaults.h"
+
+#include "hkc/Analysis/Grid.h"
+#include "hkc/Analysis/Index.h"
+#include "hkc/Analysis/Reasons.h"
+
+using namespace mlir;
+
+namespace hkc {
+
+/// A window is about as tall as the tiles that share an L2 are wide.
+constexpr int64_t kWindowElements = 2048, kTallestWindow = 16, kChunk = 32;
+
+/// Where a producer runs ahead into the next tile, staying resident hides each tile's start.
+/// Workgroups of a single group of waves hide it by sharing a unit.
+static bool staysResident(Kernel kernel, const DotPlans &dots) {
+  bool stays = llvm::any_of(dots.plans, [&](auto &dot) {
+    const MatrixAtom &atom = *dot.second.atom;
+    return atom.readsShared() && kernel.waves() > countOf(atom.accumulator.waves);
+  });
+  giveReason(kernel, "grid: persistent",
+             stays ? "A resident workgroup loads its next tile while it finishes this one."
+                   : "Staying resident pays only where a producer feeds several groups.");
+  return stays;
+}
+
+static int64_t windowFor(Kernel kernel, tile::GridOp grid) {
+  Value step = indexNames(grid).size() < 2 ? Value() : grid.getSteps().drop_back().back();
+  auto size = step ? step.getDefiningOp<tile::SizeOp>() : nullptr;
+  int64_t tall = size   ? kernel.axis(size.getAxis()).getSize()
+                 : step ? constantOf(step).value_or(1)
+                        : 1;
+  return std::clamp<int64_t>(kWindowElements / std::max<int64_t>(tall, 1), 1, kTallestWindow);
+}
+
+GridAttr chooseGrid(Kernel kernel, GridAttr asked) {
+  Builder builder(kernel.op);
+  if (!asked)
+    asked = builder.getAttr<GridAttr>(GridOrder::Open, 0, 0, StringAttr(), BoolAttr(), false);
+  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+  ArrayRef<Attribute> names = indexNames(grid);
+  DotPlans dots = planDots(kernel);
+  uint64_t streamed = GridTraffic(grid).streamed;
+  bool sharing = streamed && size_t(llvm::popcount(streamed)) < names.size();
+  GridOrder order = dots.plans.empty() || names.size() < 2 ? GridOrder::Linear
+                    : sharing                              ? GridOrder::HeadFirst
+                                                           : GridOrder::Chiplet;
+  giveReason(kernel, "grid: order",
+             order == GridOrder::Linear
+                 ? "No dot shares its operands along two indices of the grid."
+             : sharing ? "Workgroups with one value of this index stream the same tiles, so they "
+                         "should meet in one L2."
+                       : "Neighbouring workgroups share rows and columns of the operands, so "
+                         "each L2 gets a compact window of them.");
+  if (asked.getOrder() != GridOrder::Open && !names.empty())
+    order = asked.getOrder();
+
+  int64_t window = 0, chunk = 0;
+  StringAttr heads;
+  if (order == GridOrder::Chiplet) {
+    bool hasChiplets = kernel.target().chiplets > 1 && !kernel.isTask();
+    window = asked.getWindow() ? asked.getWindow() : windowFor(kernel, grid);
+    chunk = asked.getChunk() ? asked.getChunk() : hasChiplets ? kChunk : 1;
+  } else if (order != GridOrder::Linear) {
+    heads = llvm::is_contained(names, asked.getHeads())
+                ? asked.getHeads()
+                : cast<StringAttr>(names[streamed ? llvm::Log2_64(streamed) : 0]);
+  }
+  BoolAttr stays = builder.getBoolAttr(staysResident(kernel, dots));
+  return builder.getAttr<GridAttr>(order, window, chunk, heads,
+                                   asked.getPersistent() ? asked.getPersistent() : stays,
+                                   asked.getOrdered());
+}
+
+} // namespace hkc

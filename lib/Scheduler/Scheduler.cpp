@@ -1,0 +1,199 @@
+// Settles tile sizes, waves and stages: the schedule's, or the largest defaults that fit.
+//
+// What fits is not guessed. Each candidate is planned on a copy of the kernel, which gives its
+// buffers and the lifetimes of its tiles.
+
+#include "hkc/Scheduler/Scheduler.h"
+
+#include "Defaults.h"
+
+#include "hkc/Analysis/Pressure.h"
+
+using namespace mlir;
+
+namespace hkc {
+
+/// Past these, a kernel would take minutes to compile and live in scratch memory.
+constexpr int64_t kMostLaneElements = 1024, kMostTileElements = 1 << 22;
+
+static std::string kibibytes(int64_t bytes) {
+  return llvm::formatv(bytes % 1024 ? "{0:f1} KiB" : "{0:f0} KiB", double(bytes) / 1024);
+}
+
+static tile::SettingAttr firstSetting(Kernel kernel, ArrayRef<StringRef> directives) {
+  for (StringRef directive : directives)
+    for (tile::SettingAttr s : kernel.settings())
+      if (s.getDirective() == directive &&
+          s == kernel.setting(directive, s.getSubject(), s.getKey()))
+        return s;
+  return {};
+}
+
+static Location blame(Kernel kernel, ArrayRef<StringRef> directives, Location otherwise) {
+  tile::SettingAttr setting = firstSetting(kernel, directives);
+  return setting ? Location(setting.getPosition()) : otherwise;
+}
+
+/// A tile so large that not even a trial should be built, or null.
+static Operation *findHugeTile(Kernel kernel) {
+  Operation *huge = nullptr;
+  kernel->walk([&](Operation *op) {
+    SetVector<StringAttr> axes;
+    for (Type type : op->getResultTypes())
+      if (op->getNumRegions() == 0)
+        axes.insert_range(tile::axesOf(type));
+    if (isa<tile::StoreOp>(op))
+      for (Type type : op->getOperandTypes())
+        axes.insert_range(tile::axesOf(type));
+    double elements = 1;
+    for (StringAttr axis : axes)
+      if (auto size = kernel.schedule().getTiles().getAs<IntegerAttr>(axis))
+        elements *= double(size.getInt());
+      else
+        elements *= double(std::max<int64_t>(kernel.axis(axis).getSize(), 1));
+    if (elements > kMostTileElements && !huge)
+      huge = op;
+  });
+  return huge;
+}
+
+namespace {
+/// A kernel planned with one candidate, and what it needs.
+struct Trial {
+  ScheduleAttr schedule;
+  OwningOpRef<ModuleOp> module;
+  Pressure pressure;
+  int64_t sharedBytes = 0, registerBudget = 0;
+
+  Kernel planned() const { return cast<tile::KernelOp>(module.get().getBody()->back()); }
+  bool sharedFits() const { return sharedBytes <= planned().target().sharedBytes; }
+  bool registersFit() const {
+    return pressure.registers <= registerBudget && pressure.elements <= kMostLaneElements;
+  }
+};
+} // namespace
+
+static FailureOr<Trial> attempt(Kernel kernel, ScheduleAttr schedule, TrialRunner runner) {
+  Trial trial{schedule, isolate(kernel.op)};
+  Kernel copy = trial.planned();
+  copy.op->setAttr(kSchedule, schedule);
+  const Target &target = kernel.target();
+  if (copy.waves() > target.maxWaves())
+    return emitError(blame(kernel, {"waves"}, kernel->getLoc()))
+           << "this makes " << copy.waves() << " waves, and a workgroup on " << target.name
+           << " has at most " << target.maxWaves();
+  if (failed(runner(*trial.module)))
+    return failure();
+  trial.pressure = estimatePressure(copy);
+  trial.sharedBytes = copy.sharedBytes();
+  trial.registerBudget = registerShares(copy).computing;
+  if (int64_t occupancy = schedule.getOccupancy())
+    trial.registerBudget = std::min(trial.registerBudget, target.simdRegisters / occupancy);
+  return trial;
+}
+
+/// Steps down from the largest defaults until one fits, or none is left.
+static FailureOr<Trial> search(Kernel kernel, TrialRunner runner, int shrink) {
+  Defaults defaults(kernel, kernel.schedule());
+  while (true) {
+    FailureOr<Trial> trial = attempt(kernel, defaults.propose(), runner);
+    if (failed(trial))
+      return failure();
+    defaults.giveReasons(kernel);
+    bool crowded = !trial->registersFit() || trial->pressure.outgrowsDots;
+    if (!(trial->sharedFits() ? (crowded || shrink-- > 0) && defaults.freeRegisters()
+                              : defaults.freeShared()))
+      return trial;
+  }
+}
+
+/// One changed setting with which shared memory suffices, or nothing.
+static std::string suggest(Kernel kernel, TrialRunner runner) {
+  MLIRContext *context = kernel->getContext();
+  ScopedDiagnosticHandler silence(context, [](Diagnostic &) {});
+  SmallVector<tile::SettingAttr> settings = kernel.settings();
+  for (int step = 1; step <= 3; ++step)
+    for (tile::SettingAttr s : llvm::reverse(settings)) {
+      bool stages = s.getKey() == "stages" && s.getDirective() == "loop";
+      if ((!stages && s.getDirective() != "tile") || !isa<IntegerAttr>(s.getValue()))
+        continue;
+      int64_t value = cast<IntegerAttr>(s.getValue()).getInt();
+      value = stages ? value - step : value >> step;
+      if (value < (stages ? 2 : 1) && !(stages && step == 3))
+        continue;
+      value = std::max<int64_t>(value, 1);
+      OwningOpRef<ModuleOp> module = isolate(kernel.op);
+      Kernel copy = cast<tile::KernelOp>(module->getBody()->back());
+      SmallVector<Attribute> schedule(settings.begin(), settings.end());
+      schedule.push_back(tile::SettingAttr::get(
+          context, "", s.getDirective(), s.getSubject(), s.getKey(),
+          Builder(context).getI64IntegerAttr(value), s.getOptions(), s.getPosition()));
+      copy->setScheduleAttr(ArrayAttr::get(context, schedule));
+      if (failed(readDirectives(copy)))
+        continue;
+      if (auto trial = search(copy, runner, 0); succeeded(trial) && trial->sharedFits())
+        return llvm::formatv("{0} = {1}", s.getKey(), value);
+    }
+  return {};
+}
+
+static LogicalResult refuseShared(Kernel original, const Trial &trial, TrialRunner runner) {
+  const Target &target = original.target();
+  std::string fits = suggest(original, runner);
+  InFlightDiagnostic error = emitError(blame(original, {"tile", "loop"}, original->getLoc()));
+  error << "this tile needs " << kibibytes(trial.sharedBytes) << " of LDS, and " << target.name
+        << " has " << kibibytes(target.sharedBytes);
+  llvm::MapVector<Location, std::pair<int64_t, int64_t>> buffers;
+  DenseSet<std::pair<Location, uint64_t>> places;
+  trial.planned()->walk([&](block::AllocOp alloc) {
+    // Slices of one tile lie side by side. The steps of a scan take turns at the same place.
+    if (!places.insert({alloc.getLoc(), alloc.getOffset().value_or(0)}).second)
+      return;
+    auto &[slots, bytes] = buffers[alloc.getLoc()];
+    slots = int64_t(alloc.getSlots());
+    bytes += block::slotBytes(alloc);
+  });
+  for (auto [loc, need] : buffers)
+    error.attachNote(loc) << "'" << tile::nameOf(loc) << "' takes " << need.first
+                          << (need.first == 1 ? " stage of " : " stages of ")
+                          << kibibytes(need.second);
+  error.attachNote(UnknownLoc::get(original->getContext()))
+      << (fits.empty() ? "no one change to the schedule fits; use smaller tiles"
+                       : "'" + fits + "' fits");
+  return error;
+}
+
+static LogicalResult checkRegisters(Kernel kernel, const Trial &trial) {
+  const Pressure &need = trial.pressure;
+  if (need.elements > kMostLaneElements)
+    return emitError(blame(kernel, {"tile", "waves"}, need.largest->getLoc()))
+           << "a tile here puts " << need.elements << " elements in each lane, and the limit is "
+           << kMostLaneElements << "; use smaller tiles or more waves";
+  int64_t occupancy = trial.schedule.getOccupancy();
+  if (!occupancy || trial.registersFit())
+    return success();
+  InFlightDiagnostic error = emitError(kernel.blame("occupancy", "", ""));
+  error << "this kernel needs about " << need.registers << " registers in each lane, and "
+        << occupancy << " waves on a SIMD leave " << trial.registerBudget;
+  error.attachNote(need.largest->getLoc())
+      << "this tile has " << need.elements << " elements in each lane";
+  if (int64_t fits = kernel.target().simdRegisters / need.registers)
+    error.attachNote(UnknownLoc::get(kernel->getContext())) << "'occupancy = " << fits << "' fits";
+  return error;
+}
+
+LogicalResult completeSchedule(Kernel kernel, TrialRunner runner, int shrink) {
+  if (Operation *huge = findHugeTile(kernel))
+    return emitError(blame(kernel, {"tile"}, huge->getLoc()))
+           << "a tile here has more than " << kMostTileElements
+           << " elements; use smaller tiles, or loop over the axis with 'tiles'";
+  FailureOr<Trial> trial = search(kernel, runner, shrink);
+  if (failed(trial) || failed(checkRegisters(kernel, *trial)))
+    return failure();
+  if (!trial->sharedFits())
+    return refuseShared(kernel, *trial, runner);
+  kernel.op->setAttr(kSchedule, trial->schedule);
+  return success();
+}
+
+} // namespace hkc
