@@ -69,7 +69,7 @@ bool parseSchedule(StringRef text) {
   Kernel kernel = *module->getOps<tile::KernelOp>().begin();
   bool fits = false;
   for (const Target &target : allTargets())
-    fits |= succeeded(setTarget(kernel, target.name)) && succeeded(readDirectives(kernel));
+    fits |= succeeded(setTarget(kernel.op, target.name)) && succeeded(readDirectives(kernel));
   return fits;
 }
 
