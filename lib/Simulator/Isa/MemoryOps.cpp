@@ -41,8 +41,11 @@ struct Transfer : MemoryAccess {
 
 void locateInBuffer(Wave &wave, const Instruction &in, Transfer &transfer) {
   BufferDescriptor buffer(wave, in.src[Base]);
-  if (buffer.swizzled)
-    return wave.fail(Fault::UnknownOpcode, "the simulator does not implement swizzled buffers");
+  bool isIndexed = in.idxen || buffer.addsLane;
+  // With no index the chip ignores the swizzle: HipKittens' GEMMs set it, and read linearly.
+  if (buffer.swizzled && isIndexed)
+    return wave.fail(Fault::UnknownOpcode,
+                     "the simulator does not implement indexed accesses to swizzled buffers");
   static constexpr Row zeros = {};
   const Row &indices = in.idxen ? wave.row(in.src[Address].reg) : zeros;
   const Row &offsets = in.offen ? wave.row(in.src[Address].reg + in.idxen) : zeros;
@@ -54,7 +57,6 @@ void locateInBuffer(Wave &wave, const Instruction &in, Transfer &transfer) {
     furthest = std::max(furthest, offset);
     transfer.addresses[lane] = buffer.base + scalarOffset + offset;
   }
-  bool isIndexed = in.idxen || buffer.addsLane;
   if (!isIndexed && int64_t(furthest) + transfer.bytes <= limit)
     return;
 

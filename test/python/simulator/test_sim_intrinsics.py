@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from simulated import CHIPS, load_hip
+from simulated import CHIPS, Fault, load_hip
 
 LANE = np.arange(64)
 pytestmark = pytest.mark.parametrize("chip", CHIPS)
@@ -227,6 +227,18 @@ def test_buffer_ranges(chip):
     values, out = np.arange(1, 42, dtype=np.uint32), np.full(320, 99, np.uint32)
     load_hip(source, chip).launch("k", 1, 64, values, out)
     assert list(out) == [*values, *[0] * 213, 99, 99, *[0] * 23, *values[::-1]]
+
+
+def test_a_buffers_swizzle_needs_an_index(chip):
+    source = """
+        KERNEL k(u32 *in, u32 *out) {
+          auto from = __builtin_amdgcn_make_buffer_rsrc(in, short(0xC800), 4 * 64, 0x110000);
+          out[TID] = __builtin_amdgcn_raw_buffer_load_b32(from, 4 * TID, 0, 0); }"""
+    values, out = np.arange(64, dtype=np.uint32), np.zeros(64, np.uint32)
+    load_hip(source, chip).launch("k", 1, 64, values, out)
+    assert list(out) == list(values)
+    with pytest.raises(Fault, match="swizzled"):
+        load_hip(source.replace("0x110000", "1 << 23"), chip).launch("k", 1, 64, values, out)
 
 
 def test_three_dimensional_ids(chip):
