@@ -20,6 +20,10 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("HKC_BUILD", ROOT / "build"))
 SIZES = [1024, 2048, 4096, 8192, 16384]
 SMALL_TILES = "tile m = 128, n = 128, k = 64; waves = 8"
+# HipKittens times each launch from an idle card, so its figures include the host's part. On its
+# MI325X, a GEMM that is in none of these tables took 29.2 us that way, and 19,428 cycles at up to
+# 2.1 GHz in a thread trace (its commit 171f9f27). Estimates already have 3.3 us for a launch.
+MI325X_HOST_SECONDS = 29.2e-6 - 19_428 / 2.1e9 - 3.3e-6
 
 Profile = dict[str, Any]
 Table = Iterator[list[object]]
@@ -91,6 +95,10 @@ def gemm_sizes() -> Table:
         results = [gemm(n, chip, SMALL_TILES * (n < 4096)) for n in SIZES]
         cells = [beside(tflops(2 * n**3, r), p) for n, r, p in zip(SIZES, results, speeds)]
         yield [chip.upper(), *cells]
+        if chip == "mi325x":
+            times = [r["estimated_seconds"] + MI325X_HOST_SECONDS for r in results]
+            cells = [beside(2 * n**3 / t / 1e12, p) for n, t, p in zip(SIZES, times, speeds)]
+            yield ["The same, with the host's time", *cells]
 
 
 def attention() -> Table:
@@ -108,23 +116,34 @@ def attention() -> Table:
 
 
 def mappings() -> Table:
-    yield ["Order", "L2 hits at 32K, %", "At 128K", "Published", "Relative speed", "Published"]
-    fastest = 0.0
+    """The paper's kernel is Triton's, in blocks of 128 x 64, so the estimates are for one such."""
+    yield ["Order", "L2 hits at 32K, %", "At 128K", "Published", "Speed", "Published", "hkc's"]
+    kernels = triton_kernels()
+    types = "*bf16 *bf16 *bf16 *bf16 i32 i32"
+    shape = {"D": 128, "BM": 128, "BN": 64, "CAUSAL": False}
+    first: list[float] = []
     for order, hits, speed in [
         ("head_first", "90 to 96", "1"),
         ("naive_head_first", "40 to 60", "down to 0.90"),
         ("block_first", "about 1", "0.64 to 0.70"),
         ("swizzled_block_first", "about 1", "0.64 to 0.70"),
     ]:
-        schedule = f"tile i = 128, j = 64; grid: order = {order}(h)"
+        compiled = kernels.build(
+            kernels.attention, "gfx942", types, 4, wide=True, ORDER=order, **shape
+        )
         results = [
-            profile("attention", "mi300x", schedule, B=1, S=n, H=128, HKV=128, D=128, CAUSAL=0)
+            profile_triton(compiled, "mi300x", n, [2 * 128 * n * 128] * 4, 128, n)
             for n in (1 << 15, 1 << 17)
         ]
-        seconds = results[1]["estimated_seconds"]
-        fastest = fastest or seconds
+        schedule = f"tile i = 128, j = 64; grid: order = {order}(h)"
+        ours = profile(
+            "attention", "mi300x", schedule, B=1, S=1 << 17, H=128, HKV=128, D=128, CAUSAL=0
+        )
+        times = [result["estimated_seconds"] for result in (results[1], ours)]
+        first = first or times
         rates = [f"{100 * result['l2_hit_rate']:.1f}" for result in results]
-        yield [f"`{order}(h)`", *rates, hits, f"{fastest / seconds:.2f}", speed]
+        relative = [f"{base / time:.2f}" for base, time in zip(first, times)]
+        yield [f"`{order}(h)`", *rates, hits, relative[0], speed, relative[1]]
 
 
 def layernorm() -> Table:

@@ -8,9 +8,9 @@
 namespace hkc::sim {
 
 static constexpr Chip chips[] = {
-    {"mi300x", "MI300X", Architecture::Gfx942, 8, 38, 2100, 192, 5.3e12, 64 << 10, 512},
-    {"mi325x", "MI325X", Architecture::Gfx942, 8, 38, 2100, 256, 6.0e12, 64 << 10, 512},
-    {"mi355x", "MI355X", Architecture::Gfx950, 8, 32, 2400, 288, 8.0e12, 160 << 10, 1280},
+    {"mi300x", "MI300X", Architecture::Gfx942, 8, 38, 2100, 750, 192, 5.3e12, 64 << 10, 512},
+    {"mi325x", "MI325X", Architecture::Gfx942, 8, 38, 2100, 1000, 256, 6.0e12, 64 << 10, 512},
+    {"mi355x", "MI355X", Architecture::Gfx950, 8, 32, 2400, 1400, 288, 8.0e12, 160 << 10, 1280},
 };
 
 const char *getName(Architecture architecture) {

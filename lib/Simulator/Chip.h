@@ -20,6 +20,7 @@ struct Chip {
   unsigned chiplets;
   unsigned unitsPerChiplet;
   unsigned peakMegahertz;
+  unsigned watts; ///< The board's power limit.
   unsigned memoryGibibytes;
   double memoryBytesPerSecond;
   unsigned ldsBytes;

@@ -92,11 +92,11 @@ Estimate settleClock(const Launch &launch, const Profile &profile,
   auto [matrixCycles, vectorCycles] = countArithmetic(launch, profile);
   double peak = chip.peakMegahertz * 1e6, sustained = fitted::getSustainedHertz(chip);
   double hbmBytes = profile.traffic.getBytes(Traffic::Hbm);
+  double trafficJoules = profile.traffic.getBytes(Traffic::Llc) * fitted::llcJoulesPerByte +
+                         hbmBytes * fitted::hbmJoulesPerByte;
   auto exceedsLimit = [&, cycles = matrixCycles + vectorCycles * fitted::vectorPower](
                           double hertz, double seconds) {
-    return cycles / sustained * std::pow(hertz / sustained, 2) +
-               profile.traffic.getBytes(Traffic::Llc) / fitted::llcBytesAtFullPower +
-               hbmBytes / fitted::hbmBytesAtFullPower >
+    return cycles / sustained * std::pow(hertz / sustained, 2) + trafficJoules / chip.watts >
            seconds + fitted::launchSeconds;
   };
   auto [scarcest, least] = findFloor(launch, profile);

@@ -20,15 +20,15 @@ constexpr double linesInFlight = 182;
 constexpr double llcSeconds = 105e-9, hbmSeconds = 85e-9, queueSeconds = 130e-9;
 /// The share of HBM's peak that a stream reaches.
 constexpr double hbmEfficiency = 0.78;
-/// The traffic that would alone reach the power limit. What reaches HBM counts in both.
-constexpr double llcBytesAtFullPower = 15.2e12, hbmBytesAtFullPower = 17.6e12;
+/// The energy of traffic, taken to be the same on every chip. What reaches HBM counts in both.
+constexpr double llcJoulesPerByte = 92.1e-12, hbmJoulesPerByte = 79.5e-12;
 
 /// The clock that the power limit allows when the matrix units never rest and all else is idle.
-/// MI325X's is fitted to HipKittens' bf16 GEMMs from 4096^3 up. MI300X's is that, scaled by the
-/// cube root of their power limits, 750 W and 1000 W.
+/// MI325X's is fitted to HipKittens' bf16 GEMMs from 4096^3 up, less the host's time. MI300X's is
+/// that, scaled by the cube root of their power limits.
 inline double getSustainedHertz(const Chip &chip) {
   std::string_view name = chip.name;
-  return name == "mi355x" ? 1.74e9 : name == "mi325x" ? 1.42e9 : 1.29e9;
+  return name == "mi355x" ? 1.74e9 : name == "mi325x" ? 1.45e9 : 1.32e9;
 }
 
 // GEMMs say nothing of the next constants, which come from HipKittens' figures.

@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import pytest
-from simulated import CHIPS, Fault, hip, load_hip, profiling, run_assembly
+from simulated import CHIPS, Fault, Module, compile_hip, hip, load_hip, profiling, run_assembly
 
 MIB = 1 << 20
 
@@ -230,6 +230,23 @@ def test_atomics_on_one_address_take_turns(place, turns):
     assert contended["limit"] == "atomics" != spread["limit"]
     assert contended["estimated_seconds"] == pytest.approx((turns << 16) * 2e-9, rel=0.05)
     assert contended["estimated_seconds"] > 10 * spread["estimated_seconds"]
+
+
+def test_traffic_takes_more_of_a_lower_power_limit():
+    source = """KERNEL k(const f32 *in, f32 *out, u32 apart) { vec<f32, 16> s = 0;
+        for (u32 i = 0; i < 50; ++i)
+          for (u32 j = 0; j < 4; ++j)
+            s = __builtin_amdgcn_mfma_f32_32x32x2f32(in[GID + i * apart], 1, s, 0, 0, 0);
+        out[GID] = s[0]; }"""
+    image, threads = compile_hip(source, "gfx942"), 1216 * 256
+
+    def clock(chip, apart):
+        with profiling() as profile:
+            Module(image, chip).launch("k", 1216, 256, zeros(25 * threads), zeros(threads), apart)
+        return profile["launches"][0]["clock_hertz"]
+
+    at_750_watts, at_1000 = (clock(c, threads) / clock(c, 0) for c in ("mi300x", "mi325x"))
+    assert at_750_watts < at_1000 < 1
 
 
 def test_a_partial_round_costs_a_whole_one():
