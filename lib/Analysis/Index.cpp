@@ -1,4 +1,4 @@
-// Forms, ranges and divisors of index expressions.
+// Forms and divisors of index expressions.
 
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
@@ -13,8 +13,7 @@ using hkc::tile::MapKind;
 namespace hkc {
 
 /// Index expressions are shallow. Giving up on deeper ones bounds both time and stack.
-constexpr unsigned kAffineDepth = 12, kRangeDepth = 200;
-constexpr int64_t kNarrowSize = int64_t(1) << 30, kLargestSize = int64_t(1) << 59;
+constexpr unsigned kAffineDepth = 12, kDeepest = 200;
 
 std::optional<int64_t> constantOf(Value value) {
   IntegerAttr attribute;
@@ -113,7 +112,7 @@ bool isAtMost(Value value, Value bound, bool strictly) {
     std::optional<int64_t> a = constantOf(own), b = constantOf(bound);
     if (a && b)
       return strict ? *a < *b : *a <= *b;
-    if (own == bound || depth == kRangeDepth)
+    if (own == bound || depth == kDeepest)
       return own == bound && !strict;
     if (auto known = answers.find({own, strict}); known != answers.end())
       return known->second;
@@ -130,135 +129,40 @@ bool isAtMost(Value value, Value bound, bool strictly) {
   return holds(holds, value, strictly, 0);
 }
 
-static Interval rangeOfType(Type type) {
-  Type element = tile::elementOf(type);
-  __int128 count = __int128(1) << element.getIntOrFloatBitWidth();
-  if (element.isUnsignedInteger() || element.isInteger(1))
-    return {0, count - 1};
-  return {-count / 2, count / 2 - 1};
-}
-
-static bool contains(Interval outer, Interval inner) {
-  return inner.low >= outer.low && inner.high <= outer.high;
-}
-
-static Interval product(Interval a, Interval b) {
-  if (!a.within(INT64_MIN, INT64_MAX) || !b.within(INT64_MIN, INT64_MAX))
-    return {-(__int128(1) << 100), __int128(1) << 100};
-  auto corners = {a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high};
-  const __int128 cap = __int128(1) << 100;
-  return {std::max(std::min(corners), -cap), std::min(std::max(corners), cap)};
-}
-
-IndexAnalysis::IndexAnalysis(Kernel kernel) : kernel(kernel) {
-  int64_t largest = kernel.narrow() ? kNarrowSize - 1 : kLargestSize;
-  for (BlockArgument argument : kernel.body().getArguments())
-    if (kernel.parameter(argument).getRole() == tile::Role::Size)
-      ranges[argument] = {0, largest};
-  for (auto shape : kernel.body().getOps<tile::ShapeOp>()) {
-    TensorFacts facts = Kernel::facts(shape.getTensor());
-    for (auto [dim, size] : llvm::enumerate(shape.getSizes())) {
-      if (constantOf(size))
-        continue;
-      ranges[size] = {facts.aligned || ranges.lookup(size).low > 0, largest};
-      if (facts.aligned && int(dim) == facts.unitDim)
-        divisors[size] = std::max(divisors[size], vectorElements(shape.getTensor().getType()));
-    }
-  }
+IndexAnalysis::IndexAnalysis(Kernel kernel) : kernel(kernel), ranges(kernel) {
+  for (auto shape : kernel.body().getOps<tile::ShapeOp>())
+    if (TensorFacts facts = Kernel::facts(shape.getTensor()); facts.aligned)
+      if (Value row = shape.getSizes()[facts.unitDim]; !constantOf(row))
+        divisors[row] = std::max(divisors[row], vectorElements(shape.getTensor().getType()));
 }
 
 void IndexAnalysis::erase(Operation *op) {
+  auto forget = [&](Value value) {
+    ranges.forget(value);
+    divisors.erase(value);
+  };
+  op->walk([&](Operation *inner) {
+    llvm::for_each(inner->getResults(), forget);
+    for (Region &region : inner->getRegions())
+      llvm::for_each(region.getArguments(), forget);
+  });
+  runs.clear();
   op->erase();
-  *this = IndexAnalysis(kernel);
-}
-
-Interval IndexAnalysis::range(Value value) {
-  if (auto known = ranges.find(value); known != ranges.end())
-    return known->second;
-  llvm::SaveAndRestore deeper(depth, depth + 1);
-  Interval whole = rangeOfType(value.getType());
-  Interval found = depth < kRangeDepth ? computeRange(value) : whole;
-  return ranges[value] = contains(whole, found) ? found : whole;
-}
-
-Interval IndexAnalysis::computeRange(Value value) {
-  if (auto known = constantOf(value))
-    return {*known, *known};
-  if (auto steps = stepsOf(value)) {
-    Interval lower = range(steps->lower);
-    __int128 high = range(steps->upper).high - 1;
-    if (auto point = value.getDefiningOp<block::CoordinateOp>())
-      high = std::min(high, lower.high + product(range(point.getIndex()), range(steps->step)).high);
-    return {lower.low, std::max(lower.low, high)};
-  }
-  Operation *op = value.getDefiningOp();
-  if (isa_and_present<block::PositionOp>(op))
-    return {0, kernel.extent(block::axisNames(value.getType()).front()) - 1};
-  if (isa_and_present<block::WorkgroupOp>(op))
-    return {cast<OpResult>(value).getResultNumber(), kernel.narrow() ? kNarrowSize : INT32_MAX};
-  if (isa_and_present<tile::BroadcastOp, block::ConvertOp>(op))
-    return range(op->getOperand(0));
-  auto map = dyn_cast_if_present<tile::MapOp>(op);
-  std::optional<Interval> found = map ? unwrappedRange(map) : std::nullopt;
-  return found.value_or(rangeOfType(value.getType()));
-}
-
-std::optional<Interval> IndexAnalysis::unwrappedRange(tile::MapOp op) {
-  ValueRange in = op.getInputs().drop_front(op.getKind() == MapKind::Select);
-  if (!tile::elementOf(in[0].getType()).isInteger())
-    return std::nullopt;
-  Interval a = range(in.front()), b = range(in.back());
-  switch (op.getKind()) {
-  case MapKind::Convert:
-    return a;
-  case MapKind::Add:
-    return Interval{a.low + b.low, a.high + b.high};
-  case MapKind::Sub:
-    return Interval{a.low - b.high, a.high - b.low};
-  case MapKind::Neg:
-    return Interval{-a.high, -a.low};
-  case MapKind::Mul:
-    return product(a, b);
-  case MapKind::Min:
-    return Interval{std::min(a.low, b.low), std::min(a.high, b.high)};
-  case MapKind::Max:
-    return Interval{std::max(a.low, b.low), std::max(a.high, b.high)};
-  case MapKind::Select:
-    return Interval{std::min(a.low, b.low), std::max(a.high, b.high)};
-  case MapKind::Div:
-  case MapKind::Cdiv: {
-    if (b.low < 0)
-      return std::nullopt;
-    __int128 least = std::max<__int128>(b.low, 1), none = 0;
-    return Interval{
-        std::min(none, (a.low - least + 1) / least),
-        std::max(none, (a.high + (op.getKind() == MapKind::Cdiv) * (least - 1)) / least)};
-  }
-  case MapKind::Rem:
-    return b.low > 0 ? std::optional(Interval{0, b.high - 1}) : std::nullopt;
-  case MapKind::And:
-    if (a.low >= 0 || b.low >= 0)
-      return Interval{0, b.low < 0 ? a.high : (a.low < 0 ? b.high : std::min(a.high, b.high))};
-    return std::nullopt;
-  case MapKind::Shr:
-    return a.low >= 0 && b.within(0, 63) ? std::optional(Interval{0, a.high >> int(b.low)})
-                                         : std::nullopt;
-  default:
-    return std::nullopt;
-  }
 }
 
 bool IndexAnalysis::isExact(tile::MapOp op) {
-  std::optional<Interval> found = unwrappedRange(op);
-  return found && contains(rangeOfType(op.getType()), *found);
+  MapKind kind = op.getKind();
+  Interval a = range(op.getInputs().front()), b = range(op.getInputs().back());
+  Interval exact = kind == MapKind::Mul   ? a * b
+                   : kind == MapKind::Neg ? -a
+                                          : a + (kind == MapKind::Add ? b : -b);
+  return exact.fits(tile::elementOf(op.getType()));
 }
 
 Interval IndexAnalysis::uniformRange(const Affine &sum) {
   Interval total{sum.constant, sum.constant};
-  for (auto [value, factor] : sum.scalars) {
-    Interval term = product(range(value), {factor, factor});
-    total = {total.low + term.low, total.high + term.high};
-  }
+  for (auto [value, factor] : sum.scalars)
+    total = total + range(value) * Interval{factor, factor};
   return total;
 }
 
@@ -273,7 +177,7 @@ int64_t IndexAnalysis::divisor(Value value) {
   if (auto known = divisors.find(value); known != divisors.end())
     return known->second;
   llvm::SaveAndRestore deeper(depth, depth + 1);
-  int64_t found = depth < kRangeDepth ? computeDivisor(value) : 1;
+  int64_t found = depth < kDeepest ? computeDivisor(value) : 1;
   return divisors[value] = found;
 }
 
@@ -316,7 +220,7 @@ IndexAnalysis::Run IndexAnalysis::run(Value value, StringRef axis, int64_t width
   if (auto known = runs.find({value, axis, width}); known != runs.end())
     return known->second;
   llvm::SaveAndRestore deeper(depth, depth + 1);
-  Run found = depth < kRangeDepth ? computeRun(value, axis, width) : Run::Other;
+  Run found = depth < kDeepest ? computeRun(value, axis, width) : Run::Other;
   return runs[{value, axis, width}] = found;
 }
 

@@ -48,8 +48,9 @@ public:
 
 private:
   static bool readsIndex(Operation *op) {
-    auto dot =
-        isa_and_present<block::ReadOp>(op) ? dyn_cast<block::DotOp>(op->getNextNode()) : nullptr;
+    auto dot = isa_and_present<block::ReadOp>(op)
+                   ? dyn_cast_if_present<block::DotOp>(op->getNextNode())
+                   : nullptr;
     return dot && dot.getIndex() == op->getResult(0);
   }
 

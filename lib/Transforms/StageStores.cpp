@@ -43,7 +43,6 @@ private:
     if (!layout || layout->replicates() || !tensor.hasNUses(2) || releasesIn(kernel.op) ||
         !isBox(kernel, tensor, indices, type))
       return {};
-    IndexAnalysis index(kernel);
     SmallVector<StringRef> axes = block::axisNames(type);
     StringRef along = preferredAxis(tensor, indices), across = axes[axes[0] == along];
     int bytes = block::bytesOf(type);
@@ -95,10 +94,11 @@ private:
     block::StoreOp::create(b, atomic.getLoc(), value, tensor, atomic.getIndices(), ValueRange(),
                            staging, preferredAxis(tensor, atomic.getIndices()),
                            vectorElements(value.getType()), /*clipped=*/true, /*adds=*/true);
-    atomic.erase();
+    index.erase(atomic);
   }
 
   Kernel kernel;
+  IndexAnalysis index{kernel};
   ImplicitLocOpBuilder b;
   /// Staging buffers stand outside both roles, as rings do.
   Operation *start;

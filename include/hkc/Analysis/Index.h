@@ -3,7 +3,7 @@
 #ifndef HKC_ANALYSIS_INDEX_H
 #define HKC_ANALYSIS_INDEX_H
 
-#include "hkc/Analysis/Kernel.h"
+#include "hkc/Analysis/Ranges.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -44,16 +44,6 @@ std::optional<Steps> stepsOf(mlir::Value value);
 /// Whether `value` is known to be at most `bound`, or with `strictly` below it.
 bool isAtMost(mlir::Value value, mlir::Value bound, bool strictly = false);
 
-/// Both ends are included.
-struct Interval {
-  __int128 low, high;
-
-  bool within(int64_t least, int64_t most) const { return low >= least && high <= most; }
-  bool fitsInt32() const { return within(INT32_MIN, INT32_MAX); }
-  /// Sums of a few such values cannot wrap.
-  bool isModerate() const { return within(-(int64_t(1) << 61), int64_t(1) << 61); }
-};
-
 /// Caches its answers, so it must not outlive a change to the values that it was asked about.
 class IndexAnalysis {
 public:
@@ -63,11 +53,11 @@ public:
   void erase(mlir::Operation *op);
 
   /// Holds at every position of a tile, dead ones too.
-  Interval range(mlir::Value value);
+  Interval range(mlir::Value value) { return ranges.range(value); }
   /// The range of a sum's scalar part, and of its positions' part.
   Interval uniformRange(const Affine &sum);
   Interval positionRange(const Affine &sum) const;
-  /// Whether a sum, difference or product is known not to wrap.
+  /// Whether a sum, difference, negation or product is known not to wrap.
   bool isExact(tile::MapOp op);
   /// A number that divides every element; 0 if they are all zero.
   int64_t divisor(mlir::Value value);
@@ -80,13 +70,11 @@ public:
   Run run(mlir::Value value, llvm::StringRef axis, int64_t width);
 
 private:
-  std::optional<Interval> unwrappedRange(tile::MapOp op);
-  Interval computeRange(mlir::Value value);
   int64_t computeDivisor(mlir::Value value);
   Run computeRun(mlir::Value value, llvm::StringRef axis, int64_t width);
 
   Kernel kernel;
-  llvm::DenseMap<mlir::Value, Interval> ranges;
+  Ranges ranges;
   llvm::DenseMap<mlir::Value, int64_t> divisors;
   llvm::DenseMap<std::tuple<mlir::Value, llvm::StringRef, int64_t>, Run> runs;
   unsigned depth = 0;

@@ -19,7 +19,7 @@ tile.kernel @k attributes {axes = [#tile.axis<"j", "j", 4>], schedule = [], para
 
   // Adding +0 changes -0, and a select that widens its operand's axes is not that operand.
   // CHECK: tile.map add %[[F]]
-  // CHECK: tile.map select
+  // CHECK: tile.broadcast %[[X]]
   %nothing = tile.constant 0.0 : f32
   %sum = tile.map add %f, %nothing : (f32, f32) -> f32
   %j = tile.axis %zero, %x : !row
