@@ -2,6 +2,7 @@
 
 #include "hkc/Explain/Explain.h"
 
+#include "Roofline.h"
 #include "hkc/Bundle/World.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Worlds.h"
@@ -194,6 +195,10 @@ Error addEstimates(const ProfileRequest &request, json::Object &data) {
   if (!events || !profile.getAsObject())
     return fault("the simulator's profile is damaged");
   profile.getAsObject()->erase("instructions");
+  if (json::Array *launches = profile.getAsObject()->getArray("launches"))
+    for (json::Value &value : *launches)
+      if (json::Object *launch = value.getAsObject())
+        (*launch)["roofline_svg"] = drawRoofline(*launch);
   data["profile"] = std::move(profile);
   data["timelines"] = shortenTrace(*events);
   return Error::success();

@@ -40,13 +40,21 @@ constexpr StringLiteral kHopper = R"(
     {"name": "vector", "patterns": ["csr"],
      "tflops": {"f64": 33.5, "f32": 66.9, "f16": 133.8, "bf16": 133.8, "f8": 133.8, "i8": 133.8}})";
 
+constexpr StringLiteral kChips[][3] = {{"MI300X", "5.3", kCdna3},
+                                       {"MI325X", "6.0", kCdna3},
+                                       {"MI355X", "8.0", kCdna4},
+                                       {"H100", "3.35", kHopper},
+                                       {"H200", "4.8", kHopper}};
+
+std::string listChips() {
+  std::vector<std::string> names;
+  for (const auto &chip : kChips)
+    names.push_back(chip[0].lower());
+  return join(names, ", ");
+}
+
 std::string describeChip(StringRef name) {
-  constexpr StringLiteral chips[][3] = {{"MI300X", "5.3", kCdna3},
-                                        {"MI325X", "6.0", kCdna3},
-                                        {"MI355X", "8.0", kCdna4},
-                                        {"H100", "3.35", kHopper},
-                                        {"H200", "4.8", kHopper}};
-  for (const auto &[own, bandwidth, units] : chips)
+  for (const auto &[own, bandwidth, units] : kChips)
     if (own.equals_insensitive(name))
       return formatv("{{\n  \"version\": {0},\n  \"name\": \"{1}\",\n  \"terabytes_per_second\": "
                      "{2},\n  \"units\": [{3}\n  ]\n}\n",

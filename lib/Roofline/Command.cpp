@@ -52,7 +52,7 @@ static Expected<Chip> chipOf(StringRef name) {
   if (std::string builtIn = describeChip(name); !builtIn.empty())
     return parseChip(builtIn);
   if (!fs::exists(name) && !name.ends_with_insensitive(".json"))
-    return usageError("--chip is mi300x, mi325x, mi355x, h100, h200, or a file that describes one");
+    return usageError("--chip is " + listChips() + ", or a file that describes one");
   return parseFile(name, parseChip);
 }
 
@@ -199,7 +199,7 @@ Error run(const Request &request) {
     return Command(request).run();
   std::string description = describeChip(request.chip);
   if (description.empty())
-    return usageError("--print-chip needs --chip mi300x, mi325x, mi355x, h100 or h200");
+    return usageError("--print-chip needs --chip, one of " + listChips());
   return writeFiles({{"-", description}});
 }
 

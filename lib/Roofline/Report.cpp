@@ -2,7 +2,7 @@
 
 #include "Report.h"
 
-#include "Chart.h"
+#include "hkc/Plot/Chart.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"

@@ -25,12 +25,6 @@ static std::string replaced(StringRef text, StringRef from, StringRef to) {
   return result += text;
 }
 
-std::string printable(StringRef text) {
-  std::string result = json::isUTF8(text) ? text.str() : json::fixUTF8(text);
-  std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  return replaced(replaced(result, "\xEF\xBF\xBE", " "), "\xEF\xBF\xBF", " ");
-}
-
 static std::string quoted(StringRef text) {
   return "'" + printable(text.take_front(kMostQuoted)) + (text.size() > kMostQuoted ? "...'" : "'");
 }

@@ -3,6 +3,8 @@
 #ifndef HKC_LIB_ROOFLINE_TABLE_H
 #define HKC_LIB_ROOFLINE_TABLE_H
 
+#include "hkc/Support/Words.h"
+
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
@@ -68,9 +70,6 @@ llvm::Expected<std::string> plainText(llvm::StringRef bytes);
 
 /// Its letters and digits in lower case, without what stands in brackets.
 std::string keyOf(llvm::StringRef text);
-
-/// Valid UTF-8 with no control characters.
-std::string printable(llvm::StringRef text);
 
 } // namespace hkc::roofline
 

@@ -3,6 +3,7 @@
 #include "hkc/Roofline/Command.h"
 
 #include "Subcommand.h"
+#include "hkc/Roofline/Model.h"
 
 using namespace llvm;
 using namespace hkc;
@@ -14,8 +15,8 @@ tool::Subcommand command("roofline", "Estimate what a sparsity pattern could gai
 
 template <class Option>
 struct Named : Option {
-  Named(StringRef name, StringRef value, StringRef description)
-      : Option(name, cl::value_desc(value), cl::desc(description), cl::sub(command)) {}
+  Named(StringRef name, StringRef value, const Twine &description)
+      : Option(name, cl::value_desc(value), tool::help(description), cl::sub(command)) {}
 };
 using Word = Named<cl::opt<std::string>>;
 using Words = Named<cl::list<std::string>>;
@@ -24,7 +25,7 @@ using Flag = Named<cl::opt<bool>>;
 
 cl::list<std::string> files(cl::Positional, cl::desc("[LAYERS.csv | MODEL.safetensors]..."),
                             cl::sub(command));
-Word chip("chip", "CHIP", "mi300x, mi325x, mi355x, h100, h200, or a JSON file");
+Word chip("chip", "CHIP", roofline::listChips() + ", or a JSON file");
 Word shape("shape", "OUTxIN", "One layer");
 Number tokens("tokens", "N", "The rows that each layer is applied to");
 Number batch("batch", "N", "How many images, or runs of that many tokens (default 1)");

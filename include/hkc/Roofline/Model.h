@@ -49,6 +49,8 @@ struct Chip {
   std::vector<Unit> units;
 };
 
+/// The built-in ones, between commas.
+std::string listChips();
 /// The JSON description of a built-in chip; empty if there is none of that name.
 std::string describeChip(llvm::StringRef name);
 llvm::Expected<Chip> parseChip(llvm::StringRef json);

@@ -369,18 +369,13 @@ function drawGrid(section, grid, launch) {
 }
 
 function drawRoofline(section, launch) {
-  const {
-    peak_tflops : peak,
-    peak_hbm_bytes_per_second : bandwidth,
-    hbm_bytes : bytes,
-    estimated_tflops : speed
-  } = launch;
-  const rate = bytes / launch.estimated_seconds;
+  const bandwidth = launch.peak_hbm_bytes_per_second;
+  const rate = launch.hbm_bytes / launch.estimated_seconds;
   const verdict = paragraph(
       `${percent(launch.roofline_fraction)} of the roofline's speed, with ${scaled(rate, "B/s")}`,
       ` of the memory's ${scaled(bandwidth, "B/s")}. The limit: `, element("b", {}, launch.limit),
       ".");
-  if (!(peak > 0 && bytes > 0)) {
+  if (!launch.roofline_svg) {
     const {pen, width} = addCanvas(section, 22);
     for (const [colour, share] of [[ "#eef0f4", 1 ], [ "#2f6fd0", rate / bandwidth ]]) {
       pen.fillStyle = colour;
@@ -391,39 +386,6 @@ function drawRoofline(section, launch) {
             "Without MFMA the roof is the memory's bandwidth, which is the whole bar."),
         verdict);
   }
-  const intensity = launch.flops / bytes, ridge = (peak * 1e12) / bandwidth;
-  const decades =
-      (low, high) => [Math.floor(Math.log10(low) - 0.5), Math.ceil(Math.log10(high) + 0.2)];
-  const [xLow, xHigh] = decades(Math.min(intensity, ridge / 3), Math.max(intensity, ridge));
-  const [yLow, yHigh] = decades(Math.min(speed, peak / 10), peak);
-  const height = 190, {pen, width} = addCanvas(section, height + 30);
-  const xOf = (value) => 46 + ((Math.log10(value) - xLow) / (xHigh - xLow)) * (width - 66);
-  const yOf = (value) => height - ((Math.log10(value) - yLow) / (yHigh - yLow)) * (height - 20);
-  const line = (colour, thickness, ...points) => {
-    Object.assign(pen, {strokeStyle : colour, lineWidth : thickness});
-    pen.beginPath();
-    for (const [x, y] of points)
-      pen.lineTo(xOf(x), yOf(y));
-    pen.stroke();
-  };
-  for (let power = xLow; power <= xHigh; ++power) {
-    line("#e6e9ef", 1, [ 10 ** power, 10 ** yLow ], [ 10 ** power, 10 ** yHigh ]);
-    write(pen, Number(`1e${power}`), xOf(10 ** power), height + 9, "center");
-  }
-  for (let power = yLow; power <= yHigh; ++power) {
-    line("#e6e9ef", 1, [ 10 ** xLow, 10 ** power ], [ 10 ** xHigh, 10 ** power ]);
-    write(pen, Number(`1e${power}`), 41, yOf(10 ** power), "right");
-  }
-  const foot = Math.max(10 ** xLow, (10 ** yLow / peak) * ridge);
-  line("#1d2430", 2, [ foot, (foot / ridge) * peak ], [ ridge, peak ], [ 10 ** xHigh, peak ]);
-  write(pen, "TFLOP/s", 0, 6);
-  write(pen, "FLOP for each byte of HBM", width / 2, height + 23, "center");
-  write(pen, `peak ${Math.round(peak)}`, xOf(10 ** xHigh) - 3, yOf(peak) - 9, "right");
-  pen.fillStyle = "#e2574c";
-  pen.beginPath();
-  pen.arc(xOf(intensity), yOf(speed), 5, 0, 2 * Math.PI);
-  pen.fill();
-  write(pen, `${Number(speed.toPrecision(3))} TFLOP/s`, xOf(intensity), yOf(speed) + 14, "center",
-        "#b3362c");
-  section.append(verdict);
+  const src = `data:image/svg+xml,${encodeURIComponent(launch.roofline_svg)}`;
+  section.append(element("img", {src, alt : "The launch under its chip's roofline"}), verdict);
 }

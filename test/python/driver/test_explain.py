@@ -2,10 +2,12 @@
 
 import html
 import json
+import math
 import re
 import shutil
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from command import EXAMPLES, GEMM, hkc, write
@@ -18,6 +20,7 @@ const seen = {state: document.body.dataset.state, title: document.title, painted
 for (const section of document.querySelectorAll("section"))
   seen.painted[section.id] = [...section.querySelectorAll("canvas")].some((canvas) =>
     canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.some(Boolean));
+seen.painted.roofline ||= !!document.querySelector("#roofline img")?.src.includes("polyline");
 seen.text = document.querySelector("main").textContent;
 const all = (selector) => [...document.querySelectorAll(selector)];
 all("#source .linked").find((line) => line.textContent.includes(CLICK)).click();
@@ -92,6 +95,19 @@ def test_gemm():
             assert max(map(banks.count, banks)) == degree
         assert access["degrees"][0] > access["degrees"][1] == 1
     assert data["profile"]["lds_conflict_cycles"] == 0
+
+    # The launch stands under the roof, where the logarithms of its figures put it.
+    (launch,) = data["profile"]["launches"]
+    (foot, ridge, _), (own,) = (
+        [[float(number) for number in point.split(",")] for point in line.get("points").split()]
+        for line in ElementTree.fromstring(launch["roofline_svg"]).findall("{*}polyline")
+    )
+    slope = (ridge[1] - foot[1]) / (ridge[0] - foot[0])
+    balance = launch["peak_tflops"] * 1e12 / launch["peak_hbm_bytes_per_second"]
+    across = math.log(launch["flops"] / launch["hbm_bytes"] / balance)
+    up = math.log(launch["estimated_tflops"] / launch["peak_tflops"])
+    assert own[1] > ridge[1]
+    assert own[0] - ridge[0] == pytest.approx((own[1] - ridge[1]) / slope * across / up, abs=1)
 
     seen = visit("acc += dot")
     assert all(seen["painted"][figure] for figure in FIGURES)

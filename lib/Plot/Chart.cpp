@@ -1,8 +1,8 @@
 // Draws charts. Every word is a text element, so that it can be searched and copied.
 
-#include "Chart.h"
+#include "hkc/Plot/Chart.h"
 
-#include "Table.h"
+#include "hkc/Support/Words.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
@@ -12,10 +12,10 @@
 
 using namespace llvm;
 
-namespace hkc::roofline {
+namespace hkc {
 
-constexpr double kWidth = 560, kHeight = 340, kTop = 44, kLegend = 250, kLine = 18, kLetter = 6.6;
-constexpr double kLeastMargin = 70, kMostMargin = 520, kMostTicks = 10;
+constexpr double kLegend = 250, kLine = 18, kLetter = 6.6;
+constexpr double kLeastMargin = 70, kMostMargin = 520, kMostTicks = 10, kTickGap = 34;
 /// Okabe and Ito's colours, which readers with poor colour vision can tell apart.
 constexpr StringLiteral kColours[] = {"#0072b2", "#d55e00", "#009e73", "#cc79a7",
                                       "#e69f00", "#56b4e9", "#000000"};
@@ -60,7 +60,7 @@ public:
     for (const Chart::Curve &curve : chart.curves)
       for (const Chart::Point &point : curve.points) {
         across.include(std::log2(point.x));
-        up.include(point.y);
+        up.include(heightOf(point.y));
       }
     for (const Chart::Strip &strip : chart.strips) {
       across.include(0);
@@ -72,28 +72,33 @@ public:
   }
 
   std::string paint() {
-    text(left, kTop - 20, chart.title, "font-size='15' font-weight='bold'");
-    double bottom = kTop;
+    text(left, head - 20, chart.title, "font-size='15' font-weight='bold'");
+    double bottom = head;
     if (up.low <= up.high)
       bottom = paintCurves();
     if (!chart.strips.empty())
       bottom = paintStrips(bottom);
-    double y = kTop;
+    double y = head;
     for (const Chart::Curve &curve : chart.curves) {
+      if (curve.name.empty())
+        continue;
       y += kLine;
-      out << formatv("<path d='M{0:f1} {1:f1}h24' {2}/>\n", left + kWidth + 14, y - 4, pen(curve));
-      text(left + kWidth + 44, y, curve.name);
+      out << formatv("<path d='M{0:f1} {1:f1}h24' {2}/>\n", left + chart.width + 14, y - 4,
+                     pen(curve));
+      text(left + chart.width + 44, y, curve.name);
     }
     return formatv("<?xml version='1.0' encoding='UTF-8'?>\n"
                    "<svg xmlns='http://www.w3.org/2000/svg' width='{0:f0}' height='{1:f0}' "
                    "viewBox='0 0 {0:f0} {1:f0}' font-family='sans-serif' font-size='12'>\n"
                    "<rect width='100%' height='100%' fill='white'/>\n{2}</svg>\n",
-                   left + kWidth + kLegend, std::max(bottom, y + kLine), body);
+                   left + chart.width + (y > head ? kLegend : kLine), std::max(bottom, y + kLine),
+                   body);
   }
 
 private:
-  double xOf(double value) const { return left + kWidth * across.share(std::log2(value)); }
-  double yOf(double value) const { return kTop + kHeight * (1 - up.share(value)); }
+  double heightOf(double value) const { return chart.isLogarithmic ? std::log2(value) : value; }
+  double xOf(double value) const { return left + chart.width * across.share(std::log2(value)); }
+  double yOf(double value) const { return head + chart.height * (1 - up.share(heightOf(value))); }
 
   void text(double x, double y, StringRef words, StringRef style = "") {
     out << formatv("<text x='{0:f1}' y='{1:f1}' {2}>{3}</text>\n", x, y, style, escaped(words));
@@ -113,22 +118,27 @@ private:
 
   /// Gives the height at which the next panel can begin.
   double frame(double top, double height, StringRef label) {
-    std::vector<double> ticks;
-    for (double power : across.multiplesOf(std::ceil((across.high - across.low) / kMostTicks)))
-      ticks.push_back(std::exp2(power));
-    // Powers of two are too few for a short axis.
-    if (across.high - across.low < 3)
-      ticks = roundTicks({std::exp2(across.low), std::exp2(across.high)});
-    for (double tick : ticks) {
+    for (double tick : logarithmicTicks(across, chart.width)) {
       out << formatv("<path d='M{0:f1} {1:f1}v{2:f1}' stroke='{3}'/>\n", xOf(tick), top, height,
                      tick == 1 ? "#888" : "#e4e4e4");
       text(xOf(tick), top + height + 16, brief(tick), "text-anchor='middle'");
     }
     out << formatv("<rect x='{0:f1}' y='{1:f1}' width='{2:f1}' height='{3:f1}' fill='none' "
                    "stroke='#444'/>\n",
-                   left, top, kWidth, height);
-    text(left + kWidth / 2, top + height + 36, label, "text-anchor='middle'");
+                   left, top, chart.width, height);
+    text(left + chart.width / 2, top + height + 36, label, "text-anchor='middle'");
     return top + height + 60;
+  }
+
+  static std::vector<double> logarithmicTicks(Range powers, double pixels) {
+    // Powers of two are too few for a short axis.
+    if (powers.high - powers.low < 3)
+      return roundTicks({std::exp2(powers.low), std::exp2(powers.high)});
+    double most = std::min(kMostTicks, pixels / kTickGap);
+    std::vector<double> ticks;
+    for (double power : powers.multiplesOf(std::ceil((powers.high - powers.low) / most)))
+      ticks.push_back(std::exp2(power));
+    return ticks;
   }
 
   static std::vector<double> roundTicks(Range range) {
@@ -138,18 +148,19 @@ private:
   }
 
   double paintCurves() {
-    up.include(chart.level.value_or(up.low));
-    up.widen(std::max(std::abs(up.high) * 0.001, 1e-9));
-    for (double tick : roundTicks(up)) {
+    if (chart.level)
+      up.include(heightOf(*chart.level));
+    up.widen(chart.isLogarithmic ? 0.5 : std::max(std::abs(up.high) * 0.001, 1e-9));
+    for (double tick : chart.isLogarithmic ? logarithmicTicks(up, chart.height) : roundTicks(up)) {
       out << formatv("<path d='M{0:f1} {1:f1}h{2:f1}' stroke='#e4e4e4'/>\n", left, yOf(tick),
-                     kWidth);
+                     chart.width);
       text(left - 6, yOf(tick) + 4, brief(tick), "text-anchor='end'");
     }
     if (chart.level)
       out << formatv("<path d='M{0:f1} {1:f1}h{2:f1}' stroke='#888'/>\n", left, yOf(*chart.level),
-                     kWidth);
-    double bottom = frame(kTop, kHeight, chart.xLabel);
-    text(-(kTop + kHeight / 2), left - 52, chart.yLabel,
+                     chart.width);
+    double bottom = frame(head, chart.height, chart.xLabel);
+    text(-(head + chart.height / 2), left - 52, chart.yLabel,
          "text-anchor='middle' transform='rotate(-90)'");
     for (const Chart::Curve &curve : chart.curves) {
       out << "<polyline points='";
@@ -181,10 +192,10 @@ private:
   std::string body;
   raw_string_ostream out;
   Range across, up;
-  double left = kLeastMargin;
+  double left = kLeastMargin, head = chart.title.empty() ? kLine : 44;
 };
 } // namespace
 
 std::string Chart::toSvg() const { return Painter(*this).paint(); }
 
-} // namespace hkc::roofline
+} // namespace hkc

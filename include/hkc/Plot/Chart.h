@@ -1,13 +1,17 @@
 // Curves over a logarithmic axis, as SVG.
+//
+// The command needs nothing but libc when it runs, and the plotting libraries need Python, a
+// program or shared libraries. So hkc has this one plotter, for `hkc roofline` and for `hkc
+// explain`.
 
-#ifndef HKC_LIB_ROOFLINE_CHART_H
-#define HKC_LIB_ROOFLINE_CHART_H
+#ifndef HKC_PLOT_CHART_H
+#define HKC_PLOT_CHART_H
 
 #include <optional>
 #include <string>
 #include <vector>
 
-namespace hkc::roofline {
+namespace hkc {
 
 struct Chart {
   struct Point {
@@ -34,11 +38,15 @@ struct Chart {
   /// The height of a line to compare with.
   std::optional<double> level;
   std::vector<Strip> strips;
+  /// Of the curves' frame, in pixels.
+  double width = 560, height = 340;
+  /// Whether the vertical axis is too.
+  bool isLogarithmic = false;
 
-  /// Curves with no points only name their colours.
+  /// Curves with no points only name their colours, and those with no name have no legend.
   std::string toSvg() const;
 };
 
-} // namespace hkc::roofline
+} // namespace hkc
 
 #endif

@@ -1,0 +1,1 @@
+hkc_add_library(HkcPlot SOURCES Chart.cpp)
