@@ -1,13 +1,14 @@
 # The simulator shares nothing with the compiler, or it would confirm the compiler's mistakes.
 add_library(hkc-sim SHARED
-  Chip.cpp Device/Interrupt.cpp
-  Device/CodeObject.cpp Device/Disassembler.cpp Device/Launch.cpp Device/Lds.cpp Device/Memory.cpp
-  Device/History.cpp Device/Visibility.cpp Device/Wave.cpp Device/Workgroup.cpp
+  Chip.cpp
+  Isa/Formats.cpp Isa/Hazards.cpp Isa/Opcodes.cpp
+  Device/CodeObject.cpp Device/Disassembler.cpp Device/History.cpp Device/Interrupt.cpp
+  Device/Launch.cpp Device/Lds.cpp Device/Memory.cpp Device/Modifiers.cpp Device/Parser.cpp
+  Device/Transfers.cpp Device/Visibility.cpp Device/Wave.cpp Device/Workgroup.cpp
+  Ops/CompareOps.cpp Ops/ControlOps.cpp Ops/ConvertOps.cpp Ops/CrossLaneOps.cpp Ops/FloatOps.cpp
+  Ops/IntegerOps.cpp Ops/LdsOps.cpp Ops/MatrixOps.cpp Ops/MemoryOps.cpp Ops/PackedOps.cpp
+  Ops/ScalarOps.cpp
   Hip/DeviceApi.cpp Hip/MemoryApi.cpp Hip/ModuleApi.cpp Hip/Runtime.cpp Hip/StreamApi.cpp
-  Isa/CompareOps.cpp Isa/ControlOps.cpp Isa/ConvertOps.cpp Isa/CrossLaneOps.cpp Isa/FloatOps.cpp
-  Isa/Formats.cpp Isa/Hazards.cpp Isa/IntegerOps.cpp Isa/LdsOps.cpp Isa/MatrixOps.cpp
-  Isa/MemoryOps.cpp Isa/Modifiers.cpp Isa/Opcodes.cpp Isa/PackedOps.cpp Isa/Parser.cpp
-  Isa/ScalarOps.cpp Isa/Transfers.cpp
   Profile/Banks.cpp Profile/Caches.cpp Profile/Costs.cpp Profile/Estimate.cpp Profile/Profiler.cpp
   Profile/Report.cpp Profile/Skimmer.cpp Profile/Slice.cpp Profile/Tracer.cpp Profile/UnitModel.cpp
   Profile/Contacts.cpp Profile/Feeders.cpp Profile/Taxes.cpp)
@@ -22,4 +23,4 @@ target_link_options(hkc-sim PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:
 
 # Only the sums of matrix instructions may be fused; every other operation rounds as written.
 target_compile_options(hkc-sim PRIVATE -ffp-contract=off)
-set_source_files_properties(Isa/MatrixOps.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+set_source_files_properties(Ops/MatrixOps.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)

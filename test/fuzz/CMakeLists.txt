@@ -11,7 +11,7 @@ hkc_use_mlir(hkc-replay)
 
 # Built only on request. The parsers are compiled again with sanitizers, and these objects take the
 # place of the libraries' own.
-set(simulator Device/CodeObject Device/Disassembler Isa/Modifiers Isa/Opcodes Isa/Parser)
+set(simulator Device/CodeObject Device/Disassembler Device/Modifiers Isa/Opcodes Device/Parser)
 list(JOIN simulator "|" pattern)
 list(TRANSFORM simulator REPLACE ".+" "${PROJECT_SOURCE_DIR}/lib/Simulator/\\0.cpp")
 file(GLOB parsers ${PROJECT_SOURCE_DIR}/lib/Frontend/*.cpp ${PROJECT_SOURCE_DIR}/runtime/Bundle/*.cpp

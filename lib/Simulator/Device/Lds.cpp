@@ -1,8 +1,8 @@
 // LDS accesses and the race check.
 
 #include "Device/Lds.h"
+#include "Device/Transfers.h"
 #include "Device/Workgroup.h"
-#include "Isa/Transfers.h"
 
 namespace hkc::sim {
 

@@ -1,7 +1,7 @@
 // Issue costs, from the manuals and AMD's matrix instruction calculator.
 
 #include "Profile/Costs.h"
-#include "Isa/Transfers.h"
+#include "Device/Transfers.h"
 
 namespace hkc::sim {
 

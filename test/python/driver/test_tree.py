@@ -1,6 +1,8 @@
 """The tree agrees with its manual: what each folder includes, and where links lead."""
 
+import graphlib
 import re
+from collections import defaultdict
 
 from command import ROOT
 
@@ -55,6 +57,30 @@ def test_includes_follow_the_table():
                 )
     assert count > 100
     assert not faults, "\n".join(faults)
+
+
+def folder_of(path):
+    """A public header stands with its sources."""
+    folder = str(path.parent.relative_to(ROOT))
+    homes = {"/Dialect/": "dialects/", "/Bundle": "runtime/Bundle", "/": "lib/"}
+    for public, home in homes.items():
+        folder = folder.replace(f"include/hkc{public}", home)
+    return folder
+
+
+def test_no_file_or_folder_includes_itself_through_others():
+    files, folders = defaultdict(set), defaultdict(set)
+    for path in (path for folder in SOURCES for path in (ROOT / folder).rglob("*")):
+        if path.suffix not in {".cpp", ".h", ".td"}:
+            continue
+        for name in re.findall(r'^#?include "(.*)"', path.read_text(), re.M):
+            places = (folder / name for folder in [*path.parents, ROOT / "include"])
+            if used := next((place.resolve() for place in places if place.is_file()), None):
+                files[path].add(used)
+                folders[folder_of(path)] |= {folder_of(used)} - {folder_of(path)}
+    assert "lib/Simulator/Isa" in folders["lib/Simulator/Device"]
+    for graph in (files, folders):
+        graphlib.TopologicalSorter(graph).prepare()  # Its error names the cycle.
 
 
 def test_the_manuals_links_lead_somewhere():

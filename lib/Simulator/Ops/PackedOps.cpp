@@ -1,6 +1,6 @@
 // Instructions on two values to a lane, mixed-precision FMA and the small dot products.
 
-#include "Isa/Lanewise.h"
+#include "Device/Lanewise.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 // LDS reads, writes and atomics.
 
 #include "Device/Observer.h"
+#include "Device/Transfers.h"
 #include "Device/Workgroup.h"
-#include "Isa/Transfers.h"
 
 namespace hkc::sim {
 namespace {

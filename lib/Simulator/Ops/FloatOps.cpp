@@ -3,7 +3,7 @@
 // The hardware's reciprocals, roots and transcendentals are accurate to about one unit in the last
 // place. Here they are as accurate as the host's.
 
-#include "Isa/Lanewise.h"
+#include "Device/Lanewise.h"
 
 #include <algorithm>
 #include <numbers>

@@ -1,6 +1,6 @@
 // The arithmetic of the atomic operations.
 
-#include "Isa/Transfers.h"
+#include "Device/Transfers.h"
 
 namespace hkc::sim {
 

@@ -1,10 +1,10 @@
 // What LDS and global memory instructions have in common: moving a lane's data between memory and
 // registers, and the atomic operations.
 
-#ifndef HKC_SIMULATOR_ISA_TRANSFERS_H
-#define HKC_SIMULATOR_ISA_TRANSFERS_H
+#ifndef HKC_SIMULATOR_DEVICE_TRANSFERS_H
+#define HKC_SIMULATOR_DEVICE_TRANSFERS_H
 
-#include "Isa/Lanewise.h"
+#include "Device/Lanewise.h"
 
 #include <algorithm>
 

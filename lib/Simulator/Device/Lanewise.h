@@ -3,8 +3,8 @@
 //
 //   addLanewise(table, "v_ldexp_f32", [](float a, int32_t b) { return std::ldexp(a, b); });
 
-#ifndef HKC_SIMULATOR_ISA_LANEWISE_H
-#define HKC_SIMULATOR_ISA_LANEWISE_H
+#ifndef HKC_SIMULATOR_DEVICE_LANEWISE_H
+#define HKC_SIMULATOR_DEVICE_LANEWISE_H
 
 #include "Device/Wave.h"
 #include "Isa/Formats.h"

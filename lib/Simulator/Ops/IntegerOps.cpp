@@ -1,6 +1,6 @@
 // Vector integer and bit instructions.
 
-#include "Isa/Lanewise.h"
+#include "Device/Lanewise.h"
 
 #include <algorithm>
 

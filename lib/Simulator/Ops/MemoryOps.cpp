@@ -2,9 +2,9 @@
 // addresses, turns them into checked host pointers, and then moves the data.
 
 #include "Device/Observer.h"
+#include "Device/Transfers.h"
 #include "Device/Visibility.h"
 #include "Device/Workgroup.h"
-#include "Isa/Transfers.h"
 
 #include <atomic>
 

@@ -1,7 +1,7 @@
 // MFMA and SMFMAC. Operands are unpacked to floats, which hold every narrower input and every sum
 // of 8-bit integer products exactly.
 
-#include "Isa/Lanewise.h"
+#include "Device/Lanewise.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // Vector comparisons. Parameter 0 is the set of relations for which the result is true.
 
-#include "Isa/Lanewise.h"
+#include "Device/Lanewise.h"
 
 namespace hkc::sim {
 namespace {

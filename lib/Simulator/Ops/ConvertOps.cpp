@@ -1,6 +1,6 @@
 // Conversions, including those of 8-bit and smaller floats with and without a scale.
 
-#include "Isa/Lanewise.h"
+#include "Device/Lanewise.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Instructions that move values between lanes, those that go through the LDS crossbar included.
 
+#include "Device/Lanewise.h"
 #include "Device/Observer.h"
-#include "Isa/Lanewise.h"
 
 namespace hkc::sim {
 namespace {
