@@ -1,2 +1,3 @@
-hkc_generate_dialect(Wave)
-hkc_add_library(HkcWaveDialect MLIR SOURCES Wave.cpp LINK HkcTileDialect DEPENDS HkcWaveGenerated)
+hkc_generate_dialect(Wave Enums)
+hkc_add_library(HkcWaveDialect MLIR SOURCES Dialect.cpp Ops.cpp Types.cpp
+                LINK HkcTileDialect DEPENDS HkcWaveGenerated)

@@ -119,7 +119,7 @@ private:
       // With no copy engine to make them, atomics go one to a lane, and so want lanes adjacent.
       if (auto atomic = dyn_cast<tile::AtomicOp>(user))
         votes[preferredAxis(atomic.getTensor(), atomic.getIndices())] +=
-            kernel.target().boxCopies ? 1 : -1;
+            kernel.target().tma ? 1 : -1;
       auto next = dyn_cast<tile::DotOp>(user);
       auto reduce = dyn_cast<tile::ReduceOp>(user);
       if (next || (reduce && reduce.getAxes().size() == 1))

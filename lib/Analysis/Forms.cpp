@@ -356,14 +356,13 @@ private:
   }
 
   Fault checkOwn(block::RingOp ring) const {
-    if (!target->boxCopies)
+    if (!target->tma)
       return "needs TMA, which its target lacks";
     return form >= Form::Allocated && !ring.getOffset() ? "has no offset" : "";
   }
 
   Fault checkOwn(block::CopyOp copy) {
-    if (!target->directCopies ||
-        (target->directCopiesInOrder && !Kernel::facts(copy.getTensor()).small))
+    if (!target->asyncCopy || (target->copiesInOrder() && !Kernel::facts(copy.getTensor()).small))
       return "needs direct copies, which its target lacks for this tensor";
     bool isProduced = block::allocOf(copy.getBuffer()).getProduced();
     return checkLayout(copy.getLayout().getValue(), tile::unionOfAxes(copy.getIndices().getTypes()),
@@ -371,7 +370,7 @@ private:
   }
 
   Fault checkTma(Value tensor) const {
-    return target->boxCopies && isa<BlockArgument>(tensor) && Kernel::facts(tensor).aligned
+    return target->tma && isa<BlockArgument>(tensor) && Kernel::facts(tensor).aligned
                ? ""
                : "needs TMA, and a parameter that is known to be aligned";
   }

@@ -30,7 +30,7 @@ LoopSchedule::LoopSchedule(Operation *op) {
     }
   if (hasDots && overlap == Overlap::None && !bindsStages)
     stages = 1;
-  takesTurns = hasDots && overlap == Overlap::PingPong && kernel.target().boxCopies;
+  takesTurns = hasDots && overlap == Overlap::PingPong && kernel.target().tma;
   if (takesTurns)
     overlap = Overlap::Producer;
 }

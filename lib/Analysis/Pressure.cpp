@@ -65,7 +65,7 @@ RegisterShares registerShares(Kernel kernel) {
     return {target.registerBudget(waves), 0};
   // Every wave starts with an equal share, and some targets let the producer hand its own over.
   int64_t share = target.registerBudget(all) / 8 * 8;
-  if (!target.boxCopies || waves < 2 * Target::kProducerWaves)
+  if (!target.tma || waves < 2 * Target::kProducerWaves)
     return {share, share};
   int64_t kept = chained ? kLeastProducer : kUsualProducer;
   int64_t taken = (share * all - kept * Target::kProducerWaves) / waves / 8 * 8;

@@ -12,8 +12,15 @@ using hkc::tile::MapKind;
 namespace hkc {
 
 std::string spellType(Type type) {
-  if (auto native = dyn_cast<wave::NativeType>(type))
-    return native.getSpelling().str();
+  if (auto pointer = dyn_cast<wave::PointerType>(type))
+    return (pointer.getAccess() == wave::Access::Written ? "" : "const ") +
+           spellType(pointer.getElementType()) + " *";
+  if (isa<wave::DescriptorType>(type))
+    return "Buffer";
+  if (isa<wave::TensorMapType>(type))
+    return "HK_CONSTANT TensorMap";
+  if (isa<wave::WorldType>(type))
+    return "World *";
   if (auto vector = dyn_cast<VectorType>(type))
     return llvm::formatv("vec<{0}, {1}>", spellType(vector.getElementType()),
                          vector.getNumElements());

@@ -45,24 +45,24 @@ constexpr StringLiteral kReserved =
     " errno assert stdin stdout stderr threadIdx blockIdx blockDim gridDim warpSize shared_memory"
     " read_transposed DataOf malloc free printf vprintf memcpy memset ";
 
-Prelude::Prelude(const Target &target) {
+Prelude::Prelude(const Target &target) : target(target) {
   SmallVector<StringRef> files(std::begin(kCommon), std::end(kCommon));
-  files.append({target.prelude, kRanks, kScheduler});
+  append_range(files, target.preludes);
+  files.append({kRanks, kScheduler});
   for (StringRef file : files) {
     SmallVector<StringRef> parts;
     file.split(parts, kMarker);
     for (StringRef part : drop_begin(parts)) {
-      auto [names, text] = part.split('\n');
+      auto [heading, text] = part.split('\n');
       sections.push_back({{}, text});
-      SplitString(names, sections.back().names);
+      SplitString(heading, sections.back().names);
+      names.insert_range(sections.back().names);
     }
   }
 }
 
 bool Prelude::reserves(StringRef name) const {
-  return kReserved.contains((" " + name + " ").str()) || name.starts_with("HK_") ||
-         any_of(sections,
-                [&](const Section &section) { return is_contained(section.names, name); });
+  return kReserved.contains((" " + name + " ").str()) || name.starts_with("HK_") || defines(name);
 }
 
 static void addIdentifiers(StringRef code, StringSet<> &found) {

@@ -2,10 +2,9 @@
 
 #include "hkc/Emit/Source.h"
 
+#include "Calls.h"
 #include "Expressions.h"
 #include "Prelude.h"
-
-#include "hkc/Dialect/Block/Block.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/xxhash.h"
@@ -30,35 +29,62 @@ static std::string identifierFor(StringRef name) {
   return text;
 }
 
-static std::string kernelHead(wave::KernelOp kernel) {
-  auto occupancy = kernel->getAttrOfType<IntegerAttr>(wave::kOccupancy);
-  return llvm::formatv("HK_KERNEL({0}, {1})", kernel.getThreads(),
-                       occupancy ? occupancy.getInt() : 1);
+static std::string kernelHead(wave::WorkgroupAttr size) {
+  return llvm::formatv("HK_KERNEL({0}, {1})", size.getThreads(), size.getOccupancy());
 }
+
+/// The definition of each function that the target wrote for a matrix step, by its name.
+using Helpers = std::map<std::string, std::string>;
 
 namespace {
 class Printer {
 public:
   Printer(wave::KernelOp kernel, const Prelude &prelude) : kernel(kernel), prelude(prelude) {}
 
-  void run(StringRef symbol, bool isTask = false) {
+  LogicalResult run(StringRef symbol, Helpers &helpers) {
+    if (kernel.getBody()
+            ->walk([&](Operation *op) { return WalkResult(findCallee(op, helpers)); })
+            .wasInterrupted())
+      return failure();
     scopes.emplace_back();
-    for (NamedAttribute helper : kernel.getHelpers())
-      taken.insert(helper.getName());
     auto parameters = llvm::map_to_vector(kernel.getRegion().getArguments(), [&](Value argument) {
       std::string type = spellType(argument.getType());
+      auto pointer = dyn_cast<wave::PointerType>(argument.getType());
+      if (pointer && pointer.getAccess() == wave::Access::Constant)
+        type += "__restrict__";
       return type + (type.back() == '*' ? "" : " ") + declare(argument);
     });
-    line(kernel, isTask ? "HK_DEVICE void" : kernelHead(kernel));
+    line(kernel, kernel.getTask() ? "HK_DEVICE void" : kernelHead(kernel.getWorkgroup()));
     line(kernel, symbol + "(" + llvm::join(parameters, ", ") + ") {");
     printBlock(kernel.getRegion().front());
     line(kernel, "}");
+    return success();
   }
 
   std::string text;
   std::vector<Location> lines;
 
 private:
+  LogicalResult findCallee(Operation *op, Helpers &helpers) {
+    if (isa<wave::MmaOp, wave::AsyncMmaOp>(op)) {
+      FailureOr<Helper> helper = defineMatrixStep(op, prelude.target);
+      if (failed(helper))
+        return failure();
+      helpers[helper->name] = helper->definition;
+      taken.insert(callees[op] = helper->name);
+    } else if (isa<wave::AwaitOp, wave::IssuedOp>(op)) {
+      return op->emitOpError("cannot be printed before wave-count-waits has run");
+    } else if (isa<tile::ExternOp>(op)) {
+      callees[op] = calleeOf(op);
+    } else if (isa<wave::WaveDialect>(op->getDialect()) &&
+               !isa<wave::VariableOp, wave::GetOp, wave::SetOp, wave::UnrollOp>(op)) {
+      StringRef callee = callees[op] = calleeOf(op);
+      if (!prelude.defines(callee.split('<').first))
+        return op->emitOpError("has no instruction on ") << prelude.target.name;
+    }
+    return success();
+  }
+
   /// Adds one statement, broken after commas and operators where it is too long.
   void line(Operation *op, const Twine &statement) {
     std::string whole = statement.str();
@@ -111,11 +137,16 @@ private:
       return spellMap(map, [&](unsigned i, bool typed) { return spell(op->getOperand(i), typed); });
     if (auto get = dyn_cast<wave::GetOp>(op))
       return {subscripted(get.getVariable(), get.getIndices())};
-    if (auto place = dyn_cast<wave::PlaceOp>(op))
-      return {(place.getAddress() ? "&" : "") + subscripted(place.getVariable(), place.getIndex())};
-    auto inputs =
-        llvm::map_range(op->getOperands(), [&](Value input) { return spell(input).code; });
-    return {(cast<wave::CallOp>(op).getCallee() + "(" + llvm::join(inputs, ", ") + ")").str()};
+    ValueRange rest = op->getOperands();
+    SmallVector<std::string> inputs;
+    // These update one element of an array, or all from that one on.
+    if (isa<wave::SetPartOp, wave::MmaOp, wave::AsyncMmaOp>(op)) {
+      inputs.push_back((isa<wave::AsyncMmaOp>(op) ? "&" : "") + subscripted(rest[0], rest[1]));
+      rest = rest.drop_front(2);
+    }
+    for (Value input : rest)
+      inputs.push_back(spell(input).code);
+    return {callees[op] + "(" + llvm::join(inputs, ", ") + ")"};
   }
 
   /// Whether nothing can write between `op` and `user`.
@@ -140,22 +171,23 @@ private:
     }
     bool named = !tile::nameOf(op->getLoc()).empty() && !isa<wave::GetOp>(op);
     bool local = value.hasOneUse() && value.user_begin()->getBlock() == op->getBlock();
-    bool inlines = isa<wave::PlaceOp>(op);
-    if (auto call = dyn_cast<wave::CallOp>(op); call && !call.getPure())
+    bool inlines = false;
+    if (!isMemoryEffectFree(op) && !isa<wave::GetOp>(op))
       inlines = local && isa<wave::SetOp, scf::IfOp>(*value.user_begin()) &&
                 reachesUseUnchanged(op, *value.user_begin());
     else if (own.reads)
-      inlines |= own.size <= kLargestSize && (local || isa<wave::GetOp>(op)) &&
-                 llvm::all_of(value.getUsers(),
-                              [&](Operation *user) { return reachesUseUnchanged(op, user); });
+      inlines = own.size <= kLargestSize && (local || isa<wave::GetOp>(op)) &&
+                llvm::all_of(value.getUsers(),
+                             [&](Operation *user) { return reachesUseUnchanged(op, user); });
     else if (!named)
-      inlines |= own.size <= (local ? kLargestSize : kRepeatedSize);
+      inlines = own.size <= (local ? kLargestSize : kRepeatedSize);
     if (inlines) {
       known[value] = own;
       return;
     }
-    line(op, "const " + spellType(value.getType()) + " " + declare(value) + " = " + own.text.code +
-                 ";");
+    std::string type =
+        isa<wave::PointerType>(value.getType()) ? "auto" : spellType(value.getType());
+    line(op, "const " + type + " " + declare(value) + " = " + own.text.code + ";");
   }
 
   void printVariable(wave::VariableOp op) {
@@ -196,7 +228,7 @@ private:
         .Case([&](scf::ForOp loop) {
           printLoop(op, loop.getInductionVar(), spell(loop.getLowerBound(), false).code,
                     spell(loop.getUpperBound(), false).within(Text::Sum),
-                    spell(loop.getStep(), false).code, op->hasAttr(block::kUnrolled));
+                    spell(loop.getStep(), false).code, op->hasAttr(wave::kUnrolled));
         })
         .Case([&](scf::IfOp branch) {
           line(op, "if (" + spell(branch.getCondition()).code + ") {");
@@ -247,6 +279,7 @@ private:
 
   wave::KernelOp kernel;
   const Prelude &prelude;
+  DenseMap<Operation *, std::string> callees;
   DenseMap<Value, Known> known;
   SmallVector<SmallVector<std::string>> scopes;
   llvm::StringSet<> taken;
@@ -254,18 +287,18 @@ private:
 };
 } // namespace
 
-static std::string symbolFor(wave::KernelOp kernel, const Prelude &prelude) {
-  std::string symbol = identifierFor(kernel.getSymName());
+static std::string symbolFor(StringRef name, const Prelude &prelude) {
+  std::string symbol = identifierFor(name);
   return prelude.reserves(symbol) ? "kernel_" + symbol : symbol;
 }
 
 /// Puts the code of `body` into a namespace with all that it calls.
-static Source enclose(wave::KernelOp kernel, const Prelude &prelude, const Source &body,
-                      StringRef preamble, ArrayRef<std::string> notes) {
+static Source enclose(wave::WorkgroupAttr size, const Prelude &prelude, const Helpers &defined,
+                      const Source &body, StringRef preamble, ArrayRef<std::string> notes) {
   Source source{.symbol = body.symbol};
   std::string helpers;
-  for (NamedAttribute helper : kernel.getHelpers())
-    helpers += cast<StringAttr>(helper.getValue()).str() + "\n";
+  for (const std::string &definition : llvm::make_second_range(defined))
+    helpers += definition + "\n";
   llvm::raw_string_ostream os(source.text);
   for (std::string note : notes) {
     // Names from the tile dialect's own text could end the comment, or continue it.
@@ -281,56 +314,74 @@ static Source enclose(wave::KernelOp kernel, const Prelude &prelude, const Sourc
         "contract(off)\n\n"
      << llvm::formatv("[[maybe_unused]] constexpr unsigned WAVES = {0}, THREADS = {1}, "
                       "SHARED_BYTES = {2};\n\n",
-                      kernel->getAttrOfType<IntegerAttr>(wave::kComputingWaves).getInt(),
-                      kernel.getThreads(), kernel.getSharedBytes())
+                      size.getWaves(), size.getThreads(), size.getSharedBytes())
      << prelude.neededBy(helpers + body.text) << helpers;
-  source.lines.assign(llvm::count(source.text, '\n'), UnknownLoc::get(kernel.getContext()));
+  source.lines.assign(llvm::count(source.text, '\n'), UnknownLoc::get(size.getContext()));
   llvm::append_range(source.lines, body.lines);
   os << body.text << "\n} // namespace hk_" << source.symbol << "\n";
-  source.lines.insert(source.lines.end(), 2, UnknownLoc::get(kernel.getContext()));
+  source.lines.insert(source.lines.end(), 2, UnknownLoc::get(size.getContext()));
   return source;
 }
 
-Source emitSource(wave::KernelOp kernel, StringRef preamble, ArrayRef<std::string> notes) {
-  Prelude prelude(*findTarget(kernel.getTarget()));
-  std::string symbol = symbolFor(kernel, prelude);
-  Printer printer(kernel, prelude);
-  printer.run(symbol);
-  return enclose(kernel, prelude, {printer.text, symbol, printer.lines}, preamble, notes);
+static const Target *targetOf(wave::KernelOp kernel) {
+  const Target *target = findTarget(kernel.getTarget());
+  if (!target)
+    kernel.emitError() << "'" << kernel.getTarget() << "' is not a target";
+  return target;
 }
 
-Source emitPersistent(wave::KernelOp frame, ArrayRef<wave::KernelOp> tasks, bool byChiplets,
-                      StringRef preamble, ArrayRef<std::string> notes) {
-  Prelude prelude(*findTarget(frame.getTarget()));
-  Source body{.symbol = symbolFor(frame, prelude)};
+FailureOr<Source> emitSource(wave::KernelOp kernel, StringRef preamble,
+                             ArrayRef<std::string> notes) {
+  const Target *target = targetOf(kernel);
+  if (!target)
+    return failure();
+  Prelude prelude(*target);
+  std::string symbol = symbolFor(kernel.getSymName(), prelude);
+  Printer printer(kernel, prelude);
+  Helpers helpers;
+  if (failed(printer.run(symbol, helpers)))
+    return failure();
+  return enclose(kernel.getWorkgroup(), prelude, helpers, {printer.text, symbol, printer.lines},
+                 preamble, notes);
+}
+
+FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<wave::KernelOp> tasks,
+                                 bool byChiplets, StringRef preamble, ArrayRef<std::string> notes) {
+  const Target *target = targetOf(frame);
+  if (!target)
+    return failure();
+  Prelude prelude(*target);
+  Source body{.symbol = symbolFor(frame.getSymName(), prelude)};
+  Helpers helpers;
   std::string cases;
   bool hasRanks = false;
   for (auto [number, each] : llvm::enumerate(tasks)) {
     wave::KernelOp task = each;
+    std::optional<wave::TaskLevel> on = task.getTask();
+    if (!on)
+      return task.emitError("a persistent kernel calls only what wave-make-task has made");
     std::string name = llvm::formatv("{0}_task{1}", identifierFor(task.getSymName()), number);
     Printer printer(task, prelude);
-    printer.run(name, /*isTask=*/true);
+    if (failed(printer.run(name, helpers)))
+      return failure();
     body.text += printer.text + "\n";
     llvm::append_range(body.lines, printer.lines);
     body.lines.push_back(task.getLoc());
 
-    StringRef level = task->hasAttr(wave::kSeated)             ? "ON_SEATS"
-                      : task.getThreads() < frame.getThreads() ? "ON_WAVES"
-                                                               : "ON_UNITS";
-    for (auto argument : task.getArguments().getAsRange<DictionaryAttr>())
-      hasRanks |= argument.getAs<StringAttr>("kind") == "duties";
+    StringRef level = on == wave::TaskLevel::Seat   ? "ON_SEATS"
+                      : on == wave::TaskLevel::Wave ? "ON_WAVES"
+                                                    : "ON_UNITS";
+    for (auto input : task.getInputs().getAsRange<wave::ArgumentAttr>())
+      hasRanks |= input.getKind() == wave::ArgumentKind::Duties;
     cases += llvm::formatv("    case {0}:\n      run_stage<{1}>(worker, stage, {2}", number, level,
                            "[](auto... arguments) HK_INLINED {\n        " + name +
                                "(arguments...);\n      }");
-    for (auto [index, argument] : llvm::enumerate(task.getRegion().getArguments().drop_back())) {
-      std::string spelling = spellType(argument.getType());
+    for (auto [index, argument] : llvm::enumerate(task.getRegion().getArguments().drop_back()))
       cases += llvm::formatv(",\n          argument<{0}>(stage, {1})",
-                             StringRef(spelling).split("__restrict__").first, index);
-    }
+                             spellType(argument.getType()), index);
     cases += ");\n      break;\n";
   }
-  body.text +=
-      llvm::formatv(R"({0}
+  body.text += llvm::formatv(R"({0}
 {1}(const u64 *plan, u32 *counters, u32 stages, u32 workgroups) {{
   Worker<{2}{4}> worker(counters, workgroups);
   Stage next = stage_at(plan);
@@ -343,10 +394,11 @@ Source emitPersistent(wave::KernelOp frame, ArrayRef<wave::KernelOp> tasks, bool
   }
 }
 )",
-                    kernelHead(frame), body.symbol, byChiplets ? "BY_CHIPLETS" : "ONE_DOMAIN",
-                    cases, hasRanks ? ", /*Ranks=*/true" : "");
+                             kernelHead(frame.getWorkgroup()), body.symbol,
+                             byChiplets ? "BY_CHIPLETS" : "ONE_DOMAIN", cases,
+                             hasRanks ? ", /*Ranks=*/true" : "");
   body.lines.resize(llvm::count(body.text, '\n'), frame.getLoc());
-  return enclose(frame, prelude, body, preamble, notes);
+  return enclose(frame.getWorkgroup(), prelude, helpers, body, preamble, notes);
 }
 
 } // namespace hkc

@@ -42,6 +42,11 @@ static std::optional<SharedAccess> fit(const CopyAtom &atom, const Layout &layou
   return access;
 }
 
+std::string CopyAtom::name() const {
+  constexpr const char *suffixes[] = {"", "_matrices", "_transposed"};
+  return std::string(writes ? "shared_write" : "shared_read") + suffixes[size_t(exchange)];
+}
+
 SharedAccess planAccess(const Layout &layout, const SharedLayout &shared, int elementBytes,
                         bool writes, ArrayRef<CopyAtom> atoms) {
   SharedAccess best;

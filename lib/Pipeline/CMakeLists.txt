@@ -1,5 +1,5 @@
 hkc_generate_passes(Pipeline Pipeline/Passes)
 hkc_add_library(HkcPipeline MLIR
   SOURCES Inspection.cpp Lowering.cpp Passes.cpp Persistent.cpp Pipeline.cpp
-  LINK HkcConversion HkcEmit HkcExpand HkcScheduler HkcTransforms
+  LINK HkcBlockToWave HkcConversion HkcEmit HkcExpand HkcScheduler HkcWavePasses
   DEPENDS HkcPipelineGenerated)

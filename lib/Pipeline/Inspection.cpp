@@ -89,7 +89,7 @@ std::vector<Inspection::Tile> findTiles(Kernel kernel) {
 Inspection::Access describeAccess(const SharedAccess &access, const SharedLayout &shared,
                                   int elementBytes) {
   const CopyAtom &atom = *access.atom;
-  Inspection::Access described{atom.function.str(), atom.writes, atom.bytes, atom.banks, {0}};
+  Inspection::Access described{atom.name(), atom.writes, atom.bytes, atom.banks, {0}};
   for (uint32_t basis : atom.phase)
     for (size_t i = 0, count = described.lanes.size(); i < count; ++i)
       described.lanes.push_back(described.lanes[i] ^ int(basis));

@@ -4,9 +4,9 @@
 #define HKC_LIB_PIPELINE_JOB_H
 
 #include "hkc/Analysis/Kernel.h"
-#include "hkc/Dialect/Wave/Wave.h"
 #include "hkc/Pipeline/Lowering.h"
 #include "hkc/Pipeline/Pipeline.h"
+#include "hkc/Transforms/WavePasses.h"
 
 namespace hkc {
 
@@ -22,6 +22,8 @@ public:
   Kernel kernel() const { return mlir::cast<tile::KernelOp>(module.get().getBody()->back()); }
   /// Runs to the end, and fills in all of `lowered` but its source.
   mlir::FailureOr<wave::KernelOp> finish(LoweredKernel &lowered);
+  /// Then turns the wave kernel into a task of a persistent one.
+  mlir::LogicalResult makeTask(const MakeTaskPassOptions &task);
 
 private:
   mlir::OwningOpRef<mlir::ModuleOp> module;

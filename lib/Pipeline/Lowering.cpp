@@ -7,7 +7,6 @@
 #include "hkc/Emit/Source.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 
@@ -28,27 +27,27 @@ LogicalResult Job::runThrough(StringRef pass) {
   return runPipeline(*module, options);
 }
 
-static KernelArgument readArgument(DictionaryAttr description) {
+LogicalResult Job::makeTask(const MakeTaskPassOptions &task) {
+  PassManager manager(module->getContext());
+  manager.addNestedPass<wave::KernelOp>(createMakeTaskPass(task));
+  manager.addNestedPass<wave::KernelOp>(createSimplifyWavePass());
+  if (options.hooks.instrument)
+    options.hooks.instrument(manager);
+  return manager.run(*module);
+}
+
+static KernelArgument readArgument(wave::ArgumentAttr input, Type type) {
   using Kind = KernelArgument::Kind;
-  KernelArgument argument;
-  argument.kind = StringSwitch<Kind>(description.getAs<StringAttr>("kind"))
-                      .Case("pointer", Kind::Pointer)
-                      .Case("stride", Kind::Stride)
-                      .Case("value", Kind::Value)
-                      .Case("workgroups", Kind::Workgroups)
-                      .Case("world", Kind::World)
-                      .Case("duties", Kind::Duties)
-                      .Case("bound", Kind::Bound)
-                      .Default(Kind::TensorMap);
-  if (auto parameter = description.getAs<StringAttr>("parameter"))
+  // In the order of `wave::ArgumentKind`. No launch passes a point.
+  constexpr Kind kinds[] = {Kind::Pointer,   Kind::Stride, Kind::Value,  Kind::Workgroups,
+                            Kind::TensorMap, Kind::World,  Kind::Duties, Kind::Bound};
+  KernelArgument argument{.kind = kinds[size_t(input.getKind())], .dim = int(input.getDim())};
+  if (StringAttr parameter = input.getParameter())
     argument.parameter = parameter.str();
-  auto number = [&](StringRef name) { return int(description.getAs<IntegerAttr>(name).getInt()); };
-  if (description.contains("dim"))
-    argument.dim = number("dim");
-  if (argument.kind == Kind::TensorMap) {
-    llvm::append_range(argument.mapDims, description.getAs<DenseI64ArrayAttr>("dims").asArrayRef());
-    llvm::append_range(argument.box, description.getAs<DenseI64ArrayAttr>("box").asArrayRef());
-    argument.swizzleBytes = number("swizzle");
+  if (auto map = dyn_cast<wave::TensorMapType>(type)) {
+    llvm::append_range(argument.mapDims, map.getDims());
+    llvm::append_range(argument.box, map.getBox());
+    argument.swizzleBytes = int(map.getSwizzle());
   }
   return argument;
 }
@@ -131,10 +130,13 @@ FailureOr<wave::KernelOp> Job::finish(LoweredKernel &lowered) {
   if (failed(runThrough({})))
     return failure();
   auto lanes = cast<wave::KernelOp>(module->getBody()->back());
-  for (auto description : lanes.getArguments().getAsRange<DictionaryAttr>())
-    lowered.arguments.push_back(readArgument(description));
-  lowered.threads = int(lanes.getThreads());
-  lowered.sharedBytes = int(lanes.getSharedBytes());
+  if (lanes.getTask())
+    return lanes.emitError("a task cannot be launched by itself");
+  for (auto [input, type] : llvm::zip(lanes.getInputs().getAsRange<wave::ArgumentAttr>(),
+                                      lanes.getBody()->getArgumentTypes()))
+    lowered.arguments.push_back(readArgument(input, type));
+  lowered.threads = int(lanes.getWorkgroup().getThreads());
+  lowered.sharedBytes = int(lanes.getWorkgroup().getSharedBytes());
   lowered.dynamicSharedBytes = target.dynamicShared ? lowered.sharedBytes : 0;
   return lanes;
 }
@@ -149,10 +151,13 @@ FailureOr<LoweredKernel> lowerKernel(tile::KernelOp original, const LoweringOpti
     return failure();
   if (!options.symbol.empty())
     lanes->setSymName(options.symbol);
-  Source source = emitSource(*lanes, options.externSource, describe(original, options, lowered));
-  lowered.source = std::move(source.text);
-  lowered.lines = std::move(source.lines);
-  lowered.symbol = std::move(source.symbol);
+  FailureOr<Source> source =
+      emitSource(*lanes, options.externSource, describe(original, options, lowered));
+  if (failed(source))
+    return failure();
+  lowered.source = std::move(source->text);
+  lowered.lines = std::move(source->lines);
+  lowered.symbol = std::move(source->symbol);
   return lowered;
 }
 

@@ -9,10 +9,8 @@
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
 #include "hkc/Emit/Source.h"
-#include "hkc/Transforms/Expr.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -75,7 +73,7 @@ static llvm::SmallDenseSet<unsigned> indicesBehind(Value value, tile::GridOp gri
 
 /// The tensors that only pass through: loops read them, and each tile is read by one point, or by a
 /// few neighbours that run at the same time.
-static llvm::StringSet<> findStreams(Kernel kernel) {
+static SmallVector<std::string> findStreams(Kernel kernel) {
   constexpr int64_t thinTile = 32, fewNeighbours = 16;
   auto grid = *kernel.body().getOps<tile::GridOp>().begin();
   unsigned rank = grid.getNames().size();
@@ -95,10 +93,10 @@ static llvm::StringSet<> findStreams(Kernel kernel) {
       return own.contains(dim) || (dim + 2 == rank && isShort(dim));
     });
   };
-  llvm::StringSet<> streams;
+  SmallVector<std::string> streams;
   for (Value tensor : kernel.body().getArguments())
     if (isa<tile::TensorType>(tensor.getType()) && llvm::all_of(tensor.getUsers(), passesThrough))
-      streams.insert(kernel.parameter(tensor).getName());
+      streams.push_back(kernel.parameter(tensor).getName().str());
   return streams;
 }
 
@@ -123,68 +121,6 @@ static tile::SettingAttr wavesSetting(Kernel kernel) {
   return last;
 }
 
-/// Whether `call` reads through the pointer `tensor`, or through its descriptor.
-static bool readsFrom(wave::CallOp call, Value tensor) {
-  return llvm::any_of(call.getInputs(), [&](Value input) {
-    auto descriptor = input.getDefiningOp<wave::CallOp>();
-    return input == tensor || (descriptor && descriptor.getCallee() == "buffer_of" &&
-                               descriptor.getInputs().front() == tensor);
-  });
-}
-
-static void hintStreams(wave::KernelOp task, const llvm::StringSet<> &streams) {
-  for (auto [description, argument] : llvm::zip(task.getArguments().getAsRange<DictionaryAttr>(),
-                                                task.getRegion().getArguments())) {
-    if (description.getAs<StringAttr>("kind") != "pointer" ||
-        !streams.contains(description.getAs<StringAttr>("parameter")))
-      continue;
-    task.walk([&, tensor = argument](wave::CallOp call) {
-      StringRef callee = call.getCallee();
-      if (callee == "copy_to_shared" && readsFrom(call, tensor))
-        call.setCallee("stream_to_shared");
-      else if (callee.consume_front("buffer_load<") && readsFrom(call, tensor))
-        call.setCallee(("stream_load<" + callee).str());
-    });
-  }
-}
-
-/// Makes a kernel a function of its point. With a `sharedStride` each wave runs it by itself, that
-/// far from the last in shared memory.
-static void makeCallable(wave::KernelOp task, std::optional<int> sharedStride) {
-  Block &body = task.getRegion().front();
-  auto b = ImplicitLocOpBuilder::atBlockBegin(withName(task.getLoc(), {}), &body);
-  Type u32 = b.getIntegerType(32, false);
-  Value point = body.addArgument(u32, withName(task.getLoc(), "point"));
-  SmallVector<wave::CallOp> calls;
-  task.walk([&](wave::CallOp call) { calls.push_back(call); });
-  // A task has no copy engine, so only a matrix unit could read shared memory behind its back.
-  bool usesEngines =
-      llvm::any_of(calls, [](auto call) { return call.getCallee() == "matrices_begin"; });
-  Expr offset, zero(b, u32, 0);
-  if (sharedStride > 0)
-    offset = Expr(b, wave::CallOp::create(b, u32, "task_wave_id", ValueRange()).getResult()) *
-             sharedStride.value_or(0);
-  for (wave::CallOp call : calls) {
-    StringRef callee = call.getCallee();
-    if (callee == "workgroup_id" || (sharedStride && callee == "wave_id")) {
-      call.getResult().replaceAllUsesWith(callee == "wave_id" ? Value(zero) : point);
-      call.erase();
-    } else if (callee == "publish_to_engines" && !usesEngines) {
-      call.erase();
-    } else if (callee == "lane_id" || callee == "wave_id") {
-      call.setCallee(("task_" + callee).str());
-      call.setPure(false);
-    } else if (sharedStride && (callee == "barrier" || callee == "global_barrier")) {
-      call.setCallee(("wave_" + callee).str());
-    } else if (offset && callee.starts_with("shared_base<")) {
-      b.setInsertionPointAfter(call);
-      Value own = Expr(b, call.getResult()) + offset;
-      call.getResult().replaceAllUsesExcept(own, own.getDefiningOp());
-    }
-  }
-  simplify(task);
-}
-
 namespace {
 class ProgramLowering {
 public:
@@ -207,9 +143,8 @@ public:
     for (auto [request, job] : llvm::zip(requests, natural))
       if (failed(addTask(request, std::move(job))))
         return failure();
-    if (failed(chooseWorkers()))
+    if (failed(chooseWorkers()) || failed(emit()))
       return failure();
-    emit();
     return std::move(result);
   }
 
@@ -243,7 +178,7 @@ private:
   static LogicalResult checkNoProducer(Kernel kernel) {
     for (tile::SettingAttr s : kernel.settings())
       if (auto way = dyn_cast<StringAttr>(s.getValue());
-          way && (way == "producer" || (way == "pingpong" && kernel.target().boxCopies)) &&
+          way && (way == "producer" || (way == "pingpong" && kernel.target().tma)) &&
           s == kernel.setting("loop", s.getSubject(), "overlap"))
         return emitError(s.getPosition()) << "a persistent program's workers have no producer; "
                                              "'overlap = interleave' fits";
@@ -281,9 +216,10 @@ private:
   LogicalResult addTask(const TaskRequest &request, Job job) {
     LoweredTask task;
     FailureOr<wave::KernelOp> lanes;
-    llvm::StringSet<> streams;
+    SmallVector<std::string> streams;
     auto lower = [&] {
-      streams = option("streams").value_or(1) ? findStreams(job.kernel()) : llvm::StringSet<>();
+      streams =
+          option("streams").value_or(1) ? findStreams(job.kernel()) : SmallVector<std::string>();
       if (failed(job.runThrough("tile-map-grid")))
         return false;
       task = {.mapped = job.kernel()->clone()};
@@ -313,16 +249,13 @@ private:
       if (!lower())
         return failure();
     }
+    const char *level = onWaves ? "wave" : task.lowered.resident ? "seat" : "workgroup";
+    if (failed(job.makeTask({level, unsigned(stride), streams})))
+      return failure();
     (*lanes)->moveBefore(module->getBody(), module->getBody()->end());
-    if (task.lowered.resident)
-      (*lanes)->setAttr(wave::kSeated, b.getUnitAttr());
-
-    hintStreams(*lanes, streams);
-    makeCallable(*lanes, onWaves ? std::optional(stride) : std::nullopt);
     task.pointsAtOnce = onWaves ? waves : 1;
     sharedBytes = std::max(sharedBytes, onWaves ? stride * waves : task.lowered.sharedBytes);
-    if (auto own = (*lanes)->getAttrOfType<IntegerAttr>(wave::kOccupancy))
-      occupancy = std::max(occupancy, own.getInt());
+    occupancy = std::max(occupancy, lanes->getWorkgroup().getOccupancy());
     functions.push_back(*lanes);
     result.tasks.push_back(std::move(task));
     return success();
@@ -363,7 +296,7 @@ private:
     return notes;
   }
 
-  void emit() {
+  LogicalResult emit() {
     LoweredKernel &kernel = result.kernel;
     bool byChiplets = option("chiplets").value_or(1);
     result.domains = byChiplets && target.chiplets > 1 ? kChipletIds : 1;
@@ -376,21 +309,19 @@ private:
         option("streams").value_or(1),
         option("workers") ? ", workers = " + llvm::itostr(kernel.workgroupsPerUnit) : "");
 
-    NamedAttrList helpers;
-    for (wave::KernelOp function : functions)
-      for (NamedAttribute helper : function.getHelpers())
-        helpers.set(helper.getName(), helper.getValue());
     b.setInsertionPointToEnd(module->getBody());
-    auto frame = wave::KernelOp::create(b, program.getLoc(), program.getSymName(), target.name,
-                                        kernel.threads, sharedBytes, b.getArrayAttr({}),
-                                        helpers.getDictionary(b.getContext()));
-    frame->setAttr(wave::kComputingWaves, b.getI64IntegerAttr(waves));
-    frame->setAttr(wave::kOccupancy, b.getI64IntegerAttr(occupancy));
-    Source source =
+    auto frame = wave::KernelOp::create(
+        b, program.getLoc(), program.getSymName(), target.name,
+        b.getAttr<wave::WorkgroupAttr>(kernel.threads, waves, sharedBytes, occupancy),
+        b.getArrayAttr({}), wave::TaskLevelAttr());
+    FailureOr<Source> source =
         emitPersistent(frame, functions, result.domains > 1, options.externSource, describe());
-    kernel.source = std::move(source.text);
-    kernel.lines = std::move(source.lines);
-    kernel.symbol = std::move(source.symbol);
+    if (failed(source))
+      return failure();
+    kernel.source = std::move(source->text);
+    kernel.lines = std::move(source->lines);
+    kernel.symbol = std::move(source->symbol);
+    return success();
   }
 
   tile::ProgramOp program;

@@ -2,9 +2,11 @@
 
 #include "hkc/Pipeline/Pipeline.h"
 
+#include "hkc/Conversion/BlockToWave.h"
 #include "hkc/Conversion/Passes.h"
 #include "hkc/Transforms/Expand.h"
 #include "hkc/Transforms/Passes.h"
+#include "hkc/Transforms/WavePasses.h"
 
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -49,6 +51,7 @@ SmallVector<Step, 0> steps(const PipelineOptions &options) {
                 {createSplitRolesPass()},
                 {createFinishDotsPass()},
                 {createConvertBlockToWavePass()},
+                {createSimplifyWavePass()},
                 {createCountWaitsPass()}};
   return {std::make_move_iterator(std::begin(all)), std::make_move_iterator(std::end(all))};
 }
@@ -107,6 +110,8 @@ void registerPipeline() {
   registerPipelinePasses();
   registerTransformsPasses();
   registerConversionPasses();
+  registerBlockToWavePasses();
+  registerWaveLevelPasses();
   registerPassPipeline(
       "hkc-pipeline", "Lowers the tile dialect to the wave dialect",
       [](OpPassManager &manager, StringRef text,

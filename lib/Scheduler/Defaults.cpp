@@ -71,9 +71,9 @@ Defaults::Defaults(Kernel original, ScheduleAttr asked)
   sizeOthers();
   fillChip(dots);
   stages = mostStages;
-  if (dots.chained && kernel.target().staggers && kernel.target().directCopies)
+  if (dots.chained && kernel.target().staggeredBarrier && kernel.target().asyncCopy)
     joinedStages = mostJoinedStages = kJoinedStages;
-  doubles = mayDouble = dots.plans.size() > 1 && kernel.target().boxCopies;
+  doubles = mayDouble = dots.plans.size() > 1 && kernel.target().tma;
 }
 
 std::optional<int64_t> Defaults::expected(Value value) const {
@@ -242,7 +242,7 @@ void Defaults::fillChip(const DotPlans &dots) {
     sum->second.size *= 2;
     sum->second.change = "It was doubled, since a thin product only streams an operand.";
   }
-  if (kernel.target().directCopies && plan.atom->sparseAxis != kOuterAxis)
+  if (kernel.target().asyncCopy && plan.atom->sparseAxis != kOuterAxis)
     mostStages = kThinStages;
 }
 
@@ -270,9 +270,9 @@ bool Defaults::freeShared() {
     return true;
   }
   // Registers hold the tile in flight where nothing copies past them, so one slot can do.
-  int64_t enough = kernel.target().directCopies ? 2 : 1;
+  int64_t enough = kernel.target().asyncCopy ? 2 : 1;
   if (stages <= enough && halveLargest("It was halved to fit shared memory.")) {
-    stages = kernel.target().directCopies ? mostStages : stages;
+    stages = kernel.target().asyncCopy ? mostStages : stages;
     return true;
   }
   if (stages <= 1)
@@ -350,10 +350,10 @@ ScheduleAttr Defaults::propose() const {
   kernel.op->setAttr(kSchedule, resized(asked, tiles, waves));
 
   const Target &target = kernel.target();
-  Overlap overlap = asked.getOverlap() != Overlap::Open        ? asked.getOverlap()
-                    : target.boxCopies                         ? Overlap::Producer
-                    : target.staggers && waves == kMatrixWaves ? Overlap::PingPong
-                                                               : Overlap::Interleave;
+  Overlap overlap = asked.getOverlap() != Overlap::Open                ? asked.getOverlap()
+                    : target.tma                                       ? Overlap::Producer
+                    : target.staggeredBarrier && waves == kMatrixWaves ? Overlap::PingPong
+                                                                       : Overlap::Interleave;
   bool choosesStages = !asked.getStages();
   return builder.getAttr<ScheduleAttr>(
       tiles, waves, asked.getSplit(), choosesStages ? stages : asked.getStages(), overlap,

@@ -123,7 +123,7 @@ private:
     if (failed(word("a way to overlap", {"none", "interleave", "pingpong", "producer"})))
       return failure();
     bool overridden = setting != kernel.setting("loop", setting.getSubject(), "overlap");
-    if (!overridden && wordOf(setting) == "producer" && !kernel.target().directCopies)
+    if (!overridden && wordOf(setting) == "producer" && !kernel.target().asyncCopy)
       return error() << "'producer' is not available on " << kernel.target().name
                      << "; 'pingpong' and 'interleave' are";
     return success();

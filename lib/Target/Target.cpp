@@ -2,6 +2,8 @@
 
 #include "Targets.h"
 
+#include "llvm/ADT/STLExtras.h"
+
 namespace hkc {
 
 void addBits(Digits &to, llvm::StringRef axis, int64_t from, int64_t until) {
@@ -10,10 +12,15 @@ void addBits(Digits &to, llvm::StringRef axis, int64_t from, int64_t until) {
 }
 
 CopyAtom plainCopy(bool writes, int bytes, int banks, int lanes) {
-  CopyAtom atom{writes ? "shared_write" : "shared_read", writes, bytes, banks};
+  CopyAtom atom{writes, bytes, banks};
   for (int lane = 1; lane < lanes; lane *= 2)
     atom.phase.push_back(lane);
   return atom;
+}
+
+bool Target::has(const Atom &atom) const {
+  return llvm::is_contained<const Atom *>({descriptors, asyncCopy, tma, staggeredBarrier}, &atom) ||
+         llvm::any_of(matrixAtoms, [&](const MatrixAtom &each) { return each.unit == &atom; });
 }
 
 llvm::ArrayRef<Target> allTargets() {

@@ -18,7 +18,7 @@ bool isBox(Kernel kernel, Value tensor, ValueRange indices, Type type, size_t ra
   TensorFacts facts = Kernel::facts(tensor);
   // Its coordinates have 32 bits. A task has no waves to spare for a producer. Tensor maps
   // describe this rank's tensors.
-  if (!kernel.target().boxCopies || tensor != tile::baseOf(tensor) || kernel.isTask() ||
+  if (!kernel.target().tma || tensor != tile::baseOf(tensor) || kernel.isTask() ||
       !kernel.narrow() || !facts.aligned || indices.size() < 2 || indices.size() > kMostBoxDims ||
       tile::axesOf(type).size() != rank || tile::elementOf(type).getIntOrFloatBitWidth() < 8)
     return false;

@@ -1,6 +1,6 @@
 hkc_generate_passes(Transforms Transforms/Passes)
 hkc_add_library(HkcTransforms MLIR
-  SOURCES AllocateShared.cpp BindSchedule.cpp Boxes.cpp CountWaits.cpp DeferSums.cpp Expr.cpp
+  SOURCES AllocateShared.cpp BindSchedule.cpp Boxes.cpp DeferSums.cpp Expr.cpp
           FinishDots.cpp FoldScales.cpp FuseAccumulators.cpp InsertBarriers.cpp InsertRings.cpp
           LowerExchanges.cpp MapGrid.cpp MatrixLayouts.cpp PinSums.cpp PlaceOperands.cpp
           PropagateLayouts.cpp RelaxArithmetic.cpp SolveSwizzles.cpp StageStores.cpp

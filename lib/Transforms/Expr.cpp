@@ -1,12 +1,9 @@
-// Builds and tidies arithmetic.
+// Builds arithmetic.
 
 #include "hkc/Transforms/Expr.h"
 
 #include "hkc/Analysis/Index.h"
 #include "hkc/Dialect/Wave/Wave.h"
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 using hkc::tile::MapKind;
@@ -116,17 +113,6 @@ bool isZero(Value value) {
   while (isa_and_present<block::ConvertOp, tile::BroadcastOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   return matchPattern(value, m_PosZeroFloat()) || matchPattern(value, m_Zero());
-}
-
-void simplify(Operation *root) {
-  RewritePatternSet patterns(root->getContext());
-  (void)applyPatternsGreedily(
-      root, std::move(patterns),
-      GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
-          GreedySimplifyRegionLevel::Disabled));
-  IRRewriter rewriter(root->getContext());
-  DominanceInfo dominance(root);
-  eliminateCommonSubExpressions(rewriter, dominance, root);
 }
 
 } // namespace hkc

@@ -32,7 +32,7 @@ public:
   FailureOr<MatrixLayouts> run() {
     if (failed(splitWaves()))
       return failure();
-    bool permutes = kernel.target().permutesMatrices;
+    bool permutes = atom.unit->permutes;
     for (StringRef axis : axes)
       deal(axis, atom.accumulator, permutes && axis == dot.getInnerAxis() ? innerRun() : 0);
     // An index or a scale speaks of neighbours along the sum, so under it their order is not free.
@@ -76,7 +76,7 @@ private:
   int64_t innerRun() {
     auto load = dot.getInner().getDefiningOp<block::LoadOp>();
     bool transposed = load && load.getAlong() == dot.getInnerAxis() &&
-                      block::bytesOf(load.getType()) == 2 && kernel.target().directCopies;
+                      block::bytesOf(load.getType()) == 2 && kernel.target().asyncCopy;
     bool feeds = false;
     forEachConsumer(dot, [&](Operation *user) {
       auto next = dyn_cast<block::DotOp>(user);

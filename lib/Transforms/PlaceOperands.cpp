@@ -136,7 +136,7 @@ private:
     else
       giveReason(kernel, "waves",
                  Twine(kernel.waves()) + " waves share the result of each dot. " +
-                     (chained || target.boxCopies
+                     (chained || target.tma
                           ? "Each keeps whole rows where it can, so they need not exchange them."
                           : "Shares that are near square read the least shared memory."));
     if (sums.empty() || !llvm::all_equal(splits) || splits[0].empty() || splits[0].contains(""))
@@ -233,7 +233,8 @@ private:
   }
 
   bool usesBox(block::LoadOp load, const Operand &operand) const {
-    return hasProducer && (overlapOf(load) == Overlap::Open || overlapOf(load) == Overlap::Producer) &&
+    return hasProducer &&
+           (overlapOf(load) == Overlap::Open || overlapOf(load) == Overlap::Producer) &&
            canBox(load, operand);
   }
 
@@ -322,13 +323,12 @@ private:
     Layout layout = loadLayout(load, alloc.getLayout().getValue().digits, major, kernel.waves());
     layout.sliceAxis = operand.layout.sliceAxis;
     layout.sliceBegin = operand.layout.sliceBegin;
-    bool direct = target.directCopies && major == load.getAlong() &&
-                  !Kernel::isWritten(load.getTensor()) &&
-                  layout.vector * block::bytesOf(load.getType()) == kVectorBytes &&
-                  (!target.directCopiesInOrder ||
-                   (Kernel::facts(load.getTensor()).small && !layout.lanes.back().replicates() &&
-                    canSwizzleSource(load)));
-    if (direct && !target.boxCopies && wantsProducer(load) &&
+    bool direct =
+        target.asyncCopy && major == load.getAlong() && !Kernel::isWritten(load.getTensor()) &&
+        layout.vector * block::bytesOf(load.getType()) == kVectorBytes &&
+        (!target.copiesInOrder() || (Kernel::facts(load.getTensor()).small &&
+                                     !layout.lanes.back().replicates() && canSwizzleSource(load)));
+    if (direct && !target.tma && wantsProducer(load) &&
         llvm::all_of(load->getOperands(), Positional(kernel.op))) {
       layout = loadLayout(load, alloc.getLayout().getValue().digits, major, Target::kProducerWaves);
       alloc.setProduced(true);
@@ -412,7 +412,7 @@ private:
   /// With both operands in slices, a direct copy has three quarters of the stages' time to land in
   /// place of half. Each step costs two barriers, which only a large sum can bear.
   bool wantsQuarters(const Layout &sum) const {
-    return target.directCopies && sum.numRegisters() >= kLeastQuarteredSum;
+    return target.asyncCopy && sum.numRegisters() >= kLeastQuarteredSum;
   }
 
   /// Replaces a dot by one for each combination of its operands' slices.

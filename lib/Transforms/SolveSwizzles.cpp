@@ -28,7 +28,7 @@ static void solve(const Target &target, block::AllocOp alloc) {
     if (auto copy = dyn_cast<block::CopyOp>(op)) {
       kept = kVectorBytes;
       // Lanes land in order, so the swizzle moves to the source, where it must stay within a row.
-      if (target.directCopiesInOrder)
+      if (target.copiesInOrder())
         limit = countOf(ArrayRef(shared.digits).take_while([&](Digit digit) {
           return digit.axis == shared.digits.front().axis && digit.extent == 2;
         }));
@@ -46,12 +46,12 @@ static void solve(const Target &target, block::AllocOp alloc) {
 namespace {
 struct SolveSwizzlesPass : KernelPass<impl::SolveSwizzlesPassBase<SolveSwizzlesPass>, Form::Local> {
   LogicalResult runOn(Kernel kernel) override {
-  kernel->walk([&](block::AllocOp alloc) {
-    if (!alloc.getFixed())
-      solve(kernel.target(), alloc);
-  });
-  return success();
-}
+    kernel->walk([&](block::AllocOp alloc) {
+      if (!alloc.getFixed())
+        solve(kernel.target(), alloc);
+    });
+    return success();
+  }
 };
 } // namespace
 

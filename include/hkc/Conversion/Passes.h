@@ -4,7 +4,6 @@
 #define HKC_CONVERSION_PASSES_H
 
 #include "hkc/Dialect/Block/Block.h"
-#include "hkc/Dialect/Wave/Wave.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"

@@ -18,17 +18,4 @@ def ConvertTileToBlockPass : Hkc_Pass<"convert-tile-to-block", "Mapped"> {
   }];
 }
 
-def ConvertBlockToWavePass : Pass<"convert-block-to-wave", "::mlir::ModuleOp"> {
-  let summary = "Distributes tiles to lanes, and selects instructions";
-  let description = [{
-    ```mlir
-    %a = block.read %buffer                                       // before
-
-    %a = wave.variable : !wave.variable<8, vector<8xbf16>>        // after
-    wave.unroll 8 { ... wave.call "shared_read<bf16, 8>"(%address) ... }
-    ```
-  }];
-  let dependentDialects = ["::hkc::wave::WaveDialect"];
-}
-
 #endif

@@ -14,13 +14,13 @@ struct Source {
 };
 
 /// `preamble` is pasted before the kernel's namespace, and `notes` become its opening comment.
-Source emitSource(wave::KernelOp kernel, llvm::StringRef preamble,
+/// It is an error if the kernel holds an op that its target lacks.
+mlir::FailureOr<Source> emitSource(wave::KernelOp kernel, llvm::StringRef preamble,
                   llvm::ArrayRef<std::string> notes);
 
-/// A persistent kernel, in which each of `tasks` is a device function of its arguments and, last,
-/// its point. A task with fewer waves than `frame` runs on each wave. `frame` gives the name, the
-/// threads and the shared memory, and has no body.
-Source emitPersistent(wave::KernelOp frame, llvm::ArrayRef<wave::KernelOp> tasks, bool byChiplets,
+/// A persistent kernel, in which each of `tasks` is a device function. `frame` gives the name, the
+/// threads and the shared memory, and has an empty body.
+mlir::FailureOr<Source> emitPersistent(wave::KernelOp frame, llvm::ArrayRef<wave::KernelOp> tasks, bool byChiplets,
                       llvm::StringRef preamble, llvm::ArrayRef<std::string> notes);
 
 } // namespace hkc

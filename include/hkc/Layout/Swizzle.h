@@ -9,6 +9,8 @@
 
 #include "hkc/Layout/Layout.h"
 
+#include <string>
+
 namespace hkc {
 
 /// One instruction that moves data between shared memory and registers.
@@ -18,8 +20,8 @@ struct CopyAtom {
     bool isLane;
     unsigned index;
   };
-  /// The prelude's function.
-  llvm::StringRef function;
+  /// Whether lanes exchange what they move: as rows of small matrices, or as their columns.
+  enum class Exchange : uint8_t { None, Matrices, Transposed };
   bool writes = false;
   /// The bytes at each lane's address.
   int bytes = 0;
@@ -30,8 +32,11 @@ struct CopyAtom {
   /// For an instruction that exchanges 16-bit elements among lanes: the digits that are adjacent
   /// in memory, and those that the low bits of the addressing lane stand for.
   llvm::SmallVector<Source> adjacent, addressing;
+  Exchange exchange = Exchange::None;
 
-  bool exchanges() const { return !adjacent.empty(); }
+  bool exchanges() const { return exchange != Exchange::None; }
+  /// Such as "shared_read_transposed".
+  std::string name() const;
 };
 
 /// A way to move a whole tile.

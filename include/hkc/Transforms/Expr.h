@@ -80,9 +80,6 @@ block::AllocOp createBuffer(mlir::OpBuilder &builder, mlir::Location loc, mlir::
 /// Whether a value is zero in every bit, without having been loaded or computed.
 bool isZero(mlir::Value value);
 
-/// Folds, removes what is dead, and merges what is computed twice.
-void simplify(mlir::Operation *root);
-
 } // namespace hkc
 
 #endif

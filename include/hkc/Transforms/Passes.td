@@ -244,14 +244,4 @@ def FinishDotsPass : Hkc_Pass<"block-finish-dots", "Allocated"> {
   }];
 }
 
-def CountWaitsPass : Pass<"wave-count-waits", "::hkc::wave::KernelOp"> {
-  let summary = "Counts the copies that each wait may leave in flight";
-  let description = [{
-    ```mlir
-    wave.await 0 pending 1               // before
-    wave.call "wait_for_copies<8>"()     // after
-    ```
-  }];
-}
-
 #endif

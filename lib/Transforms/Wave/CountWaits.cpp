@@ -4,12 +4,15 @@
 // it needs: the least such number over all paths. Other loads that share the counter only make
 // the true number larger, which is safe.
 
-#include "hkc/Dialect/Wave/Wave.h"
-#include "hkc/Transforms/Passes.h"
+#include "hkc/Transforms/WavePasses.h"
 
 using namespace mlir;
 
 namespace hkc {
+
+#define GEN_PASS_DEF_COUNTWAITSPASS
+#include "hkc/Transforms/WavePasses.h.inc"
+
 namespace {
 
 constexpr int64_t kLargestCount = 63;
@@ -33,18 +36,16 @@ class Counter {
 public:
   void run(wave::KernelOp kernel) {
     kernel.walk([&](wave::AwaitOp op) { depth = std::max<size_t>(depth, op.getPending() + 1); });
-    if (depth == 0)
-      return;
     History history;
-    visit(kernel.getRegion().front(), history);
+    if (depth > 0)
+      visit(kernel.getRegion().front(), history);
     kernel.walk([&](wave::AwaitOp op) {
       // Of adjacent waits, the strictest serves for all.
       if (auto next = dyn_cast_if_present<wave::AwaitOp>(op->getNextNode())) {
         counts[next] = std::min(counts[next], counts[op]);
       } else {
         OpBuilder builder(op);
-        wave::CallOp::create(builder, op.getLoc(), Type(),
-                             llvm::formatv("wait_for_copies<{0}>", counts[op]).str(), ValueRange());
+        wave::WaitOp::create(builder, op.getLoc(), wave::Counter::Copies, counts[op]);
       }
       op.erase();
     });
@@ -54,10 +55,13 @@ public:
 private:
   void visitRegions(Operation *op, History &history) {
     if (auto unroll = dyn_cast<wave::UnrollOp>(op)) {
-      bool counted = false;
-      unroll.walk([&](wave::CallOp call) { counted |= call.getCounted(); });
-      for (uint64_t i = 0; counted && i < unroll.getCount(); ++i)
+      // Counts saturate, so after a few rounds no further one changes anything.
+      for (uint64_t i = 0; i < unroll.getCount(); ++i) {
+        History before = history;
         visit(*unroll.getBody(), history);
+        if (history == before)
+          break;
+      }
       return;
     }
     // Any region may be skipped, and a loop's may run any number of times.
@@ -77,7 +81,7 @@ private:
     for (Operation &op : block) {
       if (op.getNumRegions() > 0)
         visitRegions(&op, history);
-      if (auto call = dyn_cast<wave::CallOp>(op); call && call.getCounted())
+      if (op.hasTrait<wave::Counted>())
         for (auto &entry : history)
           for (int64_t &count : entry.second)
             count = std::min(count + 1, kLargestCount);
@@ -99,15 +103,10 @@ private:
   DenseMap<Operation *, int64_t> counts;
 };
 
-} // namespace
-
-#define GEN_PASS_DEF_COUNTWAITSPASS
-#include "hkc/Transforms/Passes.h.inc"
-
-namespace {
 struct CountWaitsPass : impl::CountWaitsPassBase<CountWaitsPass> {
   void runOnOperation() override { Counter().run(getOperation()); }
 };
+
 } // namespace
 
 } // namespace hkc

@@ -1,35 +1,17 @@
-// One element's arithmetic: in 32 bits wherever that is proved to be the same, and in forms that
-// LLVM compiles rightly.
+// Chooses the width and the form of one element's arithmetic.
 
-#include "Distributor.h"
+#include "hkc/Distribution/Arithmetic.h"
+
 #include "hkc/Dialect/Tile/Numbers.h"
 
 using namespace mlir;
 using hkc::tile::MapKind;
+using hkc::wave::MathKind;
 
 namespace hkc {
 
 /// How far back a value's origin is followed.
 constexpr int kDeepest = 4;
-
-int64_t instructionsFor(Operation *op) {
-  constexpr int64_t access = 4, function = 16, sine = 100;
-  int64_t each = 1, count = 1;
-  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
-    if (const Layout *layout = block::layoutOf(value))
-      count = std::max(count, layout->numRegisters());
-  if (auto map = dyn_cast<tile::MapOp>(op)) {
-    MapKind kind = map.getKind();
-    if (kind == MapKind::Sin || kind == MapKind::Cos)
-      each = sine;
-    else if (tile::isRealFunction(kind) || (kind >= MapKind::Div && kind <= MapKind::Cdiv))
-      each = function;
-    each *= block::bytesOf(map.getType()) == 8 ? 2 : 1;
-  } else if (isa<block::LoadOp, block::StoreOp, block::AtomicOp, block::GatherOp>(op)) {
-    each = access;
-  }
-  return each * count;
-}
 
 /// Whether a float may have the bits of a signalling NaN, which no arithmetic gives.
 static bool maySignal(Value value, int depth = 0) {
@@ -47,26 +29,25 @@ static bool maySignal(Value value, int depth = 0) {
                    op);
 }
 
-Expr Distributor::operandOf(MapKind kind, Value value, Expr element) {
+Expr Arithmetic::operandOf(MapKind kind, Value value, Expr element) {
   bool compares = kind == MapKind::Max || kind == MapKind::Min;
-  return compares && maySignal(value) ? call("quiet", element.type(), Value(element), true)
-                                      : element;
+  return compares && maySignal(value) ? b.math(MathKind::Quiet, element) : element;
 }
 
 /// Sums and products of hidden values have no known bits either, so only their leaves need hiding.
-Expr Distributor::hideBits(Expr value) {
+Expr Arithmetic::hideBits(Expr value) {
   auto map = Value(value).getDefiningOp<tile::MapOp>();
   if (block::bytesOf(value.type()) < 8 || constantOf(value) || hidden.contains(value))
     return value;
   // A word that was widened stays one, so that its products are as cheap.
   Type source = map && map.getKind() == MapKind::Convert ? map.getInputs()[0].getType() : Type();
-  Expr own = source && source.isInteger(32) ? expr(map.getInputs()[0]) : value;
-  Expr hiding = call("opaque", own.type(), Value(own), true).to(value.type());
+  Expr own = source && source.isInteger(32) ? b.expr(map.getInputs()[0]) : value;
+  Expr hiding = b.math(MathKind::Opaque, own).to(value.type());
   hidden.insert(hiding);
   return hiding;
 }
 
-bool Distributor::mayFoldToZero(Value value, int depth) {
+bool Arithmetic::mayFoldToZero(Value value, int depth) {
   Operation *op = value.getDefiningOp();
   if (!op)
     return value.getParentBlock() != &kernel.body();
@@ -75,7 +56,7 @@ bool Distributor::mayFoldToZero(Value value, int depth) {
   // A mask may be false at compile time.
   if (auto load = dyn_cast<block::LoadOp>(op))
     return !load.getMasks().empty() &&
-           !(block::layoutOf(value) && usesDescriptor(load.getTensor()));
+           !(block::layoutOf(value) && usesDescriptor(kernel, load.getTensor()));
   if (isa<block::DotOp, block::FinishOp, block::ReadOp, block::GatherOp, block::AtomicOp>(op))
     return false;
   auto map = dyn_cast<tile::MapOp>(op);
@@ -89,46 +70,36 @@ bool Distributor::mayFoldToZero(Value value, int depth) {
              : llvm::all_of(op->getOperands(), mayFold);
 }
 
-Expr Distributor::fuse(Value product, function_ref<Expr()> addend, Point &point) {
-  tile::MapOp map = mapOf(product, MapKind::Mul);
-  if (!map || fragments.contains(product) || !isa<FloatType>(tile::elementOf(product.getType())))
-    return {};
-  return call("fused", tile::elementOf(product.getType()),
-              {element(map.getInputs()[0], point), element(map.getInputs()[1], point), addend()},
-              true);
-}
-
-Expr Distributor::computeFloat(tile::MapOp op, ArrayRef<Expr> inputs) {
+Expr Arithmetic::computeFloat(tile::MapOp op, ArrayRef<Expr> inputs) {
   MapKind kind = op.getKind();
-  auto helper = [&](const Twine &name) {
-    return call(name, inputs[0].type(), llvm::to_vector_of<Value>(inputs), true);
-  };
   if (op->hasAttr(block::kSummed))
-    return helper("quick_" + stringifyEnum(kind));
+    if (auto quick = wave::symbolizeMathKind(("quick_" + stringifyEnum(kind)).str()))
+      return b.math(*quick, inputs);
   if (kind == MapKind::Sub && mayFoldToZero(op.getInputs()[0]))
-    return helper("minus");
+    return b.math(MathKind::Minus, inputs);
   for (unsigned side = 0; kind == MapKind::Add && side < 2; ++side)
     if (Value other = op.getInputs()[1 - side];
         mayFoldToZero(op.getInputs()[side]) &&
         !isa_and_present<tile::ConstantOp, block::LoadOp, block::DotOp, block::FinishOp,
                          block::ReduceOp>(other.getDefiningOp()))
-      return helper("plus");
+      return b.math(MathKind::Plus, inputs);
   return {};
 }
 
-Expr Distributor::divide(tile::MapOp op, MapKind kind, Expr dividend, Expr divisor) {
+Expr Arithmetic::divide(tile::MapOp op, MapKind kind, Expr dividend, Expr divisor) {
   // C++'s own division is safe for a power of two, and for a constant and a small dividend.
   constexpr int64_t small = 1 << 20;
   int64_t by = constantOf(divisor).value_or(0);
   if (llvm::isPowerOf2_64(by) ||
       (by > 0 && by < small && index.range(op.getInputs()[0]).within(0, small)))
     return dividend.apply(kind, divisor);
-  StringRef name = kind == MapKind::Div ? "divide" : kind == MapKind::Rem ? "remainder_of" : "cdiv";
-  return call(name + (isa<tile::TileType>(op.getType()) ? "" : "<UNIFORM>"), dividend.type(),
-              {dividend, divisor}, true);
+  MathKind function = kind == MapKind::Div   ? MathKind::Divide
+                      : kind == MapKind::Rem ? MathKind::RemainderOf
+                                             : MathKind::Cdiv;
+  return b.math(function, {dividend, divisor}, /*uniform=*/!isa<tile::TileType>(op.getType()));
 }
 
-Expr Distributor::compute(tile::MapOp op, MutableArrayRef<Expr> inputs) {
+Expr Arithmetic::compute(tile::MapOp op, MutableArrayRef<Expr> inputs) {
   MapKind kind = op.getKind();
   for (auto [input, value] : llvm::zip(inputs, op.getInputs()))
     input = operandOf(kind, value, input);
@@ -151,7 +122,7 @@ Expr Distributor::compute(tile::MapOp op, MutableArrayRef<Expr> inputs) {
         tile::createMap(b, b.getLoc(), kind, llvm::to_vector_of<Value>(inputs), resultType);
     if (hides && llvm::any_of(inputs, [&](Value input) { return hidden.contains(input); }))
       hidden.insert(built);
-    return expr(built);
+    return b.expr(built);
   };
   ValueRange operands = op.getInputs().drop_front(kind == MapKind::Select);
   Type type = inputs.back().type();
@@ -162,10 +133,10 @@ Expr Distributor::compute(tile::MapOp op, MutableArrayRef<Expr> inputs) {
                          kind);
   if (kind == MapKind::Convert && type.isInteger() && resultType.isInteger() &&
       !resultType.isInteger(1))
-    return narrow(inputs[0], resultType);
+    return b.narrow(inputs[0], resultType);
   if (kind == MapKind::Convert && type.isSignlessInteger(64) &&
       index.range(operands[0]).fitsInt32())
-    inputs[0] = narrow(inputs[0], i32Type);
+    inputs[0] = b.narrow(inputs[0], b.i32Type);
   if (!(type.isSignlessInteger(64) || type.isSignlessInteger(32)) || !(sums || divides || orders))
     return build();
 
@@ -182,9 +153,9 @@ Expr Distributor::compute(tile::MapOp op, MutableArrayRef<Expr> inputs) {
       all([](Interval r) { return r.fitsInt32(); }) && (!sums || index.range(op).fitsInt32());
   Type working = b.getIntegerType(small ? 32 : 64);
   if (natural)
-    working = small ? u32Type : u64Type;
+    working = small ? b.u32Type : b.u64Type;
   for (Expr &input : inputs.take_back(operands.size()))
-    input = narrow(input, working);
+    input = b.narrow(input, working);
   Expr computed;
   if (std::optional<int64_t> by = constantOf(inputs.back()); kind == MapKind::Cdiv && by > 0)
     computed = divide(op, MapKind::Div, inputs[0] + (*by - 1), inputs[1]);

@@ -1,0 +1,21 @@
+// NVIDIA's atoms.
+
+#ifndef HKC_LIB_TARGET_NVIDIA_ATOMS_H
+#define HKC_LIB_TARGET_NVIDIA_ATOMS_H
+
+#include "hkc/Target/Atoms.h"
+
+namespace hkc::nvidia {
+
+inline constexpr AsyncCopyAtom kCpAsync{{"cp.async"}};
+inline constexpr Atom kTma{"TMA"};
+extern const MatrixUnit kMmaSync, kWgmma;
+
+/// `mma.sync` of 16 x 8 for one warp, or `wgmma` of 64 x 8 for four. A's rows are the outer axis.
+MatrixAtom tensorCore(llvm::StringRef input, llvm::StringRef result, bool warpgroup);
+/// `wgmma.sp`, whose sum is twice as long. A's kept values lie where a dense A's would.
+MatrixAtom sparseCore(llvm::StringRef input, llvm::StringRef result);
+
+} // namespace hkc::nvidia
+
+#endif

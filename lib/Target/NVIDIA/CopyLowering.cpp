@@ -1,0 +1,243 @@
+// Asynchronous copies: `cp.async`, and TMA with its producer and rings.
+
+#include "../Lowerings.h"
+#include "Atoms.h"
+
+#include "hkc/Distribution/Atoms.h"
+
+#include "hkc/Analysis/Pressure.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace hkc::nvidia {
+
+namespace {
+
+struct CpAsyncLowering : AsyncCopyLowering {
+  using AsyncCopyLowering::AsyncCopyLowering;
+
+  void issue(block::CopyOp op, Point &point) const override {
+    Value buffer = op.getBuffer();
+    Expr to = addresses.inShared(addresses.baseOf(buffer), sharedLayoutOf(buffer),
+                                 block::bytesOf(buffer.getType()),
+                                 frame.threadCounters(*point.layout), point.registers);
+    Address address =
+        addresses.locate(op.getTensor(), op.getIndices(), op.getMasks(), point, b.u64Type);
+    auto [base, offset, live] = addresses.throughPointer(op.getTensor(), address);
+    wave::CopyOp::create(b, to, base, offset, live);
+  }
+
+  void finish() const override { wave::CommitCopiesOp::create(b); }
+};
+
+constexpr int64_t kLongestBoxSide = 256;
+
+class TmaLowering : public AtomLowering {
+public:
+  using AtomLowering::AtomLowering;
+
+  void addPatterns(RewritePatternSet &patterns) override {
+    addMethod(patterns, &TmaLowering::load);
+    addMethod(patterns, &TmaLowering::store,
+              [](block::StoreOp op) { return bool(op.getStaging()); });
+    addMethod(patterns, &TmaLowering::placeRing);
+    addMethod(patterns, &TmaLowering::acquire);
+    addMethod(patterns, &TmaLowering::release);
+    addMethod(patterns, &TmaLowering::splitRoles);
+  }
+
+private:
+  void load(block::CopyBoxOp op);
+  void store(block::StoreOp op);
+  void placeRing(block::RingOp op) {
+    addresses.place(op, int64_t(op.getOffset().value_or(0)), 0, "ring");
+  }
+  void acquire(block::AcquireOp op);
+  void release(block::ReleaseOp op);
+  void splitRoles(block::RoleOp op);
+
+  Value tensorMap(Value tensor, ArrayRef<StringRef> axes, ArrayRef<Digit> box);
+  /// A box's coordinates, in the order of its tensor map.
+  SmallVector<Value> boxCorner(Value tensor, ValueRange indices, ArrayRef<StringRef> axes,
+                               ArrayRef<Counter> counters);
+  Expr ringBarriers(Value ring);
+
+  /// The variable in which the current role counts its uses of each ring.
+  DenseMap<Value, Value> ringCounts;
+  bool producing = false;
+};
+
+/// A tensor's dimensions, innermost first.
+SmallVector<int64_t> mapOrder(Value tensor) {
+  int64_t unit = Kernel::facts(tensor).unitDim;
+  SmallVector<int64_t> order{unit};
+  for (int64_t dim = cast<tile::TensorType>(tensor.getType()).getRank(); dim-- > 0;)
+    if (dim != unit)
+      order.push_back(dim);
+  return order;
+}
+
+Value TmaLowering::tensorMap(Value tensor, ArrayRef<StringRef> axes, ArrayRef<Digit> box) {
+  Layout sides{Digits(box)};
+  SmallVector<int64_t> order = mapOrder(tensor);
+  auto extents = llvm::map_to_vector(order, [&](int64_t dim) { return sides.extent(axes[dim]); });
+  bool isRow = extents[0] == countOf(box);
+  int64_t swizzle = isRow ? 0 : extents[0] * block::bytesOf(tensor.getType());
+  return frame.argument(b.getType<wave::TensorMapType>(order, extents, swizzle),
+                        kernel.parameter(tensor).getName().getValue() + "_map",
+                        wave::ArgumentKind::TensorMap, tensor);
+}
+
+SmallVector<Value> TmaLowering::boxCorner(Value tensor, ValueRange indices,
+                                          ArrayRef<StringRef> axes, ArrayRef<Counter> counters) {
+  return llvm::map_to_vector(mapOrder(tensor), [&](int64_t dim) -> Value {
+    Affine sum(indices[dim]);
+    // A corner that is far outside the tensor stays outside when it is clamped.
+    Expr start = index.uniformRange(sum).within(-(1 << 30), (1 << 30) + (1 << 29))
+                     ? elements.uniformPart(sum, b.u32Type)
+                     : elements.clampedUniformPart(sum);
+    return start +
+           b.project(counters, [&](const Digit &d) { return d.axis == axes[dim] ? d.stride : 0; });
+  });
+}
+
+Expr TmaLowering::ringBarriers(Value ring) {
+  auto op = ring.getDefiningOp<block::RingOp>();
+  return fragments.scalar(ring) + b.get(ringCounts[ring]) % op.getSlots() * kRingSlotBytes;
+}
+
+void TmaLowering::load(block::CopyBoxOp op) {
+  const SharedLayout &shared = sharedLayoutOf(op.getBuffer());
+  auto axes = llvm::to_vector(op.getAxes().getAsValueRange<StringAttr>());
+  // One box is one slab: a row, and as many rows as TMA takes.
+  StringRef major = shared.digits.front().axis;
+  Digits box(ArrayRef(shared.digits).take_while([&](Digit d) { return d.axis == major; }));
+  llvm::append_range(box, ArrayRef(shared.digits).drop_front(box.size()).take_while([&](Digit d) {
+    return d.axis != major && d.stride * d.extent <= kLongestBoxSide;
+  }));
+  Value map = tensorMap(op.getTensor(), axes, box);
+  b.repeat({}, without(shared.digits, box), "i", [&](Point &point) {
+    Expr offset = b.placeIn(shared.digits, point.registers);
+    Expr to = addresses.baseOf(op.getBuffer()) + offset * block::bytesOf(op.getBuffer().getType());
+    Expr slot = ringBarriers(op.getRing());
+    wave::TmaLoadOp::create(b, to, map, slot,
+                            boxCorner(op.getTensor(), op.getCorner(), axes, point.registers));
+  });
+}
+
+void TmaLowering::store(block::StoreOp op) {
+  block::AllocOp staging = block::allocOf(op.getStaging());
+  const SharedLayout &box = staging.getLayout().getValue();
+  const Layout &layout = *block::layoutOf(op.getValue());
+  auto axes =
+      llvm::map_to_vector(op.getIndices(), [](Value index) { return Affine(index).soleAxis(); });
+  Value map = tensorMap(op.getTensor(), axes, box.digits);
+  Digits pieces = without(layout.registers, box.digits);
+  int64_t slots = int64_t(staging.getSlots()) / kernel.waves();
+  // Every store starts from the first slot and ends in the last, so an odd count uses only that.
+  int64_t used = countOf(pieces) % slots == 0 ? slots : 1;
+  // Pieces that all fit go under one fence. More are handed over one by one, to keep TMA
+  // busy.
+  bool atOnce = countOf(pieces) == used;
+  // A sum is mostly made in a loop, which has no registers to spare for its addresses.
+  llvm::SaveAndRestore usual(frame.lane, op.getAdds() ? b.afresh(frame.lane) : frame.lane);
+  auto slotOf = [&](const Point &piece) {
+    Expr number = b.placeIn(pieces, piece.registers);
+    Expr slot = frame.wave * slots + (slots - used) + number % used;
+    return (addresses.baseOf(staging) + slot * block::slotBytes(staging)).named("staged");
+  };
+  b.repeat({&layout}, atOnce ? Digits() : pieces, "piece", [&](Point &batch) {
+    auto forEachPiece = [&](WaveBuilder::Visit visit) {
+      b.repeat(batch, atOnce ? pieces : Digits(), "piece", visit);
+    };
+    wave::WaitOp::create(b, wave::Counter::TmaStores, atOnce ? 0 : used - 1);
+    forEachPiece(
+        [&](Point &piece) { addresses.transfer(op.getValue(), {}, slotOf(piece), box, piece); });
+    b.onlyIf(b.make<wave::ElectOp>(b.boolType, /*publishes=*/true), [&] {
+      forEachPiece([&](Point &piece) {
+        Expr from = slotOf(piece);
+        SmallVector<Counter, 3> counters = piece.registers;
+        counters.push_back({frame.wave, layout.waves});
+        wave::TmaStoreOp::create(
+            b, from, map, boxCorner(op.getTensor(), op.getIndices(), axes, counters), op.getAdds());
+      });
+    });
+  });
+}
+
+void TmaLowering::acquire(block::AcquireOp op) {
+  auto ring = op.getRing().getDefiningOp<block::RingOp>();
+  Expr count = b.get(ringCounts[ring]), round = count / ring.getSlots() % 2;
+  wave::RingWaitOp::create(b, ringBarriers(ring), round,
+                           producing ? b.u32(int64_t(ring.getBytes())) : Expr());
+  fragments.setScalar(op, count);
+}
+
+void TmaLowering::release(block::ReleaseOp op) {
+  Value count = ringCounts[op.getRing()];
+  // TMA must not overwrite what this thread's own reads have yet to fetch.
+  if (isa_and_present<block::ReadOp>(op->getPrevNode()))
+    wave::PublishOp::create(b);
+  if (!producing)
+    wave::RingReleaseOp::create(b, ringBarriers(op.getRing()));
+  // Two rounds tell a slot and its parity, and a count that stays below that never wraps.
+  Expr next = b.get(count) + 1;
+  b.set(next.equals(2 * op.getRing().getDefiningOp<block::RingOp>().getSlots())
+            .select(b.u32(0), next),
+        count);
+}
+
+void TmaLowering::splitRoles(block::RoleOp op) {
+  frame.addProducer();
+  auto rings = kernel.body().getOps<block::RingOp>();
+  b.onlyIf(frame.isOwner(nullptr), [&] {
+    for (block::RingOp ring : rings)
+      wave::RingInitOp::create(b, fragments.scalar(ring), ring.getSlots());
+  });
+  wave::BarrierOp::create(b, wave::BarrierKind::WithProducer);
+
+  RegisterShares shares = registerShares(kernel);
+  bool handsOver = shares.computing != shares.producing;
+  auto branch = scf::IfOp::create(b, Value(frame.wave >= kernel.waves()), true);
+  OpBuilder::InsertionGuard guard(b);
+  auto lowerRole = [&](Region &region) {
+    for (block::RingOp ring : rings)
+      b.set(b.u32(0), ringCounts[ring] = b.variable("uses", b.u32Type));
+    walker.lowerBlock(region.front());
+  };
+
+  b.setInsertionPointToStart(branch.thenBlock());
+  producing = true;
+  if (handsOver)
+    wave::SetRegistersOp::create(b, shares.producing);
+  b.onlyIf(frame.wave.equals(kernel.waves()), [&] {
+    b.onlyIf(b.make<wave::ElectOp>(b.boolType), [&] { lowerRole(op.getProducer()); });
+  });
+
+  b.setInsertionPointToStart(branch.elseBlock());
+  producing = false;
+  if (handsOver)
+    wave::SetRegistersOp::create(b, shares.computing, /*grows=*/true);
+  bool turns = false;
+  op.walk([&](block::DotOp dot) { turns |= dot.getWaitsTurn(); });
+  if (turns)
+    b.onlyIf(frame.wave >= kernel.waves() / 2,
+             [&] { wave::TurnOp::create(b, frame.wave, /*passes=*/true); });
+  lowerRole(op.getConsumer());
+  // Shared memory must outlive TMA's reads of it.
+  if (op.walk([](block::StoreOp s) {
+          return s.getStaging() ? WalkResult::interrupt() : WalkResult::advance();
+        }).wasInterrupted())
+    wave::WaitOp::create(b, wave::Counter::TmaStores, 0);
+}
+
+} // namespace
+
+void offerCopyLowerings(const Parts &parts) {
+  parts.atoms.offer<CpAsyncLowering>(kCpAsync, parts);
+  parts.atoms.offer<TmaLowering>(kTma, parts);
+}
+
+} // namespace hkc::nvidia

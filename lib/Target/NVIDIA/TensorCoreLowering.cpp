@@ -1,0 +1,132 @@
+// Dots on WGMMA, which reads shared memory by itself and runs asynchronously.
+
+#include "../Lowerings.h"
+#include "Atoms.h"
+
+#include "hkc/Distribution/Atoms.h"
+
+#include "hkc/Analysis/Sparse.h"
+
+using namespace mlir;
+
+namespace hkc::nvidia {
+
+namespace {
+
+struct WgmmaLowering : MatrixLowering {
+  using MatrixLowering::MatrixLowering;
+
+  void multiply(block::DotOp op, const MatrixAtom &atom, Value sum) const override;
+
+  void before(Operation *op) override {
+    if (TypeSwitch<Operation *, bool>(op)
+            .Case<block::BarrierOp, block::FinishOp>([](auto each) { return each.getPassesTurn(); })
+            .Default(false))
+      wave::TurnOp::create(b, frame.wave, /*passes=*/true);
+    if (auto dot = dyn_cast<block::DotOp>(op); dot && dot.getWaitsTurn())
+      wave::TurnOp::create(b, frame.wave);
+  }
+
+  /// What threads have put into a buffer must be published: after the last of adjacent waits, and
+  /// after a write in the swizzle that the hardware reads.
+  void after(Operation *op) override {
+    auto write = dyn_cast<block::WriteOp>(op);
+    if (write ? block::allocOf(write.getBuffer()).getFixed()
+              : isa<block::WaitOp>(op) && !isa_and_present<block::WaitOp>(op->getNextNode()))
+      wave::PublishOp::create(b);
+  }
+};
+
+void WgmmaLowering::multiply(block::DotOp op, const MatrixAtom &atom, Value sum) const {
+  const Layout &total = *block::layoutOf(op.getType()), *outer = block::layoutOf(op.getOuter());
+  MatrixForm form{&atom, atom.extent(kInnerAxis), !outer};
+  Digits repeats(ArrayRef(total.registers).drop_front(atom.accumulator.registers.size()));
+  while (!repeats.empty() && repeats[0].axis == op.getInnerAxis() &&
+         repeats[0].stride == form.innerExtent &&
+         form.innerExtent * repeats[0].extent <= atom.widestInner) {
+    form.innerExtent *= repeats[0].extent;
+    repeats.erase(repeats.begin());
+  }
+  auto isTransposed = [&](Value buffer) {
+    StringRef major = sharedLayoutOf(buffer).digits.front().axis;
+    return major != op.getAxis() && major != op.getKeptAxis();
+  };
+  form.innerTransposed = isTransposed(op.getInner());
+  form.outerTransposed = !outer && isTransposed(op.getOuter());
+
+  // The waves of one instruction all name the same rows.
+  Counter group{frame.wave, total.waves};
+  std::fill_n(group.digits.begin(), atom.accumulator.waves.size(), Digit{});
+  llvm::SmallDenseMap<Value, Expr> starts;
+  auto describe = [&](Value buffer, const Point &point) -> Value {
+    const SharedLayout &shared = sharedLayoutOf(buffer);
+    int bytes = block::bytesOf(buffer.getType());
+    StringRef major = shared.digits.front().axis;
+    int64_t row =
+        countOf(ArrayRef(shared.digits).take_while([&](Digit d) { return d.axis == major; }));
+    const auto *next =
+        llvm::find_if(shared.digits, [&](Digit d) { return d.axis == major && d.stride == row; });
+    int64_t slab = next == shared.digits.end() ? 0 : placeOf(shared.digits, *next);
+    auto place = [&](Digit digit) {
+      if (atom.isSparse() && buffer == op.getOuter())
+        digit = thin(digit, op.getAxis(), op.getKeptAxisAttr(), tile::kKeptSpan);
+      return placeOf(shared.digits, digit) * bytes;
+    };
+    Expr start = point.registers.empty() ? Expr() : starts.lookup(buffer);
+    if (!start)
+      return starts[buffer] = b.make<wave::MatrixStartOp>(b.u32Type, addresses.baseOf(buffer) +
+                                                                         b.project(group, place))
+                                  .named(tile::nameOf(block::allocOf(buffer).getLoc()) + "_matrix");
+    return b.make<wave::MatrixDescriptorOp>(
+        b.u64Type, start + b.project(point.registers, place) / kVectorBytes, row * bytes,
+        slab * bytes);
+  };
+  for (Value operand : {op.getOuter(), op.getInner()})
+    if (!block::layoutOf(operand))
+      describe(operand, {});
+
+  Digits depth = digitsOf(op.getAxis(), kernel.extent(op.getAxis()));
+  llvm::erase_if(depth, [&](const Digit &digit) { return digit.stride < atom.extent(kSumAxis); });
+  bool fresh = isZero(op.getSum());
+  if (!fresh)
+    b.pin(sum);
+  if (outer)
+    b.pin(elements.materialise(op.getOuter()));
+  if (atom.isSparse())
+    b.pin(elements.materialise(op.getIndex()), wave::PinKind::SparseIndex);
+  auto held = [&](Value operand, const Point &point) -> Value {
+    Layout layout = alongSum(op, operand);
+    return b.get(elements.materialise(operand),
+                 fragments.indicesAt(point, elements.materialise(operand), &layout).front());
+  };
+  wave::MmaGroupOp::create(b);
+  b.repeat({}, depth, "s", [&](Point &step) {
+    Expr adds = fresh ? b.u32(0) < step.registers.back().value : b.boolean(true);
+    b.repeat(step, repeats, "i", [&](Point &point) {
+      Value left = outer ? held(op.getOuter(), point) : describe(op.getOuter(), point);
+      Value first = b.placeIn(total.registers, point.registers);
+      Value right = describe(op.getInner(), point);
+      SmallVector<Value, 2> sparse;
+      if (atom.isSparse()) {
+        // Where lanes hold the words of several instructions, the last operand says which do.
+        Digits lanes = alongSum(op, op.getIndex()).lanes;
+        sparse.push_back(held(op.getIndex(), point));
+        sparse.push_back(b.project(point.registers, [&](const Digit &digit) {
+          return int64_t(llvm::is_contained(lanes, digit));
+        }));
+      }
+      wave::AsyncMmaOp::create(b, atom.name, sum, first, left, right, adds, sparse,
+                               form.innerExtent, form.outerTransposed, form.innerTransposed);
+    });
+  });
+  wave::MmaGroupOp::create(b, /*commits=*/true);
+}
+
+} // namespace
+
+void offerTensorCoreLowerings(const Parts &parts) {
+  parts.atoms.offer<MatrixLowering>(kMmaSync, parts);
+  parts.atoms.offer<WgmmaLowering>(kWgmma, parts);
+}
+
+} // namespace hkc::nvidia

@@ -1,0 +1,141 @@
+// The layouts of NVIDIA's matrix instructions, and the functions that issue them.
+
+#include "../Targets.h"
+#include "Atoms.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+
+namespace hkc::nvidia {
+
+static bool isSixteenBit(StringRef type) { return type == "bf16" || type == "f16"; }
+
+MatrixAtom tensorCore(StringRef input, StringRef result, bool warpgroup) {
+  MatrixAtom atom{warpgroup ? &kWgmma : &kMmaSync};
+  atom.name = formatv("{0}_{1}", warpgroup ? "wgmma" : "mma", input);
+  atom.input = input;
+  atom.result = result;
+  int64_t word = isSixteenBit(input) ? 2 : 4;
+  for (auto [layout, axis] : {std::pair{&atom.outer, kOuterAxis}, {&atom.inner, kInnerAxis}}) {
+    addBits(layout->registers, kSumAxis, 1, word);
+    addBits(layout->lanes, kSumAxis, word, 4 * word);
+    addBits(layout->lanes, axis, 1, 8);
+    if (axis == kOuterAxis)
+      addBits(layout->registers, axis, 8, 16);
+    addBits(layout->registers, kSumAxis, 4 * word, 8 * word);
+  }
+  Layout &sum = atom.accumulator;
+  addBits(sum.registers, kInnerAxis, 1, 2);
+  addBits(sum.lanes, kInnerAxis, 2, 8);
+  addBits(sum.lanes, kOuterAxis, 1, 8);
+  addBits(sum.registers, kOuterAxis, 8, 16);
+  if (warpgroup) {
+    addBits(sum.waves, kOuterAxis, 16, 64);
+    atom.widestInner = 256;
+    atom.lossy = input.starts_with("f8");
+  }
+  return atom;
+}
+
+MatrixAtom sparseCore(StringRef input, StringRef result) {
+  MatrixAtom atom = tensorCore(input, result, true);
+  atom.name = formatv("wgmma_sparse_{0}", input);
+  atom.sparseAxis = kOuterAxis;
+  int64_t depth = atom.inner.extent(kSumAxis);
+  addBits(atom.inner.registers, kSumAxis, depth, 2 * depth);
+  for (Digit &digit : concat<Digit>(atom.outer.registers, atom.outer.lanes))
+    digit.stride *= digit.axis == kSumAxis ? 2 : 1;
+  // Each lane gives two words. Of a 16-bit product, half of the lanes give those of the next.
+  bool sixteen = isSixteenBit(input);
+  addBits(sixteen ? atom.index.registers : atom.index.lanes, kOuterAxis, 8, 16);
+  addBits(sixteen ? atom.index.lanes : atom.index.registers, kSumAxis, 16, 32);
+  addBits(atom.index.lanes, kSumAxis, 32, 64);
+  addBits(atom.index.lanes, kOuterAxis, 1, 8);
+  return atom;
+}
+
+static std::string ptxType(StringRef type) {
+  return StringSwitch<StringRef>(type)
+      .Case("i8", "s8")
+      .Case("i32", "s32")
+      .Case("f8e4m3", "e4m3")
+      .Case("f8e5m2", "e5m2")
+      .Default(type)
+      .str();
+}
+
+/// `pattern` formatted with each of `count` numbers from `first`, joined by commas.
+static std::string listOf(const char *pattern, int64_t first, int64_t count, int64_t perLine = 0,
+                          StringRef lineBreak = "") {
+  std::string text;
+  for (int64_t i = 0; i < count; ++i) {
+    if (i > 0)
+      text += perLine && i % perLine == 0 ? ("," + lineBreak).str() : ", ";
+    text += formatv(pattern, first + i).str();
+  }
+  return text;
+}
+
+static Helper defineMmaSync(const MatrixForm &form) {
+  const MatrixAtom &atom = *form.atom;
+  std::string types = formatv("{0}.{1}.{1}.{0}", ptxType(atom.result), ptxType(atom.input));
+  return {
+      atom.name,
+      formatv(
+          "HK_DEVICE void {0}(vec<{1}, 4> &sum, vec<{2}, {3}> outer, vec<{2}, {4}> inner) {{\n"
+          "  auto a = __builtin_bit_cast(vec<u32, 4>, outer);\n"
+          "  auto b = __builtin_bit_cast(vec<u32, 2>, inner);\n"
+          "  {1} d[4] = {{sum[0], sum[1], sum[2], sum[3]};\n"
+          "  asm volatile(\"mma.sync.aligned.m16n8k{5}.row.col.{6} \"\n"
+          "               \"{{%0, %1, %2, %3}, {{%4, %5, %6, %7}, {{%8, %9}, {{%0, %1, %2, %3};\"\n"
+          "               : {7}\n               : {8}, {9});\n"
+          "  sum = {{d[0], d[1], d[2], d[3]};\n}\n",
+          atom.name, atom.result, atom.input, atom.outer.numRegisters(), atom.inner.numRegisters(),
+          atom.extent(kSumAxis), types,
+          listOf(atom.result == "f32" ? "\"+f\"(d[{0}])" : "\"+r\"(d[{0}])", 0, 4),
+          listOf("\"r\"(a[{0}])", 0, 4), listOf("\"r\"(b[{0}])", 0, 2))};
+}
+
+static Helper defineWgmma(const MatrixForm &form) {
+  const MatrixAtom &atom = *form.atom;
+  std::string name = formatv("{0}_n{1}_{2}{3}", atom.name, form.innerExtent,
+                             !form.outerInShared ? "r" : (form.outerTransposed ? "t" : "s"),
+                             form.innerTransposed ? "t" : "s");
+  int64_t sums = form.innerExtent / 2, outers = form.outerInShared ? 1 : 4;
+  std::string flags = atom.input == "i8" ? "" : ", 1, 1";
+  if (isSixteenBit(atom.input)) {
+    if (form.outerInShared)
+      flags += form.outerTransposed ? ", 1" : ", 0";
+    flags += form.innerTransposed ? ", 1" : ", 0";
+  }
+  std::string outer = listOf("%{0}", sums, outers), text;
+  raw_string_ostream os(text);
+  os << formatv(
+      "HK_DEVICE void {0}({1} *d, {2} outer, u64 inner, bool add{3}) {{\n", name, atom.result,
+      form.outerInShared ? "u64"
+                         : formatv("vec<{0}, {1}>", atom.input, atom.outer.numRegisters()).str(),
+      atom.isSparse() ? ", vec<u16, 2> index, u32 selector" : "");
+  if (!form.outerInShared)
+    os << "  auto a = __builtin_bit_cast(vec<u32, 4>, outer);\n";
+  os << formatv(
+      "  asm volatile(\"{{.reg .pred add; setp.ne.u32 add, %{0}, 0;\"\n"
+      "    \"wgmma.mma_async{11}.sync.aligned.m64n{1}k{2}.{3}.{4}.{4} {{\"\n"
+      "    \"{5}}, \"\n    \"{6}, %{7}{12}, add{8};}\"\n    : {9}\n"
+      "    : {10}, \"l\"(inner), \"r\"(u32(add)){13} : \"memory\");\n}\n",
+      sums + outers + 1, form.innerExtent, atom.extent(kSumAxis), ptxType(atom.result),
+      ptxType(atom.input), listOf("%{0}", 0, sums, 16, " \"\n    \""),
+      form.outerInShared ? outer : "{" + outer + "}", sums + outers, flags,
+      listOf(atom.result == "f32" ? "\"+f\"(d[{0}])" : "\"+r\"(d[{0}])", 0, sums, 7, "\n      "),
+      form.outerInShared ? "\"l\"(outer)" : listOf("\"r\"(a[{0}])", 0, 4),
+      atom.isSparse() ? ".sp" : "",
+      atom.isSparse() ? ", " + listOf("%{0}", sums + outers + 2, 2) : "",
+      atom.isSparse() ? R"(, "r"(__builtin_bit_cast(u32, index)), "n"(selector))" : "");
+  return {name, text};
+}
+
+constinit const MatrixUnit kMmaSync{{"mma.sync"}, defineMmaSync}, kWgmma{{"WGMMA"}, defineWgmma};
+
+} // namespace hkc::nvidia

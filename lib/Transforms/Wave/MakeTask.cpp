@@ -1,0 +1,103 @@
+// Makes a kernel a task: a function of its point, which a persistent kernel calls again and again.
+
+#include "hkc/Transforms/Expr.h"
+#include "hkc/Transforms/WavePasses.h"
+
+using namespace mlir;
+using hkc::wave::BarrierKind, hkc::wave::IdKind;
+
+namespace hkc {
+
+#define GEN_PASS_DEF_MAKETASKPASS
+#include "hkc/Transforms/WavePasses.h.inc"
+
+/// Marks the reads that go straight through a pointer, or through its descriptor.
+static void markStream(Value tensor) {
+  for (Operation *user : tensor.getUsers())
+    TypeSwitch<Operation *>(user)
+        .Case([](wave::BufferOfOp descriptor) { markStream(descriptor); })
+        .Case<wave::CopyOp, wave::BufferCopyOp, wave::BufferLoadOp>(
+            [](auto read) { read.setStreams(true); });
+}
+
+namespace {
+struct MakeTaskPass : impl::MakeTaskPassBase<MakeTaskPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    wave::KernelOp kernel = getOperation();
+    std::optional<wave::TaskLevel> on = wave::symbolizeTaskLevel(level);
+    bool onWaves = on == wave::TaskLevel::Wave;
+    const char *fault = kernel.getTask() ? "this kernel is a task already"
+                        : !on            ? "a task runs on 'workgroup', 'wave' or 'seat'"
+                        : onWaves && kernel.getWorkgroup().getWaves() != 1
+                            ? "only a kernel of one wave can run on each wave"
+                            : nullptr;
+    if (fault) {
+      kernel.emitError(fault);
+      return signalPassFailure();
+    }
+    for (auto [input, argument] : llvm::zip(kernel.getInputs().getAsRange<wave::ArgumentAttr>(),
+                                            kernel.getBody()->getArguments()))
+      if (input.getKind() == wave::ArgumentKind::Pointer &&
+          llvm::is_contained(streams, input.getParameter().getValue()))
+        markStream(argument);
+    kernel.setTask(on);
+    rewriteBody(onWaves);
+  }
+
+  Value addPoint(Builder &b) {
+    wave::KernelOp kernel = getOperation();
+    SmallVector<Attribute> inputs(kernel.getInputs().getValue());
+    inputs.push_back(b.getAttr<wave::ArgumentAttr>(wave::ArgumentKind::Point, StringAttr(), 0));
+    kernel.setInputsAttr(b.getArrayAttr(inputs));
+    return kernel.getBody()->addArgument(b.getIntegerType(32, false),
+                                         withName(kernel.getLoc(), "point"));
+  }
+
+  void rewriteBody(bool onWaves) {
+    wave::KernelOp kernel = getOperation();
+    SmallVector<Operation *> ops;
+    kernel.getBody()->walk([&](Operation *op) { ops.push_back(op); });
+    // A task has no TMA, so only the tensor cores could read shared memory behind its back.
+    bool mustPublish = llvm::any_of(ops, llvm::IsaPred<wave::MmaGroupOp>);
+
+    auto b = ImplicitLocOpBuilder::atBlockBegin(withName(kernel.getLoc(), {}), kernel.getBody());
+    Value point = addPoint(b);
+    Expr offset, zero(b, point.getType(), 0);
+    if (onWaves && sharedStride > 0)
+      offset = Expr(b, wave::IdOp::create(b, point.getType(), IdKind::TaskWave)) *
+               sharedStride.getValue();
+    for (Operation *op : ops)
+      TypeSwitch<Operation *>(op)
+          .Case([&](wave::IdOp id) {
+            IdKind kind = id.getKind();
+            if (kind == IdKind::Workgroup || (onWaves && kind == IdKind::Wave)) {
+              id.replaceAllUsesWith(kind == IdKind::Wave ? Value(zero) : point);
+              id.erase();
+            } else if (kind == IdKind::Lane || kind == IdKind::Wave) {
+              id.setKind(kind == IdKind::Lane ? IdKind::TaskLane : IdKind::TaskWave);
+            }
+          })
+          .Case([&](wave::PublishOp) {
+            if (!mustPublish)
+              op->erase();
+          })
+          .Case([&](wave::BarrierOp barrier) {
+            if (onWaves && barrier.getKind() == BarrierKind::Shared)
+              barrier.setKind(BarrierKind::WaveShared);
+            if (onWaves && barrier.getKind() == BarrierKind::Global)
+              barrier.setKind(BarrierKind::WaveGlobal);
+          })
+          .Case([&](wave::SharedBaseOp base) {
+            if (!offset)
+              return;
+            b.setInsertionPointAfter(base);
+            Value own = Expr(b, base) + offset;
+            base.getResult().replaceAllUsesExcept(own, own.getDefiningOp());
+          });
+  }
+};
+} // namespace
+
+} // namespace hkc
