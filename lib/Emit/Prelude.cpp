@@ -49,16 +49,27 @@ Prelude::Prelude(const Target &target) : target(target) {
   SmallVector<StringRef> files(std::begin(kCommon), std::end(kCommon));
   append_range(files, target.preludes);
   files.append({kRanks, kScheduler});
-  for (StringRef file : files) {
+  std::vector<Section> fresh;
+  for (auto [number, file] : enumerate(files)) {
     SmallVector<StringRef> parts;
     file.split(parts, kMarker);
     for (StringRef part : drop_begin(parts)) {
       auto [heading, text] = part.split('\n');
-      sections.push_back({{}, text});
-      SplitString(heading, sections.back().names);
-      names.insert_range(sections.back().names);
+      Section section{{}, text};
+      SplitString(heading, section.names);
+      auto old =
+          find_if(sections, [&](const Section &each) { return each.names == section.names; });
+      names.insert_range(section.names);
+      if (old == sections.end()) {
+        (number < std::size(kCommon) ? sections : fresh).push_back(section);
+        continue;
+      }
+      *old = section;
+      sections.insert(old, fresh.begin(), fresh.end());
+      fresh.clear();
     }
   }
+  append_range(sections, fresh);
 }
 
 bool Prelude::reserves(StringRef name) const {

@@ -79,95 +79,43 @@ HK_DEVICE u8 encode_float(f32 x, f32 largest) {
   return u8(bits_of(x) >> 31 << (Width - 1) | code);
 }
 
-//: clamp_keeping_nan
-#if defined(__gfx942__) || defined(__gfx950__)
-// AMD's conversions do not saturate.
-HK_DEVICE f32 clamp_keeping_nan(f32 x, f32 largest) {
-  return x == x ? __builtin_amdgcn_fmed3f(x, -largest, largest) : x;
-}
-#endif
-
 //: from_f8e4m3
 HK_DEVICE f32 from_f8e4m3(f8e4m3 x) {
-#if defined(__gfx950__)
-  return __builtin_amdgcn_cvt_f32_fp8(x, 0);
-#elif defined(__CUDA_ARCH__)
-  u32 pair;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(x)));
-  return f32(__builtin_bit_cast(f16, u16(pair)));
-#else
   return (x & 0x7f) == 0x7f ? __builtin_nanf("") : decode_float<8, 3, 7>(x);
-#endif
 }
 
 //: to_f8e4m3
-HK_DEVICE f8e4m3 to_f8e4m3(f32 x) {
-#if defined(__gfx950__)
-  return u8(__builtin_amdgcn_cvt_pk_fp8_f32(clamp_keeping_nan(x, 448), 0, 0, false));
-#elif defined(__CUDA_ARCH__)
-  u16 pair;
-  asm("cvt.rn.satfinite.e4m3x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(x));
-  return u8(pair);
-#else
-  return x == x ? encode_float<8, 3, 7>(x, 448) : 0x7f;
-#endif
-}
+HK_DEVICE f8e4m3 to_f8e4m3(f32 x) { return x == x ? encode_float<8, 3, 7>(x, 448) : 0x7f; }
 HK_DEVICE f8e4m3 to_f8e4m3(auto x) { return to_f8e4m3(round_to_odd(x)); }
 
 //: from_f8e5m2
 HK_DEVICE f32 from_f8e5m2(f8e5m2 x) { return f32(__builtin_bit_cast(f16, u16(x << 8))); }
 
 //: to_f8e5m2
-HK_DEVICE f8e5m2 to_f8e5m2(f32 x) {
-#if defined(__gfx950__)
-  return u8(__builtin_amdgcn_cvt_pk_bf8_f32(clamp_keeping_nan(x, 57344), 0, 0, false));
-#elif defined(__CUDA_ARCH__)
-  u16 pair;
-  asm("cvt.rn.satfinite.e5m2x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(x));
-  return u8(pair);
-#else
-  return x == x ? encode_float<8, 2, 15>(x, 57344) : 0x7f;
-#endif
-}
+HK_DEVICE f8e5m2 to_f8e5m2(f32 x) { return x == x ? encode_float<8, 2, 15>(x, 57344) : 0x7f; }
 HK_DEVICE f8e5m2 to_f8e5m2(auto x) { return to_f8e5m2(round_to_odd(x)); }
 
 //: from_f8e4m3fnuz
 HK_DEVICE f32 from_f8e4m3fnuz(f8e4m3fnuz x) {
-#if defined(__gfx942__)
-  return __builtin_amdgcn_cvt_f32_fp8(x, 0);
-#else
   return x == 0x80 ? __builtin_nanf("") : decode_float<8, 3, 8>(x);
-#endif
 }
 
 //: to_f8e4m3fnuz
 HK_DEVICE f8e4m3fnuz to_f8e4m3fnuz(f32 x) {
-#if defined(__gfx942__)
-  return u8(__builtin_amdgcn_cvt_pk_fp8_f32(clamp_keeping_nan(x, 240), 0, 0, false));
-#else
   u8 code = encode_float<8, 3, 8>(x, 240);
   return x != x ? 0x80 : code == 0x80 ? 0 : code;
-#endif
 }
 HK_DEVICE f8e4m3fnuz to_f8e4m3fnuz(auto x) { return to_f8e4m3fnuz(round_to_odd(x)); }
 
 //: from_f8e5m2fnuz
 HK_DEVICE f32 from_f8e5m2fnuz(f8e5m2fnuz x) {
-#if defined(__gfx942__)
-  return __builtin_amdgcn_cvt_f32_bf8(x, 0);
-#else
   return x == 0x80 ? __builtin_nanf("") : decode_float<8, 2, 16>(x);
-#endif
 }
 
 //: to_f8e5m2fnuz
 HK_DEVICE f8e5m2fnuz to_f8e5m2fnuz(f32 x) {
-#if defined(__gfx942__)
-  return u8(__builtin_amdgcn_cvt_pk_bf8_f32(clamp_keeping_nan(x, 57344), 0, 0, false));
-#else
   u8 code = encode_float<8, 2, 16>(x, 57344);
   return x != x ? 0x80 : code == 0x80 ? 0 : code;
-#endif
 }
 HK_DEVICE f8e5m2fnuz to_f8e5m2fnuz(auto x) { return to_f8e5m2fnuz(round_to_odd(x)); }
 

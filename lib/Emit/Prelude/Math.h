@@ -134,16 +134,8 @@ HK_DEVICE T quotient(T a, T b) {
 }
 
 //: in_scalar_register
-// Of a word or double word that all lanes share. LLVM forgets what it knew of its bits.
-template <class T>
-HK_DEVICE T in_scalar_register(T x) {
-#ifdef __AMDGCN__
-  x = T(u64(u32(__builtin_amdgcn_readfirstlane(u64(x) >> 32))) << 32) |
-      u32(__builtin_amdgcn_readfirstlane(u32(x)));
-  asm("" : "+s"(x));
-#endif
-  return x;
-}
+// Of a word or double word that all lanes share, on a chip that has scalar registers.
+HK_DEVICE auto in_scalar_register(auto x) { return x; }
 
 //: uniform_quotient
 // The quotient of numbers that all lanes share, which it keeps in scalar registers.

@@ -74,19 +74,6 @@ HK_DEVICE i64 step_towards(i64 now, i64 end, i64 step) {
   return u64(end) - u64(now) > u64(step) ? now + step : end;
 }
 
-//: by_words
-// Applies a function of one 32-bit register to a value of any size.
-template <class T>
-HK_DEVICE T by_words(T value, auto function) {
-  u32 words[(sizeof(T) + 3) / 4] = {};
-  __builtin_memcpy(words, &value, sizeof(T));
-#pragma unroll
-  for (u32 &word : words)
-    word = function(word);
-  __builtin_memcpy(&value, words, sizeof(T));
-  return value;
-}
-
 //: convert_pair
 // One instruction rounds both. The empty statement keeps LLVM from splitting it among their uses.
 template <class T>

@@ -3,6 +3,9 @@
 // The prelude is pasted into emitted source, inside its namespace, so it includes nothing. A line
 // that starts with two slashes and a colon opens a section, which is kept only where one of the
 // names on that line is used. A section comes after those that it uses.
+//
+// A target's section takes the place of an earlier one of the same names, and brings along the new
+// sections that stand before it.
 
 //: HK_DEVICE
 #if defined(__HIP__) || defined(__CUDA__)
@@ -70,3 +73,16 @@ HK_DEVICE u64 bits_of(f64 x) { return __builtin_bit_cast(u64, x); }
 //: float_with_bits
 HK_DEVICE f32 float_with_bits(u32 x) { return __builtin_bit_cast(f32, x); }
 HK_DEVICE f64 float_with_bits(u64 x) { return __builtin_bit_cast(f64, x); }
+
+//: by_words
+// Applies a function of one 32-bit register to a value of any size.
+template <class T>
+HK_DEVICE T by_words(T value, auto function) {
+  u32 words[(sizeof(T) + 3) / 4] = {};
+  __builtin_memcpy(words, &value, sizeof(T));
+#pragma unroll
+  for (u32 &word : words)
+    word = function(word);
+  __builtin_memcpy(&value, words, sizeof(T));
+  return value;
+}

@@ -10,17 +10,26 @@ using namespace hkc::amd;
 
 namespace hkc {
 
+static const char kNumbers[] =
+#include "AMD/Numbers.h.inc"
+    ;
+static const char kCdna3[] =
+#include "AMD/Cdna3.h.inc"
+    ;
+static const char kCdna4[] =
+#include "AMD/Cdna4.h.inc"
+    ;
 static const char kPrelude[] =
 #include "AMD/Prelude.h.inc"
 #include "AMD/Tasks.h.inc"
     ;
 
-static Target describeCdna(StringRef name, StringRef e4m3, StringRef e5m2) {
+static Target describeCdna(StringRef name, StringRef conversions, StringRef e4m3, StringRef e5m2) {
   Target target;
   target.name = name;
   target.language = "HIP";
   target.flags = "-O3 -std=c++20 -mcode-object-version=5";
-  target.preludes = {kPrelude};
+  target.preludes = {kNumbers, conversions, kPrelude};
   target.waveSize = kWaveSize;
   target.chiplets = 8;
   target.sharedReach = 1 << 16;
@@ -45,7 +54,7 @@ static Target describeCdna(StringRef name, StringRef e4m3, StringRef e5m2) {
 }
 
 Target describeGfx942() {
-  Target target = describeCdna("gfx942", "f8e4m3fnuz", "f8e5m2fnuz");
+  Target target = describeCdna("gfx942", kCdna3, "f8e4m3fnuz", "f8e5m2fnuz");
   target.chips = {"mi300x", "mi325x"};
   target.f8IsFnuz = true;
   target.computeUnits = 304;
@@ -60,7 +69,7 @@ Target describeGfx942() {
 }
 
 Target describeGfx950() {
-  Target target = describeCdna("gfx950", "f8e4m3", "f8e5m2");
+  Target target = describeCdna("gfx950", kCdna4, "f8e4m3", "f8e5m2");
   target.chips = {"mi355x"};
   target.isDefault = true;
   target.computeUnits = 256;

@@ -18,12 +18,6 @@ HK_DEVICE u32 wave_id() {
 //: workgroup_id
 HK_DEVICE u32 workgroup_id() { return __builtin_amdgcn_workgroup_id_x(); }
 
-//: uniform
-// Moves a value that all lanes share to a scalar register.
-HK_DEVICE auto uniform(auto value) {
-  return by_words(value, [](u32 word) { return __builtin_amdgcn_readfirstlane(word); });
-}
-
 //: shuffle_xor
 template <int Mask>
 HK_DEVICE auto shuffle_xor(auto value) {

@@ -1,4 +1,4 @@
-// What a kernel that is persistent, or waits, needs of Hopper. It continues Prelude.h.
+// What a kernel that is persistent, or waits, needs of NVIDIA's chips. It continues Prelude.h.
 
 //: LANES
 constexpr u32 LANES = 32;
