@@ -68,6 +68,8 @@ Status getKernel(const HkcBundle &bundle, HkcDevice *device, std::string_view na
   const std::vector<Target> &targets = bundle.manifest->targets;
   auto target =
       device ? std::ranges::find(targets, device->target, &Target::name) : targets.begin();
+  for (size_t i = 0; device && target == targets.end() && i < device->otherTargets.size(); ++i)
+    target = std::ranges::find(targets, device->otherTargets[i], &Target::name);
   if (device && target == targets.end()) {
     std::string names;
     for (const Target &each : targets)
@@ -191,6 +193,12 @@ const char *hkcDeviceDriver(const HkcDevice *device) {
 }
 const char *hkcDeviceTarget(const HkcDevice *device) {
   return device ? device->target.c_str() : "";
+}
+
+const char *hkcDeviceRuns(const HkcDevice *device, size_t index) {
+  if (!device || index > device->otherTargets.size())
+    return nullptr;
+  return (index == 0 ? device->target : device->otherTargets[index - 1]).c_str();
 }
 
 HkcStatus hkcAllocate(HkcDevice *device, size_t bytes, void **memory) {

@@ -113,6 +113,7 @@ typedef struct HkcTarget {
   const char *driver;  /* "hip" or "cuda" */
   int32_t isSimulated; /* There is a device "sim:NAME". */
   int32_t isDefault;   /* That device is "auto" where there is no card. */
+  int32_t sharedBytes; /* The most shared memory that its code asks of a workgroup. */
 } HkcTarget;
 
 /* The targets whose code this runtime can launch; NULL past the last. */
@@ -128,6 +129,8 @@ HkcStatus hkcDeviceGet(const char *name, HkcDevice **device);
 /* "cuda:0", "sm_90a" and "NVIDIA H200", for instance. */
 const char *hkcDeviceName(const HkcDevice *device);
 const char *hkcDeviceTarget(const HkcDevice *device);
+/* The targets whose code the device runs, the best first; NULL past the last. */
+const char *hkcDeviceRuns(const HkcDevice *device, size_t index);
 const char *hkcDeviceModel(const HkcDevice *device);
 /* The release and the file of the library that drives it. */
 const char *hkcDeviceDriver(const HkcDevice *device);

@@ -166,9 +166,9 @@ private:
                                               : ", which this user may not open: join its group"));
     // By name, since others may hold secrets.
     for (const char *name :
-         {"HKC_HIP_LIBRARY", "HKC_CUDA_LIBRARY", "HKC_TIMEOUT", "ROCM_PATH", "HIP_VISIBLE_DEVICES",
-          "ROCR_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK", "GPU_MAX_HW_QUEUES",
-          "CUDA_VISIBLE_DEVICES", "CUDA_CACHE_DISABLE"})
+         {"HKC_HIP_LIBRARY", "HKC_CUDA_LIBRARY", "HKC_CUDA_TARGET", "HKC_TIMEOUT", "ROCM_PATH",
+          "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK",
+          "GPU_MAX_HW_QUEUES", "CUDA_VISIBLE_DEVICES", "CUDA_CACHE_DISABLE"})
       if (const char *value = std::getenv(name))
         row("variable", Twine(name) + "=" + value);
   }

@@ -56,6 +56,13 @@ Expected<const bundle::Entry *> hkc::findEntry(const bundle::Manifest &manifest,
   return entry;
 }
 
+StringRef hkc::targetIn(const bundle::Manifest &manifest, const HkcDevice *device) {
+  for (size_t i = 0; const char *target = hkcDeviceRuns(device, i); ++i)
+    if (std::ranges::count(manifest.targets, target, &bundle::Target::name))
+      return target;
+  return hkcDeviceTarget(device);
+}
+
 Expected<LoadedKernel> LoadedKernel::load(StringRef bundleBytes, HkcDevice *device,
                                           const std::string &entry) {
   HkcBundle *bundle = nullptr;

@@ -64,7 +64,7 @@ static Error runBundle(const RunRequest &request) {
   HKC_LET(device, openDevice(request.device));
   // This refuses a bundle that lacks the device's target, or the entry.
   HKC_LET(kernel, LoadedKernel::load(code.bytes, device, request.source.entry));
-  HKC_LET(entry, findEntry(code.manifest, hkcDeviceTarget(device), request.source.entry));
+  HKC_LET(entry, findEntry(code.manifest, targetIn(code.manifest, device), request.source.entry));
 
   HKC_LET(arguments, Arguments::bind(*entry, {request.assignments, request.source.defines, {}}));
   HKC_RETURN_IF_ERROR(claimFiles(*entry, request.assignments));

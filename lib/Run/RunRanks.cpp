@@ -110,8 +110,8 @@ private:
       return loadProblem(request.source, assignments, hkcDeviceTarget(rank.device))
           .moveInto(rank.problem);
     HKC_RETURN_IF_ERROR(readBundleToRun(request).moveInto(rank.code));
-    HKC_LET(entry,
-            findEntry(rank.code.manifest, hkcDeviceTarget(rank.device), request.source.entry));
+    HKC_LET(entry, findEntry(rank.code.manifest, targetIn(rank.code.manifest, rank.device),
+                             request.source.entry));
     return Arguments::bind(*entry, {assignments, request.source.defines, {}})
         .moveInto(rank.arguments);
   }

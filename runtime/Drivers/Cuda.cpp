@@ -2,7 +2,11 @@
 
 #include "Drivers/CudaApi.h"
 #include "Drivers/Device.h"
+#include "Drivers/Targets.h"
 
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
 #include <unistd.h>
 
 namespace hkc::runtime {
@@ -188,6 +192,7 @@ private:
   }
 
   Status loadModule(const Variant &variant, Function &function);
+  Status chooseTargets(int capability, int sharedBytes);
   Status createPool(int device);
 
   cuda::Api api;
@@ -220,7 +225,7 @@ Status CudaDevice::open(int wanted, bool &isPlain) {
   if (index >= count)
     return fail(HKC_ERROR_NO_DEVICE, "there is no cuda:", index, "; the driver finds ", count);
 
-  int device = 0, major = 0, minor = 0;
+  int device = 0, major = 0, minor = 0, sharedBytes = 0;
   std::array<char, 256> text{};
   const char *doing = "querying the device";
   HKC_TRY(check(api.getDevice(&device, index), doing));
@@ -228,13 +233,41 @@ Status CudaDevice::open(int wanted, bool &isPlain) {
   HKC_TRY(check(api.getAttribute(&computeUnits, cuda::attributeUnits, device), doing));
   HKC_TRY(check(api.getAttribute(&major, cuda::attributeMajor, device), doing));
   HKC_TRY(check(api.getAttribute(&minor, cuda::attributeMinor, device), doing));
+  HKC_TRY(check(api.getAttribute(&sharedBytes, cuda::attributeShared, device), doing));
   model = text.data();
   int version = 0;
   callIfFound(api.getVersion, &version);
   driver = concat("CUDA ", version / 1000, ".", version % 1000 / 10, ", ", library.path);
-  target = concat("sm_", major, minor, major >= 9 ? "a" : "");
+  HKC_TRY(chooseTargets(10 * major + minor, sharedBytes));
   HKC_TRY(check(api.retainContext(&context, device), "opening the device"));
   return withDevice(*this, [&] { return outsideCapture([&] { return createPool(device); }); });
+}
+
+/// The driver compiles PTX for any later card, unless its target ends in a letter. A card that has
+/// no target of its own takes the newest of those whose shared memory it can give.
+Status CudaDevice::chooseTargets(int capability, int sharedBytes) {
+  constexpr std::string_view prefix = "sm_";
+  std::string own = concat(prefix, capability, capability >= 90 ? "a" : "");
+  bool isKnown = std::ranges::count(knownTargets, own, &HkcTarget::name);
+  std::vector<std::string> runs{target = own};
+  for (auto known = knownTargets.rbegin(); known != knownTargets.rend(); ++known) {
+    std::string_view its = known->name;
+    const char *end = std::to_address(its.end());
+    int least = 0;
+    if (!its.starts_with(prefix) || std::from_chars(&its[prefix.size()], end, least).ptr != end ||
+        least > capability || its == own)
+      continue;
+    runs.emplace_back(its);
+    if (!isKnown && target == own && known->sharedBytes <= sharedBytes)
+      target = its;
+  }
+  if (const char *asked = std::getenv("HKC_CUDA_TARGET"); asked && *asked)
+    target = asked;
+  if (std::erase(runs, target) == 0)
+    return fail(HKC_ERROR_NO_DEVICE, "HKC_CUDA_TARGET is '", target, "', but cuda:", index, " (",
+                model, ") is ", own, " and cannot run that target's code");
+  otherTargets = std::move(runs);
+  return {};
 }
 
 /// The default pool gives its memory back at every synchronisation, and is the application's.

@@ -37,6 +37,8 @@ struct HkcDevice {
   using Function = hkc::runtime::Function;
 
   std::string name, target, model, driver;
+  /// Beside `target`, those whose code it also runs, the best first.
+  std::vector<std::string> otherTargets;
   int computeUnits = 0;
   bool isSimulated = false;
   /// Its number among its driver's devices.

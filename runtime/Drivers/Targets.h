@@ -11,9 +11,13 @@ namespace hkc::runtime {
 
 /// In the order that messages list them. A test compares this with the compiler's table.
 inline constexpr std::array knownTargets{
-    HkcTarget{.name = "gfx942", .driver = "hip", .isSimulated = 1},
-    HkcTarget{.name = "gfx950", .driver = "hip", .isSimulated = 1, .isDefault = 1},
-    HkcTarget{.name = "sm_90a", .driver = "cuda"}};
+    HkcTarget{.name = "gfx942", .driver = "hip", .isSimulated = 1, .sharedBytes = 64 << 10},
+    HkcTarget{.name = "gfx950",
+              .driver = "hip",
+              .isSimulated = 1,
+              .isDefault = 1,
+              .sharedBytes = 160 << 10},
+    HkcTarget{.name = "sm_90a", .driver = "cuda", .sharedBytes = 227 << 10}};
 
 } // namespace hkc::runtime
 

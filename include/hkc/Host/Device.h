@@ -21,6 +21,8 @@ bool isSimulator(const HkcDevice *device);
 /// An empty `name` means the target's default entry.
 llvm::Expected<const bundle::Entry *> findEntry(const bundle::Manifest &manifest,
                                                 llvm::StringRef target, llvm::StringRef name);
+/// Which of the bundle's targets the device would run; its own if there is none.
+llvm::StringRef targetIn(const bundle::Manifest &manifest, const HkcDevice *device);
 
 class LoadedKernel {
 public:

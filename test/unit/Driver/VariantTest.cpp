@@ -93,6 +93,7 @@ TEST(Targets, AreTheSameForTheCompilerAndTheRuntime) {
     EXPECT_STREQ(launched->driver, target.vendor == Target::Vendor::Amd ? "hip" : "cuda");
     EXPECT_EQ(launched->isSimulated != 0, !target.chips.empty());
     EXPECT_EQ(launched->isDefault != 0, target.isDefault);
+    EXPECT_EQ(launched->sharedBytes, target.sharedBytes);
   }
   EXPECT_FALSE(hkcTarget(allTargets().size()));
 }

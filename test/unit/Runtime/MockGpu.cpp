@@ -244,9 +244,15 @@ int hipModuleLaunchKernel(void *function, unsigned x, unsigned, unsigned, unsign
 }
 
 int cuDeviceGetAttribute(int *value, int which, int) {
-  return set(value, which == cuda::attributeUnits   ? computeUnits
-                    : which == cuda::attributeMajor ? 9
-                                                    : 0);
+  // The compute capability and the KiB of shared memory, as in "89 99".
+  const char *card = std::getenv("MOCK_CUDA_CARD");
+  int capability = 0, kib = 0;
+  std::istringstream(card ? card : "90 227") >> capability >> kib;
+  return set(value, which == cuda::attributeUnits    ? computeUnits
+                    : which == cuda::attributeMajor  ? capability / 10
+                    : which == cuda::attributeMinor  ? capability % 10
+                    : which == cuda::attributeShared ? kib << 10
+                                                     : 0);
 }
 
 int cuModuleLoadDataEx(void **module, const void *code, unsigned count, int *options,
