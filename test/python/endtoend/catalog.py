@@ -1,6 +1,9 @@
 """Every case. Importing a module registers its cases."""
 
+import dataclasses
 import os
+import re
+from pathlib import Path
 
 from . import (  # noqa: F401
     cases_arithmetic,
@@ -12,7 +15,20 @@ from . import (  # noqa: F401
     cases_sparse,
     cases_views,
 )
-from .case import CASES
+from .case import CASES, Case
 
 LONG = bool(os.environ.get("HKC_LONG_TESTS"))
 SELECTED = [case for case in CASES if LONG or not case.long]
+
+
+def is_example_program(case: Case) -> bool:
+    if not isinstance(case.program, Path):
+        return False
+    names = re.findall(r"^program (\w+)", case.program.read_text(), re.MULTILINE)
+    return case.kernel in names or bool(names and not case.kernel)
+
+
+def persistent(case: Case) -> Case:
+    """The same program, as one persistent kernel."""
+    schedule = "; ".join(filter(None, [case.schedule, "launch = persistent"]))
+    return dataclasses.replace(case, name=f"{case.name}-persistent", schedule=schedule)

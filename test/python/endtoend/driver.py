@@ -59,7 +59,8 @@ def hkc(verb: str, case: Case, folder: Path, *more: str) -> str:
 
 def target_of(device: str) -> str:
     """The target whose `f8` a device has."""
-    return {"ref": "gfx950", "cuda": "sm_90a"}.get(device, device.removeprefix("sim:"))
+    cuda = os.environ.get("HKC_CUDA_TARGET") or "sm_90a"
+    return {"ref": "gfx950", "cuda": cuda}.get(device, device.removeprefix("sim:"))
 
 
 def storable(x: Array) -> Array:
@@ -120,8 +121,8 @@ def mismatches(data: Data, got: dict[str, Array]) -> list[str]:
     return [f"{name} {text}" for name, text in found.items() if text]
 
 
-def compile_for_hopper(case: Case, folder: Path) -> None:
+def compile_to_ptx(case: Case, target: str, folder: Path) -> None:
     """Compiles the fastest variant to PTX, and assembles that where NVIDIA's assembler exists."""
-    hkc("compile", case, folder, "--target", "sm_90a", "-o", "case.ptx")
+    hkc("compile", case, folder, "--target", target, "-o", "case.ptx")
     if ptxas := shutil.which("ptxas"):
-        execute(ptxas, "-arch=sm_90a", "-O1", "case.ptx", "-o", "case.cubin", folder=folder)
+        execute(ptxas, f"-arch={target}", "-O1", "case.ptx", "-o", "case.cubin", folder=folder)

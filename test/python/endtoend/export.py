@@ -13,7 +13,7 @@ from hkc._tensors import empty_numpy
 
 from . import driver
 from .case import TYPE_NAMES, Array, Case
-from .catalog import CASES
+from .catalog import CASES, is_example_program, persistent
 from .fuzz.check import interpreted, without_refused
 from .fuzz.statements import generate, seeds
 
@@ -93,7 +93,7 @@ def main() -> int:
 
     items: list[Case | int] = [
         case
-        for case in CASES
+        for case in [*CASES, *map(persistent, filter(is_example_program, CASES))]
         if options.target in case.targets and (options.long or not case.long)
         if re.search(options.only, case.name)
     ]

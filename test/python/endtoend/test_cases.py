@@ -37,7 +37,7 @@ def test_matches_numpy(case, device, tmp_path):
 
 @pytest.mark.parametrize("case", one_for_each_kernel())
 def test_compiles_for_hopper(case, tmp_path):
-    driver.compile_for_hopper(case, tmp_path)
+    driver.compile_to_ptx(case, "sm_90a", tmp_path)
     assert ".entry" in (tmp_path / "case.ptx").read_text()
 
 

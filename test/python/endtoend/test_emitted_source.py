@@ -31,7 +31,7 @@ def test_a_plain_clang_keeps_masks(tmp_path, monkeypatch, chip):
 
     source = emitted(tmp_path, MASKED_PRODUCTS, chip, "hip")
     flags = re.search("Compile with: (.*)", source)[1].split()
-    assert flags == ["-O3", "-std=c++20"]
+    assert flags == ["-O3", "-std=c++20", "-mcode-object-version=5"]
     device = ["--cuda-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib"]
     code = simulated.clang(source, "-x", "hip", f"--offload-arch={chip}", *device, *flags)
     data = masks_survive_wide_products(Maker(chip))

@@ -3,30 +3,17 @@
 The simulator checks that each read is ordered after the write that it sees.
 """
 
-import dataclasses
 import re
-from pathlib import Path
 
 import pytest
 
 from . import driver
 from .case import ROOT
-from .catalog import LONG, SELECTED
+from .catalog import LONG, SELECTED, is_example_program, persistent
 
-
-def is_program(case):
-    names = re.findall(r"^program (\w+)", case.program.read_text(), re.MULTILINE)
-    return case.kernel in names or (names and not case.kernel)
-
-
-EXAMPLES = [case for case in SELECTED if isinstance(case.program, Path) and is_program(case)]
+EXAMPLES = list(filter(is_example_program, SELECTED))
 # Of each program's quick cases, the first.
 CHOSEN = EXAMPLES if LONG else list({(c.program, c.kernel): c for c in EXAMPLES[::-1]}.values())
-
-
-def persistent(case):
-    schedule = "; ".join(filter(None, [case.schedule, "launch = persistent"]))
-    return dataclasses.replace(case, schedule=schedule)
 
 
 @pytest.mark.parametrize("device", ["sim:gfx950", *["sim:gfx942"] * LONG])
@@ -42,7 +29,7 @@ def test_matches_numpy(case, device, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("case", CHOSEN, ids=lambda case: case.name)
 def test_is_one_kernel_on_hopper(case, tmp_path):
-    driver.compile_for_hopper(persistent(case), tmp_path)
+    driver.compile_to_ptx(persistent(case), "sm_90a", tmp_path)
     assert (tmp_path / "case.ptx").read_text().count(".entry") == 1
 
 

@@ -26,7 +26,7 @@ def save(program: Program, device: str, failure: Failure, folder: Path) -> None:
     notes += ["it runs from a bundle"] * (program.bundled and case.views)
     (folder / "failure.txt").write_text("\n".join([failure.details, *notes, ""]))
     arguments = [f"-D{name}={size}" for name, size in case.defines.items()]
-    if device == "sm_90a":
+    if device.startswith("sm_"):
         arguments = ["compile", "case.tile", "--target", device, "-o", "case.ptx", *arguments]
     else:
         arguments = ["run", "case.tile", "--device", device, "--check", *arguments]
@@ -46,7 +46,7 @@ def main() -> int:
     parser.add_argument(
         "--devices",
         default="sim:gfx942,sim:gfx950",
-        help="taken in turn, by seed; sm_90a compiles without running (default: %(default)s)",
+        help="taken in turn, by seed; sm_NN compiles without running (default: %(default)s)",
     )
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--no-shrink", action="store_true")

@@ -63,13 +63,13 @@ def without_refused(program: Program, case: Case, action: Callable[[Case], T]) -
 
 
 def check(program: Program, device: str) -> Failure | None:
-    """The device "sm_90a" only compiles. Directives that are refused are taken out of `program`."""
+    """A device such as "sm_90a" only compiles. Refused directives are taken out of `program`."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
         def compare(case: Case) -> Failure | None:
-            if device == "sm_90a":
-                driver.compile_for_hopper(case, folder)
+            if device.startswith("sm_"):
+                driver.compile_to_ptx(case, device, folder)
                 return None
             data = case.data("")
             wrong = driver.mismatches(data, driver.run(case, data, device, folder))
