@@ -20,8 +20,6 @@ constexpr int64_t kStackedElements = 1024;
 constexpr int64_t kSquareSide = 64, kPlainSum = 16;
 /// A row that no loop or reduction runs along is long enough at this length.
 constexpr int64_t kRowElements = 512;
-/// One step of a sum takes a whole cache line from each row.
-constexpr int64_t kLineBytes = 128;
 /// To occupy more units, a result's tile shrinks to no less than this, and its sums get longer.
 constexpr int64_t kLeastMatrixArea = 128 * 128, kLeastMatrixSide = 64, kStepBytes = 32 << 10;
 constexpr int64_t kMatrixSide = 256, kMatrixWaves = 8, kLongAxis = 2048;
@@ -63,6 +61,7 @@ Defaults::Defaults(Kernel original, ScheduleAttr asked)
         entry->second.most = *limit > 0 ? int64_t(llvm::PowerOf2Ceil(*limit)) : kSquareSide;
   });
   DotPlans dots = planDots(kernel);
+  mostStages = kernel.target().stages;
   if (llvm::any_of(dots.plans, [](auto &dot) { return dot.second.atom->readsShared(); }))
     mostStages = kProducedStages;
   // A sparse step is over in half the time, so its loads must start further ahead.
@@ -106,7 +105,7 @@ void Defaults::sizeMatrices(const DotPlans &dots) {
   auto isOuter = [&](StringRef axis) { return axis == dots.plans.front().second.outerAxis; };
   for (auto &[op, plan] : dots.plans) {
     bool shared = plan.atom->readsShared();
-    int64_t depth = kLineBytes * 8 / plan.input.getIntOrFloatBitWidth();
+    int64_t depth = int64_t(kernel.target().stepBytes) * 8 / plan.input.getIntOrFloatBitWidth();
     // A sparse operand takes half the bytes, so it gets the longer side. So does the outer axis
     // where the inner one is fixed and short.
     bool sparse = plan.atom->sparseAxis == kOuterAxis;

@@ -45,7 +45,7 @@ private:
   llvm::MapVector<llvm::StringRef, Open> open;
   /// The distinct sets of axes that tiles have.
   llvm::SetVector<llvm::ArrayRef<mlir::StringAttr>> shapes;
-  int64_t mostStages = 2, stages = 0, waveFactor = 1;
+  int64_t mostStages = 0, stages = 0, waveFactor = 1;
   /// The most stages, and the present number, for a loop whose dots ping-pong joins.
   int64_t mostJoinedStages = 0, joinedStages = 0;
   /// Whether a tile that waves exchange in a loop could have a second slot, and whether it has.

@@ -123,10 +123,14 @@ private:
     if (failed(word("a way to overlap", {"none", "interleave", "pingpong", "producer"})))
       return failure();
     bool overridden = setting != kernel.setting("loop", setting.getSubject(), "overlap");
-    if (!overridden && wordOf(setting) == "producer" && !kernel.target().asyncCopy)
-      return error() << "'producer' is not available on " << kernel.target().name
-                     << "; 'pingpong' and 'interleave' are";
-    return success();
+    const Target &target = kernel.target();
+    StringRef way = wordOf(setting);
+    if (overridden ||
+        (way == "producer" ? target.hasProducer() : way != "pingpong" || target.hasPingPong()))
+      return success();
+    return error() << "'" << way << "' is not available on " << target.name << "; "
+                   << (target.hasPingPong() ? "'pingpong' and 'interleave' are"
+                                            : "'interleave' is");
   }
 
   LogicalResult checkGrid() {

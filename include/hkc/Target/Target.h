@@ -41,6 +41,9 @@ struct Target {
   int laneRegisters = 0, ordinaryRegisters = 256;
   /// Shared memory is requested by the launch, not declared in the code.
   bool dynamicShared = false;
+  /// Where a GEMM's search starts: the bytes of each row in one step along k, which are a whole
+  /// cache line unless registers cannot hold such operands, and the stages.
+  int stepBytes = 128, stages = 2;
   /// A lane can sit out one instruction at no cost.
   bool predicatesLanes = false;
 
@@ -56,6 +59,9 @@ struct Target {
   const Atom *staggeredBarrier = nullptr;
 
   bool has(const Atom &atom) const;
+  /// Whether a loop can follow `overlap = pingpong`, and `overlap = producer`.
+  bool hasPingPong() const { return tma || staggeredBarrier; }
+  bool hasProducer() const { return tma || (staggeredBarrier && asyncCopy); }
   bool copiesInOrder() const { return asyncCopy && asyncCopy->landsInOrder; }
   /// The registers that each lane may use in a workgroup of `waves`.
   int registerBudget(int waves) const {
