@@ -25,17 +25,19 @@ def run(action: Callable[[], _Result]) -> _Result:
 
     def work() -> None:
         _running.add(outcome)
+        outcome.add_done_callback(_running.discard)
         try:
             outcome.set_result(action())
         except BaseException as error:
             outcome.set_exception(error)
-        finally:
-            _running.discard(outcome)
 
     try:
         threading.Thread(target=work, name="hkc compiler", daemon=True).start()
     except RuntimeError:  # Python starts no thread while it shuts down.
         work()
+    # A signal that another thread receives does not end a wait.
+    while not outcome.done():
+        wait([outcome], timeout=0.05)
     return outcome.result()
 
 

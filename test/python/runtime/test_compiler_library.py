@@ -27,7 +27,7 @@ def script(root, source):
             f"gemm = hkc._compiler.Source({str(root / 'examples/gemm.tile')!r})\n"
             "def slow(): gemm.compile_for('gemm', 'gfx950', dict(M=4096, N=4096, K=4096), '', {})\n"
             "def wait_for_compiler():\n"
-            "    while not hkc._background._running: time.sleep(0.001)\n"
+            "    while all(f.done() for f in hkc._background._running.copy()): time.sleep(0.001)\n"
         )
         return subprocess.run(
             [sys.executable, "-W", "ignore", "-c", opening + textwrap.dedent(code)],
@@ -167,7 +167,7 @@ def test_ctrl_c_leaves_a_compilation(script):
     try:
         slow()
     except KeyboardInterrupt:
-        print(len(hkc._background._running), kernels.iota(N=3))
+        print(sum(not f.done() for f in hkc._background._running.copy()), kernels.iota(N=3))
     """
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, "1 [0 1 2]\n", "")
