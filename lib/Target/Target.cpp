@@ -24,7 +24,8 @@ bool Target::has(const Atom &atom) const {
 }
 
 llvm::ArrayRef<Target> allTargets() {
-  static const Target targets[] = {describeGfx942(), describeGfx950(), describeSm90a()};
+  static const Target targets[] = {describeGfx942(), describeGfx950(), describeSm80(),
+                                   describeSm90a()};
   return targets;
 }
 

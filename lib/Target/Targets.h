@@ -9,6 +9,7 @@ namespace hkc {
 
 Target describeGfx942();
 Target describeGfx950();
+Target describeSm80();
 Target describeSm90a();
 
 /// Appends to `to` the binary digits of `axis` from stride `from` up to, but not including,

@@ -17,6 +17,7 @@ inline constexpr std::array knownTargets{
               .isSimulated = 1,
               .isDefault = 1,
               .sharedBytes = 160 << 10},
+    HkcTarget{.name = "sm_80", .driver = "cuda", .sharedBytes = 163 << 10},
     HkcTarget{.name = "sm_90a", .driver = "cuda", .sharedBytes = 227 << 10}};
 
 } // namespace hkc::runtime

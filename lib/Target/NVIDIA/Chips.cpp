@@ -50,6 +50,18 @@ static Target describeCuda(StringRef name) {
   return target;
 }
 
+Target describeSm80() {
+  Target target = describeCuda("sm_80");
+  target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx80";
+  target.preludes = {kPrelude};
+  target.computeUnits = 108;
+  target.sharedBytes = 163 << 10;
+  // Both operands of a step pass through registers, beside the accumulator.
+  target.stepBytes = 64;
+  target.stages = 3;
+  return target;
+}
+
 Target describeSm90a() {
   Target target = describeCuda("sm_90a");
   target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx82";

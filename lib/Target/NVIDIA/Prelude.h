@@ -1,4 +1,4 @@
-// What emitted CUDA calls on any chip. It follows the common prelude, and is cut into sections alike.
+// What emitted CUDA calls on any chip. It follows the common prelude, and has sections alike.
 
 //: HK_KERNEL
 // Without a least count of blocks, ptxas ignores the hand-over of registers.

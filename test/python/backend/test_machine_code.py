@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -152,3 +153,18 @@ def test_sparse_operands_reach_the_sparse_units(target, kernel):
     assert "v_smfmac" in text or "wgmma.mma_async.sp" in text
     dense_or_slow = ["v_mfma", "mma_async.sync", "scratch_", "buffer_load_u", "ld.global"]
     assert not [word for word in dense_or_slow if f"\t{word}" in text or f".{word}" in text]
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="only ptxas counts registers")
+@pytest.mark.parametrize(
+    ("example", "define"), [("gemm.tile", []), ("attention.tile", ["-DD=128"])]
+)
+def test_sm_80_loop(tmp_path, example, define):
+    """Operands arrive by cp.async and ldmatrix, and nothing spills."""
+    _, loop = report(tmp_path, example, "sm_80", "--no-spills", *define)
+    assert loop["direct_loads"] > 0
+    assert loop["loads"] == loop["lds_writes"] == 0
+    ptx = (tmp_path / "out.s").read_text()
+    assert "mma.sync.aligned.m16n8k16" in ptx
+    assert "ldmatrix" in ptx
+    assert "ld.shared" not in ptx

@@ -119,7 +119,8 @@ def short_loops(make):
 
 def overlapped(k, stages, overlap):
     schedule = f"tile m = 128, n = 128, k = 32; loop k: stages = {stages}, overlap = {overlap}"
-    return {"k": k, "schedule": schedule, "targets": ("sm_90a",) if overlap == "producer" else AMD}
+    targets = {"producer": ("sm_90a",), "pingpong": AMD}.get(overlap, (*AMD, "sm_80"))
+    return {"k": k, "schedule": schedule, "targets": targets}
 
 
 @cases(
@@ -227,7 +228,7 @@ def very_low_scores(make, D, CAUSAL):
     },
     {
         "schedule": "tile m = 128, n = 128, k = 64; loop k: stages = 2",
-        "targets": ("gfx950", "sm_90a"),
+        "targets": ("gfx950", "sm_80", "sm_90a"),
     },
 )
 def slots_are_not_reused_early(make):

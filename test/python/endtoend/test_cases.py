@@ -1,4 +1,4 @@
-"""Runs each case on the interpreter and both simulated chips, and compiles it for Hopper.
+"""Runs each case on the interpreter and both simulated chips, and compiles it for NVIDIA.
 
 HKC_LONG_TESTS=1 adds the long cases. HKC_TEST_DEVICES=cuda (or a list) runs them elsewhere.
 """
@@ -9,7 +9,7 @@ import pytest
 
 from . import driver
 from .case import CASES, ROOT
-from .catalog import SELECTED
+from .catalog import LONG, SELECTED
 
 DEVICES = os.environ.get("HKC_TEST_DEVICES", "ref,sim:gfx942,sim:gfx950").split(",")
 RUNS = [
@@ -20,13 +20,13 @@ RUNS = [
 ]
 
 
-def one_for_each_kernel():
+def one_for_each_kernel(target):
     """Cases that differ only in their data compile alike."""
     unique = {}
     for case in SELECTED:
-        if "sm_90a" in case.targets:
+        if target in case.targets:
             unique.setdefault((case.program, case.kernel, case.schedule, str(case.defines)), case)
-    return [pytest.param(case, id=case.name) for case in unique.values()]
+    return [pytest.param(case, target, id=f"{case.name}-{target}") for case in unique.values()]
 
 
 @pytest.mark.parametrize(("case", "device"), RUNS)
@@ -35,9 +35,12 @@ def test_matches_numpy(case, device, tmp_path):
     assert not driver.mismatches(data, driver.run(case, data, device, tmp_path))
 
 
-@pytest.mark.parametrize("case", one_for_each_kernel())
-def test_compiles_for_hopper(case, tmp_path):
-    driver.compile_to_ptx(case, "sm_90a", tmp_path)
+@pytest.mark.parametrize(
+    ("case", "target"),
+    one_for_each_kernel("sm_90a") + one_for_each_kernel("sm_80")[:: 1 if LONG else 16],
+)
+def test_compiles_for_nvidia(case, target, tmp_path):
+    driver.compile_to_ptx(case, target, tmp_path)
     assert ".entry" in (tmp_path / "case.ptx").read_text()
 
 

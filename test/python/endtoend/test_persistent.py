@@ -27,9 +27,10 @@ def test_matches_numpy(case, device, tmp_path, monkeypatch):
         assert not driver.mismatches(data, driver.run(persistent(case), data, device, tmp_path))
 
 
+@pytest.mark.parametrize("target", ["sm_90a", *["sm_80"] * LONG])
 @pytest.mark.parametrize("case", CHOSEN, ids=lambda case: case.name)
-def test_is_one_kernel_on_hopper(case, tmp_path):
-    driver.compile_to_ptx(persistent(case), "sm_90a", tmp_path)
+def test_is_one_kernel_on_nvidia(case, target, tmp_path):
+    driver.compile_to_ptx(persistent(case), target, tmp_path)
     assert (tmp_path / "case.ptx").read_text().count(".entry") == 1
 
 
