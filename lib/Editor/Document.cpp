@@ -2,8 +2,8 @@
 
 #include "Document.h"
 
+#include "hkc/Pipeline/Pipeline.h"
 #include "hkc/Target/Target.h"
-#include "hkc/Transforms/Expand.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
@@ -179,13 +179,9 @@ void Document::plan() {
       if (index->parses)
         record(diagnostic, entry.standIns);
     });
-    PassManager passes(&context);
-    passes.addPass(createExpandPass());
-    if (!entry.module || failed(passes.run(*entry.module)))
+    if (!entry.module || failed(runPipeline(*entry.module, {.stopAfter = "tile-expand"})))
       continue;
     for (auto kernel : entry.module->getOps<tile::KernelOp>()) {
-      for (auto when : llvm::make_early_inc_range(kernel.getOps<tile::WhenOp>()))
-        when.erase();
       FailureOr<Inspection> inspection =
           inspectKernel(kernel, {.target = target, .facts = fastestFacts(kernel)});
       if (succeeded(inspection))

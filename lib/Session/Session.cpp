@@ -5,15 +5,14 @@
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Files.h"
+#include "hkc/Pipeline/Pipeline.h"
 #include "hkc/Session/Signatures.h"
 #include "hkc/Support/Text.h"
 #include "hkc/Target/Names.h"
 #include "hkc/Target/Target.h"
-#include "hkc/Transforms/Expand.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
-#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -230,12 +229,10 @@ Expected<Instance> Session::instantiate(const Request &request, StringRef target
     return reported();
 
   instance.expanded = instance.module->clone();
-  if (!target.empty()) {
-    PassManager passes(&mlirContext);
-    passes.addPass(createExpandPass());
-    if (failed(passes.run(*instance.expanded)))
-      return reported();
-  }
+  instance.hooks = request.hooks;
+  if (!target.empty() &&
+      failed(runPipeline(*instance.expanded, {.stopAfter = "tile-expand", .hooks = request.hooks})))
+    return reported();
   instance.signatures.name = target.str();
   auto name = instance.module.get()->getAttrOfType<StringAttr>(entryAttribute);
   HKC_RETURN_IF_ERROR(addSignatures(instance.expanded->lookupSymbol(name), instance));

@@ -206,7 +206,7 @@ Expected<std::vector<CompiledVariant>> driver::compilePersistent(const Instance 
                                                                  ArrayRef<VariantChoice> choices) {
   const std::string &target = instance.signatures.name;
   OwningOpRef<ModuleOp> module = instance.expanded.get().clone();
-  LoweringOptions options{.target = target};
+  LoweringOptions options{.target = target, .hooks = instance.hooks};
   SmallVector<TaskRequest> requests;
   for (const VariantChoice &choice : choices) {
     const Instance::Kernel &original = instance.kernels[choice.kernel];

@@ -267,9 +267,10 @@ Expected<CompiledVariant> driver::compileVariant(const Instance &instance,
   OwningOpRef<ModuleOp> module = instance.expanded.get().clone();
   auto kernel = module->lookupSymbol<tile::KernelOp>(SymbolTable::getSymbolName(original.op));
   applyCase(kernel, original.cases[choice.scheduleCase]);
-  LoweringOptions options{
-      .target = instance.signatures.name,
-      .facts = factsByName(instance.signatures.entries[choice.kernel], choice.facts)};
+  LoweringOptions options{.target = instance.signatures.name,
+                          .facts =
+                              factsByName(instance.signatures.entries[choice.kernel], choice.facts),
+                          .hooks = instance.hooks};
   FailureOr<std::string> externs = externSource(kernel, options.target);
   if (failed(externs))
     return reported();

@@ -2,7 +2,7 @@
 
 #include "hkc/Driver/Compile.h"
 
-#include "Subcommand.h"
+#include "PassOptions.h"
 
 using namespace llvm;
 using namespace hkc;
@@ -28,9 +28,11 @@ cl::opt<bool> report("report", cl::desc("Print registers, spills, LDS, occupancy
                      cl::sub(command));
 cl::opt<bool> asJson("json", cl::desc("Print the report as JSON"), cl::sub(command));
 cl::opt<bool> noSpills("no-spills", cl::desc("Make spilled registers an error"), cl::sub(command));
+tool::PassOptions passes(command);
 
 Error act() {
   HKC_LET(request, source.request());
+  request.hooks = passes.hooks();
   return driver::compile({.source = request,
                           .entries = source.kernels,
                           .allEntries = all,

@@ -8,6 +8,7 @@
 #include "hkc/Frontend/Frontend.h"
 #include "hkc/Frontend/Messages.h"
 #include "hkc/Host/Tensor.h"
+#include "hkc/Pipeline/Hooks.h"
 
 namespace hkc::driver {
 
@@ -20,6 +21,7 @@ struct Request {
   std::string schedule;
   /// Otherwise `schedule` takes the place of the file's.
   bool keepsFileSchedule = true;
+  PipelineHooks hooks;
 };
 
 /// A usage error unless `target` is one that hkc compiles for.
@@ -55,6 +57,8 @@ struct Instance {
   bundle::Target signatures;
   /// By index into the entries.
   std::vector<Kernel> kernels;
+  /// The request's.
+  PipelineHooks hooks;
 };
 
 using Listener = std::function<void(SourceMessage)>;

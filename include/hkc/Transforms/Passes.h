@@ -6,6 +6,7 @@
 #include "hkc/Dialect/Block/Block.h"
 
 #include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassRegistry.h"
 
 namespace hkc {
 
