@@ -4,7 +4,8 @@ On the simulator they run at small sizes on host tensors, and are only checked. 
 imports PyTorch itself, so that the other cases run without it.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from context import Bench, MismatchError
@@ -54,3 +55,21 @@ def sdpa(q: Any, k: Any, v: Any, causal: bool) -> Any:
     heads_first = [x.transpose(1, 2) for x in (q, k, v)]
     out = scaled_dot_product_attention(*heads_first, is_causal=causal, enable_gqa=True)
     return out.transpose(1, 2)
+
+
+def microseconds_in_graph(call: Callable[..., object], sets: Sequence[dict[str, Any]]) -> float:
+    """The time of one call, with each set of arguments in turn."""
+    import torch
+
+    call(**sets[0])
+    turns = [*sets] * max(1, 8 // len(sets))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for arguments in turns:
+            call(**arguments)
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(5)]
+    for event in events:
+        graph.replay()
+        event.record()
+    events[-1].synchronize()
+    return 1000 * float(min(a.elapsed_time(b) for a, b in itertools.pairwise(events))) / len(turns)

@@ -322,6 +322,8 @@ HkcStatus hkcLaunch(HkcKernel *kernel, const HkcArgument *arguments, size_t coun
   return report(kernel->launch({arguments, count}, stream));
 }
 
+int hkcUsesWorkspace(const HkcKernel *kernel) { return kernel && kernel->usesWorkspace; }
+
 HkcStatus hkcWorkspaceBytes(const HkcKernel *kernel, const HkcArgument *arguments, size_t count,
                             size_t *bytes) {
   if (!kernel || (!arguments && count > 0) || !bytes)

@@ -19,6 +19,18 @@ constexpr int64_t mostWorkgroups = INT32_MAX;
 /// NaN in most float types, as in the interpreter.
 constexpr uint8_t tempPoison = 0xFF;
 
+bool splits(const Entry &entry) {
+  return std::ranges::any_of(entry.variants, [](const Variant &v) { return v.call.has_value(); });
+}
+
+bool hasTemps(const Target &target, const Entry &entry) {
+  return splits(entry) || entry.isPersistent() ||
+         std::ranges::any_of(entry.parameters, &Parameter::isProvided) ||
+         std::ranges::any_of(entry.calls, [&](const Call &call) {
+           return hasTemps(target, target.entries[call.callee]);
+         });
+}
+
 /// A callee's temps follow its caller's, and the next call reuses their memory.
 Status measureTemps(const Target &target, const Binding &binding, size_t &bytes) {
   size_t calleesBytes = 0;
@@ -34,6 +46,9 @@ Status measureTemps(const Target &target, const Binding &binding, size_t &bytes)
     HKC_TRY(measurePlan(target, binding, calleesBytes));
   else if (binding.entry->isProgram)
     HKC_TRY(forEachCall(binding, measure));
+  else if (const Variant *variant = nullptr;
+           splits(*binding.entry) && !chooseVariant(binding, variant).failed() && variant->call)
+    HKC_TRY(measure(*variant->call, {}));
   std::vector<size_t> offsets;
   HKC_TRY(layOutTemps(binding, offsets, bytes));
   bytes += calleesBytes;
@@ -42,14 +57,16 @@ Status measureTemps(const Target &target, const Binding &binding, size_t &bytes)
   return {};
 }
 
-uint32_t countWorkgroups(const Variant &variant, int64_t points, int computeUnits) {
+uint32_t countWorkgroups(const Step &step, int computeUnits) {
+  const Variant &variant = *step.variant;
   int64_t cluster = variant.clusterSize;
-  int64_t count = (std::min(points, mostWorkgroups) + cluster - 1) / cluster * cluster;
+  int64_t count = (std::min(step.points, mostWorkgroups) + cluster - 1) / cluster * cluster;
   if (!variant.loops)
     return count;
   int64_t most = mostWorkgroups / variant.threads;
   if (variant.workgroupsPerUnit > 0)
-    most = std::min(most, int64_t(variant.workgroupsPerUnit) * computeUnits);
+    most = std::min(most,
+                    int64_t(std::clamp(step.perUnit, 1, variant.workgroupsPerUnit)) * computeUnits);
   return std::min(count, std::max(most / cluster * cluster, cluster));
 }
 
@@ -75,8 +92,8 @@ struct HkcKernel::Plan {
 
 HkcKernel::HkcKernel(std::shared_ptr<const Manifest> manifest, const Target &target,
                      const Entry &entry, HkcDevice *device)
-    : target(target), entry(entry), device(device), manifest(std::move(manifest)),
-      plans(std::make_unique<PlanCache>()) {
+    : target(target), entry(entry), device(device), usesWorkspace(hasTemps(target, entry)),
+      manifest(std::move(manifest)), plans(std::make_unique<PlanCache>()) {
   for (const Entry &each : target.entries)
     code.emplace_back(each.variants.size());
   if (auto found = entry.findParameter(rankParameter);
@@ -115,7 +132,8 @@ Status HkcKernel::getCode(Step &step) {
     std::scoped_lock lock(loading);
     if (!slot.loaded.load(std::memory_order_relaxed)) {
       HKC_TRY(device->load(variant, slot.function));
-      if (variant.residency != Residency::Any || kernel.isPersistent())
+      if (variant.residency != Residency::Any || kernel.isPersistent() ||
+          variant.workgroupsPerUnit > 1)
         if (Status asked = device->countResident(slot.function, variant, slot.perUnit);
             asked.failed()) {
           device->unload(slot.function);
@@ -127,6 +145,16 @@ Status HkcKernel::getCode(Step &step) {
   step.function = slot.function;
   step.perUnit = slot.perUnit;
   return {};
+}
+
+Status HkcKernel::planCall(const Binding &caller, const Call &call, std::span<const Word> counters,
+                           char *workspace, Plan &plan) {
+  if (plan.usedCallees == plan.callees.size())
+    plan.callees.emplace_back();
+  Binding &callee = plan.callees[plan.usedCallees++];
+  HKC_TRY(bindCall(target, caller, call, callee, counters));
+  plan.call = &call;
+  return planLaunches(callee, workspace, plan);
 }
 
 Status HkcKernel::planLaunches(Binding &binding, char *workspace, Plan &plan) {
@@ -166,13 +194,8 @@ Status HkcKernel::planLaunches(Binding &binding, char *workspace, Plan &plan) {
   }
   if (bound.isProgram)
     return forEachCall(binding, [&](const Call &call, std::span<const Word> counters) -> Status {
-      if (plan.usedCallees == plan.callees.size())
-        plan.callees.emplace_back();
-      Binding &callee = plan.callees[plan.usedCallees++];
-      HKC_TRY(bindCall(target, binding, call, callee, counters));
-      plan.call = &call;
       poisonNewTemps(call);
-      return planLaunches(callee, workspace, plan);
+      return planCall(binding, call, counters, workspace, plan);
     });
 
   if (Status status = chooseVariant(binding, step.variant); status.failed()) {
@@ -182,12 +205,14 @@ Status HkcKernel::planLaunches(Binding &binding, char *workspace, Plan &plan) {
                    !hasDuties(bound.variants.back());
     return isEmpty ? Status{} : status;
   }
+  if (step.variant->call)
+    return planCall(binding, *step.variant->call, {}, workspace, plan);
   step.points = countGridPoints(binding, *step.variant);
   // The other ranks count on a kernel's duties, even if it has no work.
   if (step.points == 0 && !hasDuties(*step.variant))
     return {};
-  step.workgroups = countWorkgroups(*step.variant, step.points, device->computeUnits);
   HKC_TRY(getCode(step));
+  step.workgroups = countWorkgroups(step, device->computeUnits);
   plan.steps.push_back(step);
   return {};
 }

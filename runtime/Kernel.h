@@ -36,6 +36,7 @@ struct HkcKernel {
   const hkc::bundle::Target &target;
   const hkc::bundle::Entry &entry;
   HkcDevice *const device;
+  const bool usesWorkspace;
   std::vector<HkcParameter> parameters;
 
 private:
@@ -57,6 +58,8 @@ private:
   Status getCode(Step &step);
   Status queuePlan(Plan &plan, HkcStream stream);
   Status runSteps(Plan &plan, HkcStream stream);
+  Status planCall(const hkc::bundle::Binding &caller, const hkc::bundle::Call &call,
+                  std::span<const hkc::bundle::Word> counters, char *workspace, Plan &plan);
   Status planLaunches(hkc::bundle::Binding &binding, char *workspace, Plan &plan);
   Status run(const Step &step, Plan &plan, HkcStream stream);
 

@@ -116,7 +116,7 @@ Attribute LayoutAttr::parse(AsmParser &parser, Type) {
        parser.parseInteger(layout.sliceBegin)))
     return {};
   return parser.parseGreater() ? Attribute()
- : parser.getChecked<LayoutAttr>(parser.getContext(), layout);
+                               : parser.getChecked<LayoutAttr>(parser.getContext(), layout);
 }
 
 void SharedAttr::print(AsmPrinter &printer) const {
@@ -172,6 +172,22 @@ SmallVector<Operation *> block::accessesOf(AllocOp alloc) {
       accesses.push_back(user);
   }
   return accesses;
+}
+
+Digit block::pairDigitOf(ReadOp read) {
+  ArrayRef<Digit> digits = allocOf(read.getBuffer()).getLayout().getValue().digits;
+  Type element = tile::elementOf(read.getType());
+  return element.isIntOrFloat() && element.getIntOrFloatBitWidth() == 4 && !digits.empty() &&
+                 read.getBuffer().getType().getElementType().isUnsignedInteger(8)
+             ? Digit{digits.front().axis, 2, 1}
+             : Digit();
+}
+
+bool block::wavesAreHighest(const Layout &layout, StringRef axis) {
+  int64_t least = layout.extent(axis);
+  for (const Digit &digit : layout.waves)
+    least /= digit.axis == axis ? digit.extent : 1;
+  return llvm::all_of(layout.waves, [&](Digit d) { return d.axis != axis || d.stride >= least; });
 }
 
 int block::bytesOf(Type type) {

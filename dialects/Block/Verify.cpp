@@ -94,6 +94,8 @@ LogicalResult BlockDialect::verifyOperationAttribute(Operation *op, NamedAttribu
     fits = isUnit && isFloatMap(op, {MapKind::Exp, MapKind::Exp2, MapKind::Sigmoid});
   else if (name == kRarely || name == kPredicated)
     fits = isUnit && isFloatMap(op, MapKind::Select);
+  else if (name == kKept)
+    fits = isUnit && isa<tile::MapOp>(op);
   else if (name == kParallel || name == kUnrolled)
     fits = isUnit && isLoop;
   else if (name == kTurns)
@@ -201,8 +203,11 @@ LogicalResult AtomicOp::verify() {
   if (getValues().size() != count ||
       llvm::any_of(getValues().getTypes(), [&](Type type) { return elementOf(type) != element; }))
     return emitOpError("needs ") << count << " value(s) of the tensor's element type";
-  if (getAdds() && (getKind() != tile::AtomicKind::Add || !getResult().use_empty()))
+  if ((getAdds() || getWidth() > 1) &&
+      (getKind() != tile::AtomicKind::Add || !getResult().use_empty()))
     return emitOpError("is marked as a sum whose result is not used");
+  if (!llvm::isPowerOf2_64(getWidth()) || getWidth() * bytesOf(element) > 16)
+    return emitOpError("has a width that no access has");
   SmallVector<StringAttr> axes = tile::unionOfAxes(getOperandTypes());
   if (axesOf(getType()) != ArrayRef(axes) || elementOf(getType()) != element ||
       (logs && !getResult().use_empty()))
@@ -214,6 +219,23 @@ LogicalResult ConvertOp::verify() {
   if (axesOf(getInput().getType()) != axesOf(getType()) ||
       elementOf(getInput().getType()) != elementOf(getType()) || !layoutOf(getType()))
     return emitOpError("must keep its operand's axes and element type, and give a layout");
+  return success();
+}
+
+Layout RenameOp::apply(Layout layout) {
+  for (Digit &digit : llvm::concat<Digit>(layout.registers, layout.lanes, layout.waves))
+    digit.axis = digit.axis == getFrom() ? getTo() : digit.axis;
+  return layout;
+}
+
+LogicalResult RenameOp::verify() {
+  SmallVector<StringAttr> axes(getInput().getType().getAxes());
+  llvm::replace(axes, getFromAttr(), getToAttr());
+  Type expected = tile::valueType(axes, getInput().getType().getElementType());
+  if (const Layout *layout = layoutOf(getInput()); layout && layoutOf(getType()))
+    expected = withLayout(expected, apply(*layout));
+  if (!hasAxis(getInput(), getFrom()) || hasAxis(getInput(), getTo()) || getType() != expected)
+    return emitOpError("should give its operand under the other name, as ") << expected;
   return success();
 }
 
@@ -296,7 +318,30 @@ static LogicalResult verifyContents(Operation *op, Value buffer, Type type, Arra
 
 LogicalResult WriteOp::verify() { return verifyContents(*this, getBuffer(), getValue().getType()); }
 
-LogicalResult ReadOp::verify() { return verifyContents(*this, getBuffer(), getType()); }
+LogicalResult ReadOp::verify() {
+  Digit pair = allocOf(getBuffer()) ? pairDigitOf(*this) : Digit();
+  if (pair.replicates())
+    return verifyContents(*this, getBuffer(), getType());
+  if (const Layout *layout = layoutOf(getType());
+      layout && !llvm::is_contained(layout->registers, pair))
+    return emitOpError("needs both elements of a byte in one lane");
+  return verifyContents(*this, getBuffer(),
+                        tile::valueType(axesOf(getType()), getBuffer().getType().getElementType()));
+}
+
+LogicalResult ScanOp::verify() {
+  Type element = getType().getElementType();
+  if (!hasAxis(getInput(), getAxis()) || !tile::hasFormat(element) ||
+      !tile::hasArithmetic(tile::formatOf(element)) ||
+      (getTotals() && (getTotals().getType().getElementType() != element ||
+                       !hasAxis(getTotals(), kWaveAxis) || !layoutOf(getTotals()))))
+    return emitOpError("should add numbers along one of their axes, after totals of their type");
+  const Layout *layout = layoutOf(getType());
+  if (layout &&
+      (!llvm::isPowerOf2_64(layout->extent(getAxis())) || !wavesAreHighest(*layout, getAxis())))
+    return emitOpError("needs binary digits along its axis, of which waves hold the highest");
+  return success();
+}
 
 LogicalResult GatherOp::verify() {
   if (getPositions().size() != getAxes().size() || !areAll(getPositions(), 64) ||
@@ -304,6 +349,17 @@ LogicalResult GatherOp::verify() {
     return emitOpError(
         "needs an i64 position for each axis that it names, along its result's axes");
   return verifyContents(*this, getBuffer(), getType(), getAxes());
+}
+
+LogicalResult ScatterAddOp::verify() {
+  ArrayRef<StringAttr> axes = getValue().getType().getAxes();
+  if (!getValue().getType().getElementType().isInteger(32) || !areAll(getPosition(), 64) ||
+      !areAll(getMasks(), 1) || !isSubset(tile::unionOfAxes(getOperandTypes()), axes))
+    return emitOpError(
+        "adds integers of 32 bits, at an i64 position and under masks of their axes");
+  if (failed(verifyBuffer(*this, getBuffer(), getValue().getType())))
+    return failure();
+  return allocOf(getBuffer()).getFixed() ? success() : emitOpError("needs a fixed buffer");
 }
 
 LogicalResult CopyOp::verify() {

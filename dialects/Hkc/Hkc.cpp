@@ -57,19 +57,19 @@ static LogicalResult verifyRange(Error error, StringRef field, int64_t value, in
 
 LogicalResult HkcDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
   Attribute value = attribute.getValue();
-  bool fits =
-      StringSwitch<bool>(attribute.getName())
-          .Case(kTarget, isa<TargetAttr>(value))
-          .Case(kFacts, isa<FactsAttr>(value))
-          .Case(kSchedule, isa<ScheduleAttr>(value))
-          .Case(kLaunch, isa<LaunchAttr>(value))
-          .Case(kChoices, isa<ChoicesAttr>(value))
-          .Case(kTask, isa<UnitAttr>(value))
-          .Case(kTypical, isTableOf(value, [](Attribute a) { return isNumberIn(a, 0, INT64_MAX); }))
-          .Case(kReasons, isTableOf(value, llvm::IsaPred<StringAttr>))
-          .Case("hkc.bundle", isa<StringAttr>(value))
-          .Default(false);
-  return fits ? success() : op->emitOpError("cannot hold ") << value << " as " << attribute.getName();
+  bool fits = StringSwitch<bool>(attribute.getName())
+                  .Case(kTarget, isa<TargetAttr>(value))
+                  .Case(kFacts, isa<FactsAttr>(value))
+                  .Case(kSchedule, isa<ScheduleAttr>(value))
+                  .Case(kLaunch, isa<LaunchAttr>(value))
+                  .Case(kChoices, isa<ChoicesAttr>(value))
+                  .Case(kTask, isa<UnitAttr>(value))
+                  .Case(kPreferred, isa<ScheduleAttr>(value))
+                  .Case(kReasons, isTableOf(value, llvm::IsaPred<StringAttr>))
+                  .Case("hkc.bundle", isa<StringAttr>(value))
+                  .Default(false);
+  return fits ? success()
+              : op->emitOpError("cannot hold ") << value << " as " << attribute.getName();
 }
 
 LogicalResult TensorFactsAttr::verify(Error error, int64_t unitDim, bool aligned, bool) {
@@ -114,9 +114,11 @@ LogicalResult ScheduleAttr::verify(Error error, DictionaryAttr tiles, int64_t wa
                  succeeded(verifyRange(error, "occupancy", occupancy, 0, kMostOccupancy)));
 }
 
-LogicalResult LaunchAttr::verify(Error error, bool loops, bool persistent, bool, bool,
+LogicalResult LaunchAttr::verify(Error error, bool loops, int64_t perUnit, bool, bool,
                                  int64_t roles, bool) {
-  if (persistent && !loops)
+  if (perUnit && !loops)
     return error() << "a persistent kernel loops";
+  if (failed(verifyRange(error, "per_unit", perUnit, 0, kLargestRun)))
+    return failure();
   return verifyRange(error, "roles", roles, 1, INT32_MAX);
 }

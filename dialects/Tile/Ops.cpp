@@ -334,3 +334,12 @@ LogicalResult AssertOp::verify() {
 }
 
 } // namespace hkc::tile
+
+bool hkc::tile::isRunningSum(ScanOp scan) {
+  Block &body = scan.getRegion().front();
+  auto sum = dyn_cast<MapOp>(body.front());
+  return scan.getInputs().size() == 1 && sum && sum.getKind() == MapKind::Add &&
+         sum->getNextNode() == body.getTerminator() &&
+         body.back().getOperand(0) == sum.getResult() &&
+         llvm::all_of(body.getArguments(), [](Value argument) { return argument.hasOneUse(); });
+}

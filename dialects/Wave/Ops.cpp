@@ -127,6 +127,7 @@ LogicalResult MathOp::verify() {
   else if (isQuick || kind == Quiet || kind == Opaque)
     expected.pop_back();
   bool isDefined = isQuick || kind == LargerNumber ? type.isF32()
+                   : kind == HighProduct           ? type.isUnsignedInteger(32)
                    : divides                       ? type.isInteger()
                                                    : kind == Opaque || isa<FloatType>(type);
   if (!isDefined || !llvm::equal(getInputs().getTypes(), expected))
@@ -142,6 +143,13 @@ static bool repacks(RepackKind kind, TypeRange inputs, Type result) {
   case RepackKind::ConvertPair:
     return inputs.size() == 2 && inputs[0].isF32() && inputs[1].isF32() && lengthOf(result) == 2 &&
            isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(result));
+  case RepackKind::NibblePair:
+  case RepackKind::SubtractPairs:
+  case RepackKind::MultiplyPairs:
+    return inputs.size() == 2 && lengthOf(result) == 2 && getElementTypeOrSelf(result).isBF16() &&
+           llvm::all_of(inputs, [&](Type input) {
+             return kind == RepackKind::NibblePair ? input.isInteger(4) : input == result;
+           });
   case RepackKind::PartOf:
     return inputs.size() == 2 && isPartOf(result, inputs[0]) && inputs[1].isUnsignedInteger(32);
   case RepackKind::NibbleAt:
@@ -195,6 +203,13 @@ LogicalResult LoadOp::verify() { return verifyElements(*this, getBase().getType(
 
 LogicalResult StoreOp::verify() {
   return verifyElements(*this, getBase().getType(), getValue().getType());
+}
+
+LogicalResult AddVectorOp::verify() {
+  auto type = dyn_cast<VectorType>(getValue().getType());
+  if (!type || !type.getElementType().isF32() || !llvm::is_contained({2, 4}, type.getNumElements()))
+    return emitOpError("adds two or four of f32");
+  return verifyElements(*this, getBase().getType(), type);
 }
 
 LogicalResult StoreNibbleOp::verify() {

@@ -5,6 +5,7 @@
 #include "hkc/Pipeline/Lowering.h"
 #include "hkc/Pipeline/Pipeline.h"
 
+#include "mlir/Pass/Pass.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace {

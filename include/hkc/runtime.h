@@ -203,7 +203,9 @@ HkcStatus hkcInfer(const HkcKernel *kernel, HkcArgument *arguments, size_t count
 HkcStatus hkcLaunch(HkcKernel *kernel, const HkcArgument *arguments, size_t count,
                     HkcStream stream);
 
-/* The same, with the temps in the caller's device memory, which is aligned to 256 bytes. */
+/* The same, with the temps in the caller's device memory, which is aligned to 256 bytes. A kernel
+ * has temps where a loop of it is split. Unless `hkcUsesWorkspace`, no launch has any. */
+int hkcUsesWorkspace(const HkcKernel *kernel);
 HkcStatus hkcWorkspaceBytes(const HkcKernel *kernel, const HkcArgument *arguments, size_t count,
                             size_t *bytes);
 HkcStatus hkcLaunchInWorkspace(HkcKernel *kernel, const HkcArgument *arguments, size_t count,

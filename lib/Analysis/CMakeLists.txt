@@ -1,4 +1,4 @@
 hkc_add_library(HkcAnalysis MLIR
-  SOURCES Dots.cpp Forms.cpp Grid.cpp Index.cpp Kernel.cpp Loops.cpp Ordering.cpp Pressure.cpp
-          Ranges.cpp Scales.cpp Sparse.cpp
+  SOURCES Atomics.cpp Dots.cpp Fallbacks.cpp Forms.cpp Grid.cpp Index.cpp Kernel.cpp Loops.cpp Ordering.cpp Pressure.cpp
+          Ranges.cpp Scales.cpp Sparse.cpp Splitting.cpp
   LINK HkcBlockDialect HkcTarget)

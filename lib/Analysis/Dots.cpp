@@ -203,6 +203,10 @@ const MatrixAtom &deepestAtom(const Target &target, const DotPlan &plan, int64_t
   return *best;
 }
 
+int64_t leastSum(const MatrixAtom &atom) {
+  return isOnLanes(atom) ? kLeastSum : std::max(kLeastSide, atom.extent(kSumAxis));
+}
+
 bool sumsApart(Kernel kernel, const MatrixAtom &atom) {
   return atom.lossy && kernel.schedule().getAccumulate() != Accumulate::Fast;
 }

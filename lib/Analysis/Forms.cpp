@@ -22,15 +22,17 @@ constexpr double kMostElements = 1 << 26;
 /// The first and the last form in which `op` can stand; nothing if it belongs to none.
 static std::optional<std::pair<Form, Form>> lifeOf(Operation *op) {
   auto reduce = dyn_cast<tile::ReduceOp>(op);
+  auto scan = dyn_cast<tile::ScanOp>(isa<tile::YieldOp>(op) ? op->getParentOp() : op);
   if (isa<tile::MapOp, tile::ConstantOp, tile::BroadcastOp, tile::ExternOp, tile::ShapeOp,
           tile::RequireOp, tile::FenceOp, tile::OnOp, scf::ForOp, scf::IfOp, scf::WhileOp,
           scf::YieldOp, scf::ConditionOp>(op))
     return {{Form::Tile, Form::Synchronised}};
   if (isa<block::LoadOp, block::StoreOp, block::AtomicOp, block::ReduceOp, block::DotOp,
           block::PositionOp, block::LiveOp, block::ScaledOp, block::AllocOp, block::WriteOp,
-          block::GatherOp, block::BarrierOp>(op))
+          block::GatherOp, block::ReadOp, block::ScatterAddOp, block::ScanOp, block::RenameOp,
+          block::BarrierOp>(op))
     return {{Form::Block, Form::Synchronised}};
-  if (isa<block::ConvertOp, block::ReadOp, block::CopyOp, block::WaitOp, block::CopyBoxOp>(op))
+  if (isa<block::ConvertOp, block::CopyOp, block::WaitOp, block::CopyBoxOp>(op))
     return {{Form::Placed, Form::Synchronised}};
   if (isa<block::SlotOp, block::RingOp, block::AcquireOp, block::ReleaseOp, block::ClusterOp>(op))
     return {{Form::Local, Form::Synchronised}};
@@ -42,7 +44,8 @@ static std::optional<std::pair<Form, Form>> lifeOf(Operation *op) {
     return {{Form::Synchronised, Form::Synchronised}};
   if (isa<tile::AxisOp, tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::DotOp, tile::SparseOp,
           tile::ReindexOp>(op) ||
-      (reduce && reduce.getKind() != tile::ReduceKind::Argmax))
+      (reduce && reduce.getKind() != tile::ReduceKind::Argmax) ||
+      (scan && tile::isRunningSum(scan)))
     return {{Form::Tile, Form::Mapped}};
   if (isa<tile::GridOp>(op))
     return {{Form::Tile, Form::Bound}};
@@ -76,7 +79,8 @@ bool isScheduled(Kernel kernel) {
     return false;
   return (grid.getOrder() == GridOrder::Chiplet
               ? grid.getWindow() && grid.getChunk()
-              : grid.getOrder() == GridOrder::Linear || grid.getHeads()) &&
+              : grid.getOrder() == GridOrder::Linear || grid.getOrder() == GridOrder::Ragged ||
+                    grid.getHeads()) &&
          llvm::all_of(kernel.axes(), [&](tile::AxisAttr axis) {
            return axis.getSize() || schedule.getTiles().contains(axis.getId());
          });
@@ -136,8 +140,8 @@ public:
       return fault;
     return TypeSwitch<Operation *, Fault>(op)
         .Case<tile::GridOp, scf::ForOp, block::DotOp, block::AllocOp, block::CopyOp,
-              block::CopyBoxOp, block::StoreOp, block::ScaledOp, block::ReduceOp, block::ConvertOp,
-              block::RingOp, block::AcquireOp, block::ReleaseOp>(
+              block::CopyBoxOp, block::StoreOp, block::ScaledOp, block::ReduceOp, block::ScanOp,
+              block::ConvertOp, block::RingOp, block::AcquireOp, block::ReleaseOp>(
             [&](auto typed) { return checkOwn(typed); })
         .Default(Fault());
   }
@@ -238,7 +242,7 @@ private:
     else if (isa<tile::MapOp, tile::ExternOp, tile::BroadcastOp, block::LoadOp, block::AtomicOp,
                  block::GatherOp>(op))
       own = block::layoutOf(op->getResult(0));
-    else if (isa<block::StoreOp, block::WriteOp, block::ReduceOp>(op)) {
+    else if (isa<block::StoreOp, block::WriteOp, block::ScatterAddOp, block::ReduceOp>(op)) {
       own = block::layoutOf(op->getOperand(0));
       if (!own && isa<tile::TileType>(op->getOperand(0).getType()))
         return "needs an operand with a layout";
@@ -254,7 +258,8 @@ private:
 
   Fault checkOwn(tile::GridOp grid) {
     GridAttr plan = kernel.schedule().getGrid();
-    bool byHeads = plan.getOrder() != GridOrder::Linear && plan.getOrder() != GridOrder::Chiplet;
+    bool byHeads = plan.getOrder() != GridOrder::Linear && plan.getOrder() != GridOrder::Chiplet &&
+                   plan.getOrder() != GridOrder::Ragged;
     return byHeads && !llvm::is_contained(indexNames(grid), plan.getHeads())
                ? "lacks the index that the schedule calls its heads"
                : "";
@@ -340,6 +345,17 @@ private:
         return "would move elements between threads";
     }
     return {};
+  }
+
+  Fault checkOwn(block::ScanOp scan) const {
+    const Layout *layout = block::layoutOf(scan.getType());
+    if (!llvm::isPowerOf2_64(extents.lookup(scan.getAxis())))
+      return "needs an axis whose extent is a power of two";
+    bool isShared =
+        layout && llvm::any_of(layout->waves, [&](Digit d) { return d.axis == scan.getAxis(); });
+    return bool(scan.getTotals()) != (form >= Form::Local && isShared)
+               ? "has totals exactly where waves share its axis, and exchanges have been lowered"
+               : "";
   }
 
   Fault checkOwn(block::ConvertOp convert) const {

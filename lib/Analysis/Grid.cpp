@@ -2,6 +2,7 @@
 
 #include "hkc/Analysis/Grid.h"
 
+#include "hkc/Analysis/Splitting.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 
 using namespace mlir;
@@ -38,6 +39,8 @@ GridTraffic::GridTraffic(tile::GridOp grid) {
       uneven |= lengthening || dependences(loop.getLowerBound(), grid);
     }
   });
+  // Each part of a split loop has a stretch of its own.
+  streamed |= streamed && grid->getParentOp()->hasAttr(kSplitFrom);
 }
 
 ArrayRef<Attribute> indexNames(tile::GridOp grid) {

@@ -292,6 +292,7 @@ bool isRepeatable(Operation *op) {
 Positional::Positional(Operation *root) {
   root->walk([&](Operation *op) {
     if (isa<tile::MapOp, tile::BroadcastOp, block::PositionOp, block::LiveOp>(op) &&
+        !op->hasAttr(block::kKept) &&
         llvm::all_of(op->getOperands(), [&](Value operand) { return (*this)(operand); }))
       values.insert(op->getResult(0));
   });

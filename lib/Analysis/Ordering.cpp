@@ -41,8 +41,7 @@ SmallVector<Operation *> accessesOf(Value tensor) {
 bool releasesIn(Operation *scope) {
   return contains(scope, [](Operation *op) {
     auto meet = dyn_cast<block::MeetOp>(op);
-    return tile::releases(orderingOf(op).first) ||
-           (meet && meet.getFenced() && meet.getCloses());
+    return tile::releases(orderingOf(op).first) || (meet && meet.getFenced() && meet.getCloses());
   });
 }
 
@@ -55,8 +54,7 @@ bool changesIn(Operation *scope, Value tensor) {
     return false;
   return contains(scope, [](Operation *op) {
     auto meet = dyn_cast<block::MeetOp>(op);
-    return tile::acquires(orderingOf(op).first) ||
-           (meet && meet.getFenced() && !meet.getCloses());
+    return tile::acquires(orderingOf(op).first) || (meet && meet.getFenced() && !meet.getCloses());
   });
 }
 
@@ -100,7 +98,8 @@ Presence presenceOf(Kernel kernel) {
     if (auto shares = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles))
       presence = {.workgroups = true, .roles = int(shares.size())};
   // Roles wait only for other roles, and asking for persistence promises the same of later points.
-  bool isOrderly = presence.roles > 1 || kernel.schedule().getGrid().getOrdered();
+  bool isOrderly = presence.roles > 1 ||
+                   (kernel.schedule().getGrid() && kernel.schedule().getGrid().getOrdered());
   kernel->walk([&](tile::AtomicOp atomic) {
     if (atomic.getKind() != tile::AtomicKind::Wait)
       return;

@@ -21,7 +21,10 @@ static int64_t registersOf(Value value) {
   // Elements that are loaded one by one each take a register, and another for their address.
   if (auto load = value.getDefiningOp<block::LoadOp>(); load && load.getWidth() == 1)
     return count * (llvm::divideCeilSigned(bytes, 4) + 1);
-  return llvm::divideCeilSigned(count * bytes, 4);
+  // Pairs of four bits are unpacked as they are used.
+  bool isPacked = value.getDefiningOp<block::ReadOp>() &&
+                  tile::elementOf(value.getType()).getIntOrFloatBitWidth() == 4;
+  return llvm::divideCeilSigned(count * bytes, isPacked ? 8 : 4);
 }
 
 /// An elementwise result is computed where it is used, and so only keeps its operands alive, unless

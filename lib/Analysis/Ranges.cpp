@@ -126,6 +126,27 @@ public:
         if (!constantOf(size))
           sizes[size] = {Kernel::facts(shape.getTensor()).aligned || sizes.lookup(size).low > 0,
                          largest};
+    for (auto shape : kernel.body().getOps<tile::ShapeOp>())
+      if (TensorFacts facts = Kernel::facts(shape.getTensor());
+          facts.aligned && facts.small && Kernel::isWritten(shape.getTensor()) &&
+          block::bytesOf(shape.getTensor().getType()) > 1)
+        boundProducts(shape.getSizes());
+  }
+
+  /// A tensor that is written has no element twice, so if it is small, so is any product of its
+  /// dimensions.
+  void boundProducts(ValueRange dims) {
+    DenseMap<Value, uint32_t> factors;
+    for (auto [dim, size] : llvm::enumerate(dims))
+      factors[size] = 1 << dim;
+    kernel->walk([&](tile::MapOp map) {
+      uint32_t left = factors.lookup(map.getInputs().front()),
+               right = factors.lookup(map.getInputs().back());
+      if (map.getKind() == MapKind::Mul && left && right && !(left & right)) {
+        factors[map] = left | right;
+        sizes[map] = {1, kNarrowSize - 1};
+      }
+    });
   }
 
   ConstantIntRanges infer(Value value, RangeOf rangeOf) const {

@@ -1,5 +1,6 @@
 // Makes edges explicit: axes become positions, and liveness and bounds become masks.
 
+#include "hkc/Analysis/Atomics.h"
 #include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
@@ -42,15 +43,7 @@ public:
 
   void run() {
     SmallVector<Operation *> ops;
-    kernel->walk([&](Operation *op) {
-      ops.push_back(op);
-      storesPlainly |= isa<tile::StoreOp>(op);
-      auto load = dyn_cast<tile::LoadOp>(op);
-      // Other ranks may write a symmetric tensor.
-      readsWrites |= load && (Kernel::isWritten(load.getTensor()) ||
-                              (tile::isMarked(load.getTensor(), tile::kSymmetric) &&
-                               kernel.parameter(load.getTensor()).getRole() != tile::Role::In));
-    });
+    kernel->walk([&](Operation *op) { ops.push_back(op); });
     // Old ops stay until the end, so that the analysis never sees an address used twice.
     SmallVector<Operation *> replaced;
     for (Operation *op : ops) {
@@ -58,7 +51,7 @@ public:
       b.setLoc(withName(op->getLoc(), {}));
       TypeSwitch<Operation *>(op)
           .Case<tile::AxisOp, tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::ReduceOp,
-                tile::DotOp, tile::ReindexOp>([&](auto typed) {
+                tile::DotOp, tile::ReindexOp, tile::ScanOp>([&](auto typed) {
             if (Value result = lower(typed))
               op->getResult(0).replaceAllUsesWith(result);
             replaced.push_back(op);
@@ -257,11 +250,7 @@ private:
 
   Value lower(tile::AtomicOp op) {
     Access access = analyse(op.getTensor(), op.getIndices(), tile::axesOf(op.getType()));
-    // Order matters only where plain accesses could depend on what the atomic saw or tells.
-    tile::Order order = op.getOrder();
-    if (order == tile::Order::Inferred && !readsWrites && !(storesPlainly && !op->use_empty()) &&
-        !(storesPlainly && op.getScope() == tile::Scope::System))
-      order = tile::Order::Relaxed;
+    tile::Order order = atomics.orderOf(op);
     if (tile::releases(order))
       block::BarrierOp::create(b, true);
     auto atomic = block::AtomicOp::create(b, op.getLoc(), op.getType(), op.getKind(),
@@ -270,9 +259,12 @@ private:
     if (tile::acquires(order) || op.getKind() == tile::AtomicKind::Wait)
       block::BarrierOp::create(b, false);
     if (atomic.getKind() == tile::AtomicKind::Add && order == tile::Order::Relaxed &&
-        atomic.getScope() == tile::Scope::Device && op->use_empty() && access.overhangs.empty() &&
-        access.width == vectorElements(op.getType()))
-      atomic.setAdds(true);
+        atomic.getScope() == tile::Scope::Device && op->use_empty()) {
+      atomic.setAdds(access.overhangs.empty() && access.width == vectorElements(op.getType()));
+      if (tile::elementOf(op.getType()).isF32() && access.width > 1 &&
+          kernel.target().atomicWidth > 1)
+        atomic.setWidth(std::min<int64_t>(access.width, kernel.target().atomicWidth));
+    }
     return atomic;
   }
 
@@ -292,6 +284,13 @@ private:
     Value input =
         fillDead(op.getInput(), op.getAxes(), identity, op.getKind() == tile::ReduceKind::Sum);
     return block::ReduceOp::create(b, op.getLoc(), op.getType(), op.getKind(), input);
+  }
+
+  Value lower(tile::ScanOp op) {
+    Value input = op.getInputs().front();
+    input = fillDead(input, b.getArrayAttr(op.getAxisAttr()), zero(input.getType()), true);
+    return block::ScanOp::create(b, op.getLoc(), input.getType(), input, op.getAxisAttr(),
+                                 op.getReverseAttr(), Value());
   }
 
   /// An operand of a dot, as `element`, with zero where the sum is dead.
@@ -385,7 +384,25 @@ private:
                                 block::LayoutAttr());
   }
 
+  /// The axis that a reindex only puts in place of another with the same coordinates, or nothing.
+  StringRef newNameIn(tile::ReindexOp op) {
+    StringRef to = op.getAxes().size() == 1 ? axisOf(op.getCoordinates()[0]) : StringRef();
+    if (to.empty() || llvm::is_contained(block::axisNames(op.getInput().getType()), to))
+      return {};
+    StringRef from = cast<StringAttr>(op.getAxes()[0]);
+    auto same = [](Value x, Value y) {
+      return x == y || (constantOf(x) && constantOf(x) == constantOf(y));
+    };
+    return same(axes[from].begin, axes[to].begin) && same(axes[from].limit, axes[to].limit) &&
+                   sizeOf(from) == sizeOf(to) && kernel.extent(from) == kernel.extent(to)
+               ? to
+               : StringRef();
+  }
+
   Value lower(tile::ReindexOp op) {
+    if (StringRef to = newNameIn(op); !to.empty())
+      return block::RenameOp::create(b, op.getLoc(), op.getType(), op.getInput(),
+                                     cast<StringAttr>(op.getAxes()[0]).getValue(), to);
     Value buffer = share(op.getInput(), {});
     Expr inside(b, b.getI1Type(), 1);
     SmallVector<Value> positions;
@@ -408,7 +425,7 @@ private:
   StoredOperands stored;
   IndexAnalysis index;
   llvm::StringMap<Axis> axes;
-  bool storesPlainly = false, readsWrites = false;
+  Atomics atomics{kernel};
 };
 
 } // namespace

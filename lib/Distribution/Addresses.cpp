@@ -133,7 +133,7 @@ Expr Addresses::inShared(Expr base, const SharedLayout &shared, int bytes,
          (bitsWithin(~mixed) + b.project(registers, beyond));
 }
 
-static wave::Exchange exchangeOf(const CopyAtom &atom) {
+wave::Exchange exchangeOf(const CopyAtom &atom) {
   if (!atom.exchanges())
     return wave::Exchange::Plain;
   return atom.exchange == CopyAtom::Exchange::Matrices ? wave::Exchange::Matrices

@@ -95,6 +95,46 @@ Expr Elements::comparePositions(tile::MapOp op, Point &point) {
   return left.to(b.i32Type).apply(op.getKind(), right.to(b.i32Type).named("edge"));
 }
 
+/// Divides a position by a power of two digit by digit. Registers that differ only in lower digits
+/// then have the very same quotient, and share what is computed from it.
+Expr Elements::dividePosition(tile::MapOp op, Point &point) {
+  int64_t by = op.getKind() == MapKind::Div ? constantOf(op.getInputs()[1]).value_or(0) : 0;
+  if (!llvm::isPowerOf2_64(by) || !tile::elementOf(op.getType()).isSignlessInteger(64) ||
+      !point.layout || !point.flippedAxis.empty() || !point.layout->sliceAxis.empty())
+    return {};
+  Affine sum(op.getInputs()[0]);
+  StringRef axis = sum.soleAxis();
+  Interval range = index.range(op.getInputs()[0]);
+  if (axis.empty() || point.layout->runAlong(axis, by).empty() || !range.within(0, INT32_MAX) ||
+      !index.uniformRange(sum).within(0, INT32_MAX) || sum.constant % by != 0 ||
+      kernel.extent(axis) % by != 0 || !llvm::all_of(sum.scalars, [&](auto term) {
+        return index.divisor(term.first) % by * (term.second % by) % by == 0;
+      }))
+    return {};
+  auto weight = [&](const Digit &digit) { return digit.axis == axis ? digit.stride / by : 0; };
+  return (uniformPart(sum, b.u32Type) / by +
+          b.project(frame.threadCounters(*point.layout), weight) +
+          b.project(point.registers, weight))
+      .to(b.i64Type);
+}
+
+/// The low or the high word of a product of two words, in 32 bits throughout.
+Expr Elements::multiplyWords(tile::MapOp op, Point &point) {
+  if (op.getKind() != MapKind::Convert || !tile::elementOf(op.getType()).isUnsignedInteger(32))
+    return {};
+  tile::MapOp shift = mapOf(op.getInputs()[0], MapKind::Shr);
+  bool isHigh = shift && constantOf(shift.getInputs()[1]) == 32;
+  tile::MapOp product = mapOf((isHigh ? shift : op).getInputs()[0], MapKind::Mul);
+  if (!product || !isa<tile::TileType>(product.getType()) || fragments.lookup(product) ||
+      !tile::elementOf(product.getType()).isInteger(64) ||
+      !llvm::all_of(product.getInputs(),
+                    [&](Value v) { return index.range(v).within(0, UINT32_MAX); }))
+    return {};
+  Expr left = b.narrow(at(product.getInputs()[0], point), b.u32Type),
+       right = b.narrow(at(product.getInputs()[1], point), b.u32Type);
+  return isHigh ? b.math(MathKind::HighProduct, {left, right}) : left * right;
+}
+
 Expr Elements::fuse(Value product, function_ref<Expr()> addend, Point &point) {
   tile::MapOp map = mapOf(product, MapKind::Mul);
   if (!map || fragments.lookup(product) || !isa<FloatType>(tile::elementOf(product.getType())))
@@ -115,6 +155,10 @@ Expr Elements::evaluate(Operation *op, Point &point) {
   auto map = dyn_cast<tile::MapOp>(op);
   if (Expr compared = map ? comparePositions(map, point) : Expr())
     return compared;
+  if (Expr quotient = map ? dividePosition(map, point) : Expr())
+    return quotient;
+  if (Expr word = map ? multiplyWords(map, point) : Expr())
+    return word.named(tile::nameOf(op->getLoc()));
   if (map && map->hasAttr(block::kPredicated))
     return b.math(MathKind::QuickExp2Unless,
                   {at(map.getInputs()[0], point), at(map.getInputs()[1], point)});
@@ -133,6 +177,8 @@ Expr Elements::evaluate(Operation *op, Point &point) {
 }
 
 void Elements::assign(Value fragment, Type type, Value value) {
+  if (decodePairs(fragment, type, value))
+    return;
   const Layout *layout = block::layoutOf(type);
   Type narrower = tile::elementOf(type);
   tile::MapOp rounding = fragments.lookup(value) ? nullptr : mapOf(value, tile::MapKind::Convert);

@@ -40,7 +40,8 @@ Value Fragments::declare(Type type, const Twine &name) {
   Type element = tile::elementOf(type);
   if (!layout)
     return b.variable(name, element);
-  int64_t vector = element.isInteger(1) ? 1 : layout->vector;
+  // What is narrower than a byte is unpacked, and gains nothing from being packed again.
+  int64_t vector = element.getIntOrFloatBitWidth() < 8 ? 1 : layout->vector;
   return b.variable(name, vectorOf(element, vector), layout->numRegisters() / vector);
 }
 

@@ -163,7 +163,8 @@ public:
     if (targets.empty())
       targets.insert("");
     for (StringRef target : targets)
-      for (const Request &entry : entries) {
+      for (Request &entry : entries) {
+        entry.mostCases = emit == Emit::Bundle || emit == Emit::Header ? kCasesAheadOfTime : 0;
         HKC_LET(instance, session.instantiate(entry, target));
         HKC_RETURN_IF_ERROR(add(instance));
       }
@@ -212,10 +213,11 @@ public:
 private:
   /// Whether the output holds a case's variant of this rank. A case that the compiler added is only
   /// a shortcut; what it does not take falls through.
-  bool isWanted(const ScheduleCase &which, size_t rank) const {
+  bool isWanted(const Instance::Kernel &kernel, size_t number, size_t rank) const {
+    const ScheduleCase &which = kernel.cases[number];
     if (emit == Emit::Bundle || emit == Emit::Header)
-      return !which.isAdded() || rank == 0;
-    return !which.isAdded() && rank == 0;
+      return !which.isAdded || rank == 0;
+    return !which.isAdded && !kernel.isDerived && rank == 0;
   }
 
   Error checkSpills(const Instance &instance, CompiledVariant &compiled) const {
@@ -237,8 +239,8 @@ private:
     std::vector<VariantChoice> choices;
     for (auto [index, kernel] : enumerate(instance.kernels))
       for (size_t which = 0; kernel.op && which < kernel.cases.size(); ++which)
-        for (auto [rank, facts] : enumerate(bundleFacts(instance, index)))
-          if (isWanted(kernel.cases[which], rank))
+        for (auto [rank, facts] : enumerate(bundleFacts(instance, index, /*oddRows=*/0)))
+          if (isWanted(kernel, which, rank))
             choices.push_back({index, which, facts});
     HKC_LET(variants, compilePersistent(instance, choices));
     HKC_RETURN_IF_ERROR(checkSpills(instance, variants.back()));
@@ -246,7 +248,7 @@ private:
     std::vector<CompiledVariant> fastest;
     for (const CompiledVariant &each : variants) {
       compiled.entries[each.choice.kernel].variants.push_back(each.variant);
-      if (instance.kernels[each.choice.kernel].cases[each.choice.scheduleCase].isAdded())
+      if (instance.kernels[each.choice.kernel].cases[each.choice.scheduleCase].isAdded)
         continue;
       if (fastest.empty() || fastest.back().choice.kernel != each.choice.kernel ||
           fastest.back().choice.scheduleCase != each.choice.scheduleCase)
@@ -260,16 +262,19 @@ private:
   Error compileCase(const Instance &instance, VariantChoice choice, bundle::Entry &entry,
                     std::vector<CompiledVariant> &fastest) {
     for (auto [rank, facts] : enumerate(bundleFacts(instance, choice.kernel))) {
-      const ScheduleCase &which = instance.kernels[choice.kernel].cases[choice.scheduleCase];
-      if (!isWanted(which, rank))
+      const Instance::Kernel &kernel = instance.kernels[choice.kernel];
+      const ScheduleCase &which = kernel.cases[choice.scheduleCase];
+      if (!isWanted(kernel, choice.scheduleCase, rank))
         break;
       choice.facts = facts;
       HKC_LET(compiled, compileVariant(instance, choice));
-      if (rank == 0 || request.spillsAreErrors)
+      if (!which.call && (rank == 0 || request.spillsAreErrors))
         HKC_RETURN_IF_ERROR(checkSpills(instance, compiled));
       entry.variants.push_back(compiled.variant);
-      if (rank == 0 && !which.isAdded())
-        fastest.push_back(std::move(compiled));
+      if (rank > 0 || which.isAdded || kernel.isDerived)
+        continue;
+      reportFallbacks(instance, compiled);
+      fastest.push_back(std::move(compiled));
     }
     return Error::success();
   }
@@ -282,6 +287,9 @@ private:
     for (bundle::Entry &entry : compiled.entries) {
       for (bundle::Call &call : entry.calls)
         call.callee += offset;
+      for (bundle::Variant &variant : entry.variants)
+        if (variant.call)
+          variant.call->callee += offset;
       entries.push_back(std::move(entry));
     }
   }

@@ -141,6 +141,7 @@ Error driver::compileForViews(Request request, const Assignments &assignments, S
   HKC_RETURN_IF_ERROR(claimOutput({output, "-o"}, FileFormat::Bundle));
   HKC_LET(session, Session::open(request.file));
   HKC_LET(info, session->findEntry(request.entry));
+  request.servesAllSizes = true;
   NamedArguments views;
   Assignments scalars = assignments;
   for (const EntryInfo::Parameter &parameter : info.parameters) {

@@ -67,36 +67,52 @@ bool driver::implies(const bundle::Facts &strong, const bundle::Facts &weak) {
 
 Expected<std::vector<Launch>> driver::launchesOf(const Instance &instance,
                                                  const bundle::Binding &binding) {
-  const bundle::Entry &entry = instance.entry();
   std::vector<Launch> launches;
-  if (!entry.isProgram)
-    launches.push_back({{.kernel = instance.kernels.size() - 1}, binding});
-  auto add = [&](const bundle::Call &call, std::span<const bundle::Word> counters) {
-    launches.push_back({{.kernel = call.callee}, {}});
-    return bundle::bindCall(instance.signatures, binding, call, launches.back().binding, counters);
+  auto add = [&](auto &self, size_t kernel, const bundle::Binding &own) -> bundle::Status {
+    const bundle::Call *split = nullptr;
+    if (!own.entry->isProgram) {
+      const std::vector<ScheduleCase> &cases = instance.kernels[kernel].cases;
+      auto holds = [&](const ScheduleCase &which) {
+        return !which.condition || which.condition->evaluate(own.values) != 0;
+      };
+      size_t which =
+          own.entry->chooser ? bundle::choiceFor(own) : find_if(cases, holds) - cases.begin();
+      launches.push_back({{kernel, which}, own});
+      split = cases[which].call ? &*cases[which].call : nullptr;
+    }
+    auto addCall = [&](const bundle::Call &call, std::span<const bundle::Word> counters) {
+      bundle::Binding callee;
+      HKC_TRY(bundle::bindCall(instance.signatures, own, call, callee, counters));
+      return self(self, call.callee, callee);
+    };
+    return split ? addCall(*split, {}) : bundle::forEachCall(own, addCall);
   };
-  HKC_RETURN_IF_ERROR(toError(bundle::forEachCall(binding, add)));
+  // The arguments may have been bound for another schedule.
+  bundle::Binding whole = binding;
+  whole.entry = &instance.entry();
+  HKC_RETURN_IF_ERROR(toError(add(add, instance.kernels.size() - 1, whole)));
   std::map<size_t, bundle::Facts> common;
   for (const Launch &launch : launches) {
     bundle::Facts facts = bundle::deriveFacts(launch.binding);
     weaken(common.try_emplace(launch.choice.kernel, facts).first->second, facts);
   }
-  for (Launch &launch : launches) {
-    const std::vector<ScheduleCase> &cases = instance.kernels[launch.choice.kernel].cases;
-    auto holds = [&](const ScheduleCase &which) {
-      return !which.condition || which.condition->evaluate(launch.binding.values) != 0;
-    };
-    launch.choice.scheduleCase = find_if(cases, holds) - cases.begin();
+  for (Launch &launch : launches)
     launch.choice.facts = common.at(launch.choice.kernel);
-  }
   return launches;
 }
 
 /// The variants to compile, in the order in which the launcher must try them.
-static std::vector<VariantChoice> distinctChoices(ArrayRef<Launch> launches) {
+static std::vector<VariantChoice> distinctChoices(const Instance &instance,
+                                                  ArrayRef<Launch> launches) {
   std::map<std::pair<size_t, size_t>, VariantChoice> choices;
-  for (const Launch &launch : launches)
-    choices[{launch.choice.kernel, launch.choice.scheduleCase}] = launch.choice;
+  for (const Launch &launch : launches) {
+    VariantChoice choice = launch.choice;
+    choices[{choice.kernel, choice.scheduleCase}] = choice;
+    if (instance.servesAllSizes && instance.signatures.entries[choice.kernel].chooser) {
+      choice.scheduleCase = instance.kernels[choice.kernel].cases.size() - 1;
+      choices[{choice.kernel, choice.scheduleCase}] = choice;
+    }
+  }
   auto values = make_second_range(choices);
   return {values.begin(), values.end()};
 }
@@ -110,6 +126,7 @@ static std::string cacheKey(const Instance &instance, ArrayRef<VariantChoice> ch
                                 mlir::OpPrintingFlags().enableDebugInfo().printGenericOpForm());
   for (const bundle::NamedInteger &constant : instance.entry().constants)
     stream << formatv("\n{0}={1}", constant.name, constant.value);
+  stream << formatv("\n{0} {1}", instance.mostCases, instance.servesAllSizes);
   for (const VariantChoice &choice : choices) {
     stream << formatv("\n{0} {1} {2}", choice.kernel, choice.scheduleCase, choice.facts.narrow);
     for (const bundle::TensorFacts &tensor : choice.facts.tensors)
@@ -144,6 +161,8 @@ static Expected<CompiledBundle> compileChoices(const Instance &instance,
     if (compiled.variant.cubin)
       HKC_RETURN_IF_ERROR(reportSpills(instance, compiled, false));
     // The earlier cases may be missing here, and what is theirs must not fall through.
+    if (!instance.servesAllSizes && instance.signatures.entries[choice.kernel].chooser)
+      compiled.variant.choice = choice.scheduleCase;
     for (const ScheduleCase &earlier :
          ArrayRef(instance.kernels[choice.kernel].cases).take_front(choice.scheduleCase))
       if (earlier.condition)
@@ -160,7 +179,7 @@ static Expected<CompiledBundle> compileChoices(const Instance &instance,
 Expected<CompiledBundle> driver::compileFor(const Instance &instance,
                                             const bundle::Binding &binding) {
   HKC_LET(launches, launchesOf(instance, binding));
-  HKC_LET(compiled, compileChoices(instance, distinctChoices(launches)));
+  HKC_LET(compiled, compileChoices(instance, distinctChoices(instance, launches)));
   // Whether the grid is narrow is known only once the tile sizes are.
   bool launchable = all_of(launches, [&](const Launch &launch) {
     bundle::Binding withCode = launch.binding;
@@ -172,5 +191,5 @@ Expected<CompiledBundle> driver::compileFor(const Instance &instance,
     return std::move(compiled);
   for (Launch &launch : launches)
     launch.choice.facts.narrow = false;
-  return compileChoices(instance, distinctChoices(launches));
+  return compileChoices(instance, distinctChoices(instance, launches));
 }

@@ -23,7 +23,8 @@ constexpr StringRef statementWords =
 constexpr StringRef scheduleWords =
     "on when tile waves loop grid occupancy launch stages overlap order "
     "persistent separate none interleave pingpong producer linear chiplet window chunk head_first "
-    "naive_head_first block_first swizzled_block_first accumulate fast";
+    "naive_head_first block_first swizzled_block_first ragged accumulate fast parts batch "
+    "invariant";
 
 bool isWordCharacter(char c) { return llvm::isAlnum(c) || c == '_'; }
 

@@ -33,6 +33,8 @@ static std::string spellRepack(RepackOp op) {
   StringRef name = stringifyEnum(op.getKind());
   if (op.getKind() == RepackKind::ConvertPair)
     return with(name, spellType(getElementTypeOrSelf(op.getType())));
+  if (op.getKind() == RepackKind::NibblePair)
+    return with(name, op.getInputs()[0].getType().isUnsignedInteger() ? 0 : 8);
   return op.getKind() == RepackKind::PartOf ? with(name, lengthOf(op.getType())) : name.str();
 }
 

@@ -212,7 +212,8 @@ Error addLaunches(const Instance &instance, const Arguments &arguments,
   json::Array kernels;
   llvm::DenseSet<std::pair<size_t, size_t>> shown;
   for (Launch &launch : launches) {
-    if (!shown.insert({launch.choice.kernel, launch.choice.scheduleCase}).second)
+    if (instance.kernels[launch.choice.kernel].cases[launch.choice.scheduleCase].call ||
+        !shown.insert({launch.choice.kernel, launch.choice.scheduleCase}).second)
       continue;
     for (const bundle::Variant &variant :
          code.manifest.targets.front().entries[launch.choice.kernel].variants)
@@ -235,7 +236,7 @@ Error addLaunches(const Instance &instance, const Arguments &arguments,
 Error addKernels(const Instance &instance, json::Object &data) {
   json::Array kernels;
   for (auto [index, kernel] : llvm::enumerate(instance.kernels)) {
-    if (!kernel.op)
+    if (!kernel.op || kernel.isDerived)
       continue;
     VariantChoice fastest{index, kernel.cases.size() - 1, bundleFacts(instance, index).front()};
     HKC_LET(described, describeKernel(instance, fastest, nullptr));

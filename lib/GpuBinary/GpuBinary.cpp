@@ -141,11 +141,12 @@ struct GpuBinaryPass : impl::ConvertTileToGpuBinaryPassBase<GpuBinaryPass> {
       for (size_t which = 0; kernel.op && which < kernel.cases.size(); ++which) {
         std::vector<bundle::Facts> facts = bundleFacts(instance, index);
         for (auto [rank, assumed] : llvm::enumerate(facts)) {
-          if (rank > 0 && kernel.cases[which].isAdded())
+          if (rank > 0 && kernel.cases[which].isAdded)
             break;
           HKC_LET(compiled, compileVariant(instance, {index, which, assumed}));
           bundled.entries[index].variants.push_back(compiled.variant);
-          if (!kernel.cases[which].condition && rank == (fastest ? 0 : facts.size() - 1))
+          if (which + 1 == kernel.cases.size() && !kernel.isDerived &&
+              rank == (fastest ? 0 : facts.size() - 1))
             chosen.push_back(std::move(compiled));
         }
       }

@@ -217,8 +217,8 @@ std::optional<Inspection::Grid> traceGrid(Kernel original, Kernel kernel,
     total *= double(
         grid.counts.emplace_back(llvm::divideCeil(upper->front() - lower->front(), step->front())));
   }
-  grid.residents = int64_t(
-      std::min(total, double(kernel.launch().getPersistent() * kernel.target().computeUnits)));
+  grid.residents =
+      int64_t(std::min(total, double(kernel.launch().getPerUnit() * kernel.target().computeUnits)));
   auto points = int64_t(std::min(total, double(kMostPoints)));
   Evaluator each(kernel, values, points, grid.residents ? grid.residents : points);
   for (block::CoordinateOp op : coordinates) {

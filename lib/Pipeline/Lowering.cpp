@@ -112,8 +112,9 @@ FailureOr<wave::KernelOp> Job::finish(LoweredKernel &lowered) {
     return failure();
   const Target &target = kernel().target();
   LaunchAttr launch = kernel().launch();
+  lowered.settled = kernel().schedule();
   lowered.loops = launch.getLoops();
-  lowered.workgroupsPerUnit = launch.getPersistent();
+  lowered.workgroupsPerUnit = int(launch.getPerUnit());
   lowered.resident = launch.getResident();
   lowered.pointsResident = launch.getPointsResident();
   lowered.roles = int(launch.getRoles());

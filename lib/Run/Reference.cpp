@@ -190,7 +190,8 @@ llvm::Error driver::runReference(const Instance &instance, ArrayRef<const Argume
   HKC_LET(launches, launchesOf(instance, ranks.front()->binding()));
   for (Launch &launch : launches) {
     const std::string &name = launch.binding.entry->name;
-    if (!settings.tileSizes.try_emplace(name).second)
+    if (instance.kernels[launch.choice.kernel].isDerived ||
+        !settings.tileSizes.try_emplace(name).second)
       continue;
     applyCase(module->lookupSymbol<tile::KernelOp>(name),
               instance.kernels[launch.choice.kernel].cases[launch.choice.scheduleCase]);

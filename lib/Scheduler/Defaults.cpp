@@ -20,11 +20,8 @@ constexpr int64_t kStackedElements = 1024;
 constexpr int64_t kSquareSide = 64, kPlainSum = 16;
 /// A row that no loop or reduction runs along is long enough at this length.
 constexpr int64_t kRowElements = 512;
-/// To occupy more units, a result's tile shrinks to no less than this, and its sums get longer.
-constexpr int64_t kLeastMatrixArea = 128 * 128, kLeastMatrixSide = 64, kStepBytes = 32 << 10;
 constexpr int64_t kMatrixSide = 256, kMatrixWaves = 8, kLongAxis = 2048;
-/// A thin product has fewer stages, so that several workgroups fit on a unit.
-constexpr int64_t kProducedStages = 4, kThinStages = 3;
+constexpr int64_t kProducedStages = 4;
 /// Between joined dots, two of these are a tile's time to arrive, which covers a miss in L2.
 constexpr int64_t kJoinedStages = 4;
 
@@ -57,30 +54,35 @@ Defaults::Defaults(Kernel original, ScheduleAttr asked)
     auto axis = dyn_cast<tile::AxisOp>(op);
     auto *entry = axis ? open.find(axis.getType().getAxes()[0].getValue()) : open.end();
     if (entry != open.end())
-      if (auto limit = expected(axis.getLimit()); limit && *limit < entry->second.most)
+      if (auto limit = constantOf(axis.getLimit()); limit && *limit < entry->second.most)
         entry->second.most = *limit > 0 ? int64_t(llvm::PowerOf2Ceil(*limit)) : kSquareSide;
   });
   DotPlans dots = planDots(kernel);
+  // Within one block, a block's scale is one value.
+  kernel->walk([&](tile::LoadOp load) {
+    for (Value index : load.getIndices())
+      if (tile::MapOp quotient = mapOf(index, tile::MapKind::Div)) {
+        auto *entry = open.find(Affine(quotient.getInputs()[0]).soleAxis());
+        int64_t block = constantOf(quotient.getInputs()[1]).value_or(0);
+        if (entry != open.end() && !dots.plans.empty() && block >= kMatrixSide / 2 &&
+            llvm::isPowerOf2_64(block))
+          entry->second.most = std::min(entry->second.most, block);
+      }
+  });
   mostStages = kernel.target().stages;
-  if (llvm::any_of(dots.plans, [](auto &dot) { return dot.second.atom->readsShared(); }))
+  if (llvm::any_of(dots.plans, [&](auto &dot) {
+        return kernel.target().tma &&
+               (dot.second.atom->readsShared() || isOnLanes(*dot.second.atom));
+      }))
     mostStages = kProducedStages;
   // A sparse step is over in half the time, so its loads must start further ahead.
   mostStages += llvm::any_of(dots.plans, [](auto &dot) { return dot.second.atom->isSparse(); });
   sizeMatrices(dots);
   sizeOthers();
-  fillChip(dots);
   stages = mostStages;
   if (dots.chained && kernel.target().staggeredBarrier && kernel.target().asyncCopy)
     joinedStages = mostJoinedStages = kJoinedStages;
   doubles = mayDouble = dots.plans.size() > 1 && kernel.target().tma;
-}
-
-std::optional<int64_t> Defaults::expected(Value value) const {
-  auto typical = kernel.op->getAttrOfType<DictionaryAttr>(kTypical);
-  if (typical && isa<BlockArgument>(value) && value.getParentBlock() == &kernel.body())
-    if (auto size = typical.getAs<IntegerAttr>(kernel.parameter(value).getName()))
-      return size.getInt();
-  return constantOf(value);
 }
 
 int64_t Defaults::sizeOf(StringRef axis) const {
@@ -112,15 +114,19 @@ void Defaults::sizeMatrices(const DotPlans &dots) {
     bool narrow = !open.contains(plan.innerAxis) && sizeOf(plan.innerAxis) <= kMatrixSide / 2;
     bool tall = (sparse || narrow) && dots.plans.size() == 1 && !sumsApart(kernel, *plan.atom);
     // With fewer rows than its atom has, it would have to be expanded.
-    limit(plan.outerAxis, shared && !tall ? kMatrixSide / 2 : kMatrixSide,
+    limit(plan.outerAxis,
+          (shared && !tall) || isOnLanes(*plan.atom) ? kMatrixSide / 2 : kMatrixSide,
           sparse ? plan.atom->extent(kOuterAxis) : 16, 1);
     // A step's product beside its sum leaves room for only three quarters of the side.
-    int64_t side = sumsApart(kernel, *plan.atom) ? kMatrixSide * 3 / 4 : kMatrixSide;
+    int64_t side = sumsApart(kernel, *plan.atom) ? kMatrixSide * 3 / 4
+                   : isOnLanes(*plan.atom)       ? kMatrixSide / 2
+                                                 : kMatrixSide;
     // A sparse product is bound by its operands' traffic, so along a long axis its tile takes all
     // the registers there are.
     bool isLong = tall && open.lookup(plan.innerAxis).most > kLongAxis;
     limit(plan.innerAxis, !sparse ? side : isLong ? kMatrixSide * 3 / 4 : kMatrixSide / 2, 16, 1);
-    int64_t least = std::max<int64_t>(16, plan.atom->extent(kSumAxis));
+    int64_t least = leastSum(*plan.atom);
+    depth = isOnLanes(*plan.atom) ? least : depth;
     if (isOuter(plan.sumAxis))
       limit(plan.sumAxis, kMatrixSide, least, 1);
     else
@@ -197,52 +203,13 @@ void Defaults::sizeOthers() {
   }
 }
 
-double Defaults::gridPoints() const {
-  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
-  double points = 1;
-  for (auto [lower, upper, step] : llvm::zip(grid.getLower(), grid.getUpper(), grid.getSteps())) {
-    std::optional<int64_t> from = constantOf(lower), to = expected(upper), by = constantOf(step);
-    if (auto size = step.getDefiningOp<tile::SizeOp>())
-      by = sizeOf(size.getAxis());
-    if (!from || !to || by.value_or(0) < 1)
-      return HUGE_VAL;
-    points *= std::ceil((double(*to) - double(*from)) / double(by.value_or(1)));
-  }
-  return points;
-}
-
-void Defaults::fillChip(const DotPlans &dots) {
-  if (dots.plans.size() != 1)
-    return;
-  const DotPlan &plan = dots.plans.front().second;
-  StringRef larger = plan.outerAxis, smaller = plan.innerAxis;
-  while (true) {
-    if (sizeOf(larger) < sizeOf(smaller))
-      std::swap(larger, smaller);
-    // A thin product only streams its other operand, which takes several workgroups on each unit.
-    bool thin = sizeOf(smaller) <= kLeastMatrixSide;
-    // Past half of the units, halving would only add a round; but a typical size is a class's top.
-    double share = thin ? 2 : kernel.op->hasAttr(kTypical) ? 2.0 / 3 : 0.5;
-    double enough = kernel.target().computeUnits * share;
-    int64_t least = thin ? std::clamp(2 * sizeOf(smaller), kLeastMatrixSide / 2, kLeastMatrixSide)
-                         : kLeastMatrixArea / sizeOf(smaller);
-    if (gridPoints() > enough || !open.contains(larger) ||
-        sizeOf(larger) <= std::max(least, open[larger].least))
-      break;
-    open[larger].size /= 2;
-    open[larger].change = "It was halved, since the grid had too few workgroups for the chip.";
-  }
-  auto *sum = open.find(plan.sumAxis);
-  if (sum == open.end() || sizeOf(smaller) > kLeastMatrixSide)
-    return;
-  int64_t rows = sizeOf(larger) + sizeOf(smaller);
-  while (2 * sum->second.size * rows * block::bytesOf(plan.input) <= kStepBytes &&
-         sum->second.size < kMatrixSide) {
-    sum->second.size *= 2;
-    sum->second.change = "It was doubled, since a thin product only streams an operand.";
-  }
-  if (kernel.target().asyncCopy && plan.atom->sparseAxis != kOuterAxis)
-    mostStages = kThinStages;
+void Defaults::prefer(ScheduleAttr preferred) {
+  for (auto &[id, entry] : open)
+    if (auto size = preferred.getTiles().getAs<IntegerAttr>(id);
+        size && std::exchange(entry.size, size.getInt()) != size.getInt())
+      entry.reason = "The cost model prices it lowest for these sizes.";
+  preferredWaves = preferred.getWaves();
+  stages = mostStages = std::max<int64_t>(preferred.getStages(), 1);
 }
 
 bool Defaults::halveLargest(StringRef why) {
@@ -280,8 +247,25 @@ bool Defaults::freeShared() {
   return true;
 }
 
+bool Defaults::hasWideAccumulator(int64_t waves) const {
+  const Target &target = kernel.target();
+  return llvm::any_of(planDots(kernel).plans, [&](auto &dot) {
+    const DotPlan &plan = dot.second;
+    return !open.contains(plan.innerAxis) &&
+           sizeOf(plan.outerAxis) * sizeOf(plan.innerAxis) >=
+               target.registerBudget(int(waves)) * target.waveSize * waves;
+  });
+}
+
 bool Defaults::freeRegisters() {
   doubles = mayDouble;
+  // A second group of waves holds half of a wide accumulator, and the tile keeps its atom.
+  if (ScheduleAttr now = propose(); waveFactor == 1 && !asked.getWaves() &&
+                                    now.getWaves() < kMatrixWaves &&
+                                    hasWideAccumulator(now.getWaves())) {
+    waveFactor = 2;
+    return true;
+  }
   if (halveLargest("It was halved to fit the registers.")) {
     stages = mostStages;
     return true;
@@ -296,16 +280,25 @@ int64_t Defaults::chooseWaves() const {
   const Target &target = kernel.target();
   int64_t waves = 1, results = 0;
   DotPlans dots = planDots(kernel);
+  if (preferredWaves)
+    return std::min(preferredWaves * waveFactor,
+                    dots.plans.empty() ? target.maxWaves() : kMatrixWaves);
+  size_t shortDots = 0;
   for (auto &[op, plan] : dots.plans) {
     int64_t outer = sizeOf(plan.outerAxis), elements = 1;
     for (StringRef axis : block::axisNames(op->getResult(0).getType()))
       elements *= sizeOf(axis);
     results += elements;
-    bool large = plan.atom->readsShared() ? outer > plan.atom->extent(kOuterAxis)
-                                          : results >= kMatrixSide * kMatrixSide / 2 ||
-                                                (dots.chained && outer >= kMatrixSide);
+    bool large = plan.atom->readsShared()
+                     ? outer > plan.atom->extent(kOuterAxis)
+                     : results >= kMatrixSide * kMatrixSide / (isOnLanes(*plan.atom) ? 4 : 2) ||
+                           (dots.chained && outer >= kMatrixSide);
+    shortDots += plan.atom->readsShared() && !large;
     waves = std::max(waves, large ? kMatrixWaves : kMatrixWaves / 2);
   }
+  // Two groups that split a short dot must exchange its result before the next.
+  if (2 * shortDots > dots.plans.size())
+    waves = kMatrixWaves / 2;
   if (!dots.plans.empty())
     return std::min(waves * waveFactor, kMatrixWaves);
 
@@ -328,8 +321,9 @@ void Defaults::giveReasons(Kernel explained) const {
     giveReason(explained, "tile " + kernel.axis(id).getName().getValue(),
                entry.reason + (entry.change.empty() ? "" : " ") + entry.change);
   giveReason(explained, "waves",
-             waveFactor > 1 ? "With fewer waves, a lane's share would not fit its registers."
-                            : "That gives each lane a few whole vectors of the largest tile.");
+             waveFactor > 1   ? "With fewer waves, a lane's share would not fit its registers."
+             : preferredWaves ? "The cost model prices that many lowest for these sizes."
+                              : "That gives each lane a few whole vectors of the largest tile.");
   giveReason(explained, "loop: stages",
              "As many as fit shared memory, up to what hides this target's loads.");
 }

@@ -12,6 +12,8 @@ public:
   /// Starts from the largest that can pay, and works on a copy of the kernel.
   Defaults(Kernel original, ScheduleAttr asked);
 
+  /// Starts from these tiles, waves and stages instead.
+  void prefer(ScheduleAttr preferred);
   /// The present candidate. It keeps all that was asked.
   ScheduleAttr propose() const;
   /// Tells `explained` why that is as it is.
@@ -23,12 +25,8 @@ public:
 private:
   void sizeMatrices(const DotPlans &dots);
   void sizeOthers();
-  /// Where the grid is known to be too small for the chip, trades tile size for workgroups.
-  void fillChip(const DotPlans &dots);
-  /// A constant, or the typical value of a size.
-  std::optional<int64_t> expected(mlir::Value value) const;
-  /// Infinite unless the grid's sizes are expected.
-  double gridPoints() const;
+  /// Whether a dot's result alone fills the registers, along an axis that cannot be halved.
+  bool hasWideAccumulator(int64_t waves) const;
   bool halveLargest(llvm::StringRef why);
   int64_t sizeOf(llvm::StringRef axis) const;
   int64_t chooseWaves() const;
@@ -45,7 +43,7 @@ private:
   llvm::MapVector<llvm::StringRef, Open> open;
   /// The distinct sets of axes that tiles have.
   llvm::SetVector<llvm::ArrayRef<mlir::StringAttr>> shapes;
-  int64_t mostStages = 0, stages = 0, waveFactor = 1;
+  int64_t mostStages = 0, stages = 0, preferredWaves = 0, waveFactor = 1;
   /// The most stages, and the present number, for a loop whose dots ping-pong joins.
   int64_t mostJoinedStages = 0, joinedStages = 0;
   /// Whether a tile that waves exchange in a loop could have a second slot, and whether it has.

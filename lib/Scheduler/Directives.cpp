@@ -26,8 +26,9 @@ public:
 
   LogicalResult check() {
     StringRef directive = setting.getDirective(), key = setting.getKey();
-    if (failed(among(directive, "a directive",
-                     {"tile", "waves", "loop", "grid", "occupancy", "accumulate", "launch"})))
+    if (failed(
+            among(directive, "a directive",
+                  {"tile", "waves", "loop", "grid", "occupancy", "accumulate", "batch", "launch"})))
       return failure();
     if (directive != "loop" && !setting.getSubject().empty())
       return error() << "'" << directive << "' takes no name before its settings";
@@ -47,6 +48,8 @@ public:
       return number(setting.getValue(), "occupancy, in waves for each SIMD,", 1, kMostOccupancy);
     if (directive == "accumulate")
       return word("a way to accumulate", {"precise", "fast"});
+    if (directive == "batch")
+      return word("a way to treat a batch", {"fastest", "invariant"});
     if (isa<StringAttr>(setting.getValue()) && wordOf(setting) == "persistent")
       return error() << "only a program becomes one persistent kernel; for a kernel, "
                         "'grid: persistent = 1' fits";
@@ -116,8 +119,10 @@ private:
     });
     if (failed(among(setting.getSubject(), ("a loop of '" + kernel->getSymName() + "'").str(),
                      loops)) ||
-        failed(among(setting.getKey(), "a setting of a loop", {"stages", "overlap"})))
+        failed(among(setting.getKey(), "a setting of a loop", {"stages", "overlap", "parts"})))
       return failure();
+    if (setting.getKey() == "parts")
+      return number(setting.getValue(), "parts", 1, kMostParts);
     if (setting.getKey() == "stages")
       return number(setting.getValue(), "stages", 1, kMostStages);
     if (failed(word("a way to overlap", {"none", "interleave", "pingpong", "producer"})))
@@ -139,11 +144,12 @@ private:
     if (setting.getKey() == "persistent")
       return number(setting.getValue(), "persistent", 0, 1);
     if (failed(word("an order", {"linear", "chiplet", "head_first", "naive_head_first",
-                                 "block_first", "swizzled_block_first"})))
+                                 "block_first", "swizzled_block_first", "ragged"})))
       return failure();
     DictionaryAttr options = setting.getOptions();
-    if (wordOf(setting) == "linear")
-      return options.empty() ? success() : error() << "'linear' takes no options";
+    if (wordOf(setting) == "linear" || wordOf(setting) == "ragged")
+      return options.empty() ? success()
+                             : error() << "'" << wordOf(setting) << "' takes no options";
     if (wordOf(setting) == "chiplet")
       return success(llvm::all_of(options, [&](NamedAttribute option) {
         return succeeded(among(option.getName(), "an option of 'chiplet'", {"window", "chunk"})) &&
@@ -205,7 +211,8 @@ LogicalResult readDirectives(Kernel kernel) {
   }
   SetVector<Attribute> loops;
   for (tile::SettingAttr setting : kernel.settings())
-    if (StringRef name = setting.getSubject(); setting.getDirective() == "loop")
+    if (StringRef name = setting.getSubject();
+        setting.getDirective() == "loop" && setting.getKey() != "parts")
       loops.insert(builder.getAttr<LoopAttr>(
           name, integerOf(kernel.setting("loop", name, "stages")),
           symbolizeOverlap(wordOf(kernel.setting("loop", name, "overlap")))

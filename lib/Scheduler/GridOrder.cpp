@@ -2,9 +2,11 @@
 
 #include "Defaults.h"
 
+#include "hkc/Analysis/Atomics.h"
 #include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Reasons.h"
+#include "hkc/Analysis/Splitting.h"
 
 using namespace mlir;
 
@@ -20,10 +22,16 @@ static bool staysResident(Kernel kernel, const DotPlans &dots) {
     const MatrixAtom &atom = *dot.second.atom;
     return atom.readsShared() && kernel.waves() > countOf(atom.accumulator.waves);
   });
+  Atomics atomics(kernel);
+  bool combines = false;
+  if (dots.plans.empty())
+    kernel->walk([&](tile::AtomicOp atomic) { combines |= atomics.gainsFromPersistence(atomic); });
   giveReason(kernel, "grid: persistent",
-             stays ? "A resident workgroup loads its next tile while it finishes this one."
-                   : "Staying resident pays only where a producer feeds several groups.");
-  return stays;
+             stays      ? "A resident workgroup loads its next tile while it finishes this one."
+             : combines ? "A resident workgroup makes one atomic update for all its points."
+                        : "Staying resident pays only where a producer feeds several groups, or "
+                          "points update the same elements.");
+  return stays || combines;
 }
 
 static int64_t windowFor(Kernel kernel, tile::GridOp grid) {
@@ -33,6 +41,16 @@ static int64_t windowFor(Kernel kernel, tile::GridOp grid) {
                  : step ? constantOf(step).value_or(1)
                         : 1;
   return std::clamp<int64_t>(kWindowElements / std::max<int64_t>(tall, 1), 1, kTallestWindow);
+}
+
+/// The steps of a GEMM all take as long. A loop that a directive names stays a loop.
+static bool isDealtEvenly(Kernel kernel, const RaggedLoop &ragged, const DotPlans &dots) {
+  auto name = ragged.loop->getAttrOfType<StringAttr>(block::kLoopName);
+  return !dots.plans.empty() && !dots.chained && llvm::all_of(dots.plans, [&](auto &dot) {
+    return dot.first->getParentOp() != ragged.loop && ragged.loop->isAncestor(dot.first);
+  }) && llvm::none_of(kernel.settings(), [&](tile::SettingAttr own) {
+    return name && name == own.getSubject();
+  });
 }
 
 GridAttr chooseGrid(Kernel kernel, GridAttr asked) {
@@ -54,6 +72,13 @@ GridAttr chooseGrid(Kernel kernel, GridAttr asked) {
                          "should meet in one L2."
                        : "Neighbouring workgroups share rows and columns of the operands, so "
                          "each L2 gets a compact window of them.");
+  if (std::optional<RaggedLoop> ragged = RaggedLoop::of(kernel);
+      ragged && isDealtEvenly(kernel, *ragged, dots) &&
+      asked.getPersistent() != builder.getBoolAttr(false)) {
+    order = GridOrder::Ragged;
+    giveReason(kernel, "grid: order",
+               "Data decides how many steps each point has, so workgroups share those out evenly.");
+  }
   if (asked.getOrder() != GridOrder::Open && !names.empty())
     order = asked.getOrder();
 
@@ -63,12 +88,12 @@ GridAttr chooseGrid(Kernel kernel, GridAttr asked) {
     bool hasChiplets = kernel.target().chiplets > 1 && !kernel.isTask();
     window = asked.getWindow() ? asked.getWindow() : windowFor(kernel, grid);
     chunk = asked.getChunk() ? asked.getChunk() : hasChiplets ? kChunk : 1;
-  } else if (order != GridOrder::Linear) {
+  } else if (order != GridOrder::Linear && order != GridOrder::Ragged) {
     heads = llvm::is_contained(names, asked.getHeads())
                 ? asked.getHeads()
                 : cast<StringAttr>(names[streamed ? llvm::Log2_64(streamed) : 0]);
   }
-  BoolAttr stays = builder.getBoolAttr(staysResident(kernel, dots));
+  BoolAttr stays = builder.getBoolAttr(staysResident(kernel, dots) || order == GridOrder::Ragged);
   return builder.getAttr<GridAttr>(order, window, chunk, heads,
                                    asked.getPersistent() ? asked.getPersistent() : stays,
                                    asked.getOrdered());

@@ -8,6 +8,7 @@
 #include "Defaults.h"
 
 #include "hkc/Analysis/Pressure.h"
+#include "hkc/Scheduler/Space.h"
 
 using namespace mlir;
 
@@ -92,9 +93,24 @@ static FailureOr<Trial> attempt(Kernel kernel, ScheduleAttr schedule, TrialRunne
   return trial;
 }
 
-/// Steps down from the largest defaults until one fits, or none is left.
+/// The caller's, or where no size is left to the launch, the cost model's; or null.
+static ScheduleAttr preferenceFor(Kernel kernel) {
+  if (auto preferred = kernel.op->getAttrOfType<ScheduleAttr>(kPreferred))
+    return preferred;
+  // With one sample only the first plan saves anything, however many are allowed.
+  constexpr int kFewPlans = 8;
+  std::optional<Workload> work = Workload::of(kernel);
+  std::optional<Space> space = work && work->lengths.empty() ? Space::of(kernel) : std::nullopt;
+  std::vector<Plan> best = space ? space->cover(Space::Sample(), kFewPlans) : std::vector<Plan>();
+  return space && !best.empty() ? space->preferenceFor(best.front().candidate) : nullptr;
+}
+
+/// Steps down from the preferred schedule, or from the largest defaults, until one fits, or none is
+/// left.
 static FailureOr<Trial> search(Kernel kernel, TrialRunner runner, int shrink) {
   Defaults defaults(kernel, kernel.schedule());
+  if (ScheduleAttr preferred = preferenceFor(kernel))
+    defaults.prefer(preferred);
   while (true) {
     FailureOr<Trial> trial = attempt(kernel, defaults.propose(), runner);
     if (failed(trial))

@@ -1,2 +1,2 @@
-hkc_add_library(HkcSession MLIR SOURCES Session.cpp Signatures.cpp SizeCases.cpp
+hkc_add_library(HkcSession MLIR SOURCES Cases.cpp Formula.cpp Session.cpp Signatures.cpp
                 LINK HkcExpand HkcFrontend HkcHost HkcPipeline)

@@ -230,6 +230,8 @@ Expected<Instance> Session::instantiate(const Request &request, StringRef target
 
   instance.expanded = instance.module->clone();
   instance.hooks = request.hooks;
+  instance.mostCases = request.mostCases;
+  instance.servesAllSizes = request.servesAllSizes;
   if (!target.empty() &&
       failed(runPipeline(*instance.expanded, {.stopAfter = "tile-expand", .hooks = request.hooks})))
     return reported();

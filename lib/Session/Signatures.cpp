@@ -3,13 +3,14 @@
 
 #include "hkc/Session/Signatures.h"
 
-#include "SizeCases.h"
+#include "Cases.h"
 #include "hkc/Analysis/Kernel.h"
 #include "hkc/Bundle/World.h"
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Transforms/Expand.h"
+#include "hkc/Transforms/SplitLoop.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -106,7 +107,8 @@ HkcRole roleOf(tile::ParameterAttr parameter) {
 
 class EntryBuilder {
 public:
-  EntryBuilder(Operation *op, Instance &instance) : op(op), instance(instance) {}
+  EntryBuilder(Operation *op, Instance &instance, Surroundings surroundings)
+      : op(op), instance(instance), surroundings(surroundings) {}
 
   /// Gives the entry's index.
   Expected<uint32_t> add() {
@@ -125,18 +127,22 @@ public:
     }
     for (Operation &statement : body)
       HKC_RETURN_IF_ERROR(read(&statement));
-    if (auto kernel = dyn_cast<tile::KernelOp>(op); kernel && cases.empty())
-      cases = sizeCases(kernel, instance.signatures.name);
     if (auto numbers = op->getAttrOfType<DenseI64ArrayAttr>(tile::kCollective);
         numbers && numbers.size() == 3)
       entry.collective = {bundle::Collective::Kind(numbers[0]), uint32_t(numbers[1]),
                           uint32_t(numbers[2])};
     if (!isSettled())
       cases.emplace_back();
+    auto addProgram = [&](tile::ProgramOp split) {
+      return EntryBuilder(split, instance, surroundings).add();
+    };
+    if (auto kernel = dyn_cast<tile::KernelOp>(op))
+      HKC_RETURN_IF_ERROR(addCases(kernel, instance, surroundings, addProgram, entry, cases));
     if (entry.findParameter(logParameter))
       addMessages();
     instance.signatures.entries.push_back(std::move(entry));
-    instance.kernels.push_back({dyn_cast<tile::KernelOp>(op), std::move(cases)});
+    instance.kernels.push_back(
+        {dyn_cast<tile::KernelOp>(op), std::move(cases), op->hasAttr(kSplitFrom)});
     return instance.kernels.size() - 1;
   }
 
@@ -253,7 +259,7 @@ private:
 
   Error addCall(tile::CallOp call) {
     Operation *callee = SymbolTable::lookupNearestSymbolFrom(call, call.getCalleeAttr());
-    HKC_LET(index, EntryBuilder(callee, instance).add());
+    HKC_LET(index, EntryBuilder(callee, instance, surroundings).add());
     bundle::Call &made = entry.calls.emplace_back();
     made.callee = index;
     made.loops = openLoops;
@@ -273,6 +279,7 @@ private:
 
   Operation *op;
   Instance &instance;
+  Surroundings surroundings;
   bundle::Entry entry;
   std::vector<ScheduleCase> cases;
   DenseMap<Value, uint32_t> indices;
@@ -282,7 +289,8 @@ private:
 } // namespace
 
 Error driver::addSignatures(Operation *entry, Instance &instance) {
-  HKC_LET(index, EntryBuilder(entry, instance).add());
+  HKC_LET(index,
+          EntryBuilder(entry, instance, surroundingsOf(entry, instance.signatures.name)).add());
   instance.signatures.entries[index].isInternal = false;
   // No caller could make flags, so the runtime provides them.
   for (bundle::Parameter &parameter : instance.signatures.entries[index].parameters)
@@ -298,9 +306,6 @@ void driver::applyCase(tile::KernelOp kernel, const ScheduleCase &chosen) {
     when.erase();
   Builder builder(kernel);
   kernel.setScheduleAttr(builder.getArrayAttr(settings));
-  NamedAttrList typical;
-  for (const auto &[name, size] : chosen.typicalSizes)
-    typical.append(name, builder.getI64IntegerAttr(size));
-  if (chosen.isAdded())
-    kernel->setAttr(kTypical, typical.getDictionary(kernel.getContext()));
+  if (chosen.preferred)
+    kernel->setAttr(kPreferred, chosen.preferred);
 }

@@ -165,8 +165,9 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
                                         "-nogpulib",
                                         "-nostdinc",
                                         "--offload-arch=" + source.target};
-  // Only sparse products need PTX 8.2, which the first CUDA 12 drivers cannot load.
-  const char *ptx = llvm::StringRef(source.text).contains("wgmma.mma_async.sp")
+  // Only sparse products and atomics on vectors need more than the first CUDA 12 drivers can load.
+  llvm::StringRef text = source.text;
+  const char *ptx = text.contains("wgmma.mma_async.sp") || text.contains("add_vector")
                         ? "--cuda-feature=+ptx82"
                         : "--cuda-feature=+ptx80";
   // ROCm before 6.3 cannot load Clang's default, code object version 6.

@@ -27,6 +27,14 @@ static void recordChoices(Kernel kernel) {
     kernel.record("occupancy", "", "", schedule.getOccupancy());
   if (schedule.getAccumulate() != Accumulate::Open)
     kernel.record("accumulate", "", "", stringifyEnum(schedule.getAccumulate()));
+  // These have had their effect above the pipeline.
+  for (tile::SettingAttr own : kernel.settings()) {
+    if (auto word = dyn_cast<StringAttr>(own.getValue()); word && own.getDirective() == "batch")
+      kernel.record("batch", "", "", word.getValue());
+    if (auto count = dyn_cast<IntegerAttr>(own.getValue());
+        count && own.getDirective() == "loop" && own.getKey() == "parts")
+      kernel.record("loop", own.getSubject(), "parts", count.getInt());
+  }
 }
 
 static void padAxes(Kernel kernel, const DotPlans &dots) {
@@ -35,7 +43,12 @@ static void padAxes(Kernel kernel, const DotPlans &dots) {
     for (auto [axis, own] : {std::pair{plan.outerAxis, kOuterAxis},
                              {plan.innerAxis, kInnerAxis},
                              {plan.sumAxis, kSumAxis}})
-      granules[axis] = std::max({granules[axis], plan.atom->extent(own), kLeastGranule});
+      granules[axis] = std::max({granules[axis], plan.atom->extent(own),
+                                 own == kSumAxis ? leastSum(*plan.atom) : kLeastGranule});
+  kernel->walk([&](tile::ScanOp scan) {
+    auto whole = int64_t(llvm::PowerOf2Ceil(kernel.axis(scan.getAxis()).getSize()));
+    granules[scan.getAxis()] = std::max(granules[scan.getAxis()], whole);
+  });
   Builder builder(kernel.op);
   SmallVector<Attribute> axes;
   for (tile::AxisAttr axis : kernel.axes())

@@ -46,6 +46,12 @@ bool isKnownToProducer(block::LoadOp load) {
     Value value = needed[next];
     if (Operation *op = value.getDefiningOp(); op && isRepeatable(op))
       needed.insert_range(op->getOperands());
+    // A producer carries for itself which of the grid's points is next.
+    else if (auto loop = dyn_cast<scf::ForOp>(value.getParentBlock()->getParentOp());
+             !op && !stepsOf(value) && loop && loop->hasAttr(block::kParallel))
+      needed.insert_range(
+          ArrayRef{loop.getTiedLoopInit(cast<BlockArgument>(value))->get(),
+                   loop.getTiedLoopYieldedValue(cast<BlockArgument>(value))->get()});
     else if (op || !(stepsOf(value) || isa<tile::KernelOp>(value.getParentBlock()->getParentOp())))
       return false;
   }

@@ -40,8 +40,7 @@ void finish(SmallVector<Running> &running, size_t count, Operation *op) {
 /// A ring's slot stays as it is until its release. Other buffers are guarded by barriers.
 bool readsOnlyRings(block::DotOp dot) {
   return llvm::all_of(dot->getOperands(), [](Value operand) {
-    return !isa<block::BufferType>(operand.getType()) ||
-           block::allocOf(operand).getResident();
+    return !isa<block::BufferType>(operand.getType()) || block::allocOf(operand).getResident();
   });
 }
 
@@ -69,8 +68,7 @@ void finishIn(Block &block, const Target &target) {
     }
     auto needs = [&](Running &entry) {
       return llvm::is_contained(op->getOperands(), entry.dot.getResult()) ||
-             (isa<block::BarrierOp, block::WriteOp, block::CopyOp>(op) &&
-              !readsOnlyRings(entry.dot));
+             (isa<block::BarrierOp, block::WriteOp>(op) && !readsOnlyRings(entry.dot));
     };
     bool all = op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>();
     finish(running,
@@ -87,12 +85,12 @@ void finishIn(Block &block, const Target &target) {
 namespace {
 struct FinishDotsPass : KernelPass<impl::FinishDotsPassBase<FinishDotsPass>, Form::Allocated> {
   LogicalResult runOn(Kernel kernel) override {
-  kernel->walk([&](Block *block) {
-    finishIn(*block, kernel.target());
-    markTurns(*block);
-  });
-  return success();
-}
+    kernel->walk([&](Block *block) {
+      finishIn(*block, kernel.target());
+      markTurns(*block);
+    });
+    return success();
+  }
 };
 } // namespace
 

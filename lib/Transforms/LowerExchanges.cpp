@@ -32,6 +32,27 @@ static Value exchange(ImplicitLocOpBuilder &b, Value value, Type type, StringRef
   return block::ReadOp::create(b, type, buffer);
 }
 
+/// Each wave's reduction of `value` to the axes of `type`, all of them in every wave's registers;
+/// or null where no waves share what is reduced.
+static Value partialsOf(ImplicitLocOpBuilder &b, Value value, tile::ReduceKind kind, Type type) {
+  const Layout &input = *block::layoutOf(value);
+  Layout whole = input.restrictedTo(block::axisNames(type)), parts = whole;
+  for (auto [before, after] : llvm::zip(input.waves, parts.waves))
+    if (before != after) {
+      after = {b.getStringAttr(block::kWaveAxis).getValue(), 2, whole.extent(block::kWaveAxis)};
+      whole.registers.push_back(after);
+    }
+  if (parts == whole)
+    return {};
+  SmallVector<StringAttr> axes(tile::axesOf(type));
+  axes.push_back(b.getStringAttr(block::kWaveAxis));
+  type = tile::valueType(axes, tile::elementOf(type));
+  Value partial = block::ReduceOp::create(b, withName(b.getLoc(), "partial"),
+                                          block::withLayout(type, parts), kind, value);
+  b.setLoc(withName(b.getLoc(), "partials"));
+  return exchange(b, partial, block::withLayout(type, whole), "partials");
+}
+
 static void lowerReduce(ImplicitLocOpBuilder &b, block::ReduceOp reduce) {
   const Layout &input = *block::layoutOf(reduce.getInput());
   const Layout *result = block::layoutOf(reduce.getType());
@@ -39,56 +60,53 @@ static void lowerReduce(ImplicitLocOpBuilder &b, block::ReduceOp reduce) {
         return before.replicates() == after.replicates();
       }))
     return;
-  Layout whole = input.restrictedTo(block::axisNames(reduce.getType())), parts = whole;
-  for (auto [before, after] : llvm::zip(input.waves, parts.waves))
-    if (before != after) {
-      after = {b.getStringAttr(block::kWaveAxis).getValue(), 2, whole.extent(block::kWaveAxis)};
-      whole.registers.push_back(after);
-    }
-  if (parts == whole)
-    return;
-  SmallVector<StringAttr> axes(tile::axesOf(reduce.getType()));
-  axes.push_back(b.getStringAttr(block::kWaveAxis));
-  Type type = tile::valueType(axes, tile::elementOf(reduce.getType()));
-  Value partial =
-      block::ReduceOp::create(b, withName(b.getLoc(), "partial"), block::withLayout(type, parts),
-                              reduce.getKind(), reduce.getInput());
-  b.setLoc(withName(b.getLoc(), "partials"));
-  reduce.getInputMutable().set(exchange(b, partial, block::withLayout(type, whole), "partials"));
+  if (Value partials = partialsOf(b, reduce.getInput(), reduce.getKind(), reduce.getType()))
+    reduce.getInputMutable().set(partials);
+}
+
+static void lowerScan(ImplicitLocOpBuilder &b, block::ScanOp scan) {
+  SmallVector<StringAttr> others(scan.getType().getAxes());
+  llvm::erase(others, scan.getAxisAttr());
+  if (Value totals = partialsOf(b, scan.getInput(), tile::ReduceKind::Sum,
+                                tile::valueType(others, scan.getType().getElementType())))
+    scan.getTotalsMutable().assign(totals);
 }
 
 namespace {
-struct LowerExchangesPass : KernelPass<impl::LowerExchangesPassBase<LowerExchangesPass>, Form::LaidOut> {
+struct LowerExchangesPass
+    : KernelPass<impl::LowerExchangesPassBase<LowerExchangesPass>, Form::LaidOut> {
   LogicalResult runOn(Kernel kernel) override {
-  SmallVector<Operation *> ops;
-  kernel->walk([&](Operation *op) {
-    if (isa<block::ConvertOp, block::ReduceOp, block::AtomicOp>(op))
-      ops.push_back(op);
-  });
-  for (Operation *op : ops) {
-    ImplicitLocOpBuilder b(op->getLoc(), op);
-    Value result = op->getResult(0);
-    const Layout *to = block::layoutOf(result);
-    if (auto reduce = dyn_cast<block::ReduceOp>(op)) {
-      lowerReduce(b, reduce);
-    } else if (isa<block::AtomicOp>(op)) {
-      if (result.use_empty() || (to && !to->replicates()))
-        continue;
-      b.setInsertionPointAfter(op);
-      Value shared = exchange(b, result, result.getType(), "old_values");
-      result.replaceAllUsesExcept(shared, shared.getDefiningOp()->getPrevNode());
-    } else if (Value input = op->getOperand(0); input.getType() == result.getType()) {
-      result.replaceAllUsesWith(input);
-      op->erase();
-    } else if (const Layout *from = block::layoutOf(input); from && !from->sameThreads(*to)) {
-      StringRef name = tile::nameOf(input.getLoc());
-      result.replaceAllUsesWith(
-          exchange(b, input, result.getType(), name.empty() ? "exchange" : name));
-      op->erase();
+    SmallVector<Operation *> ops;
+    kernel->walk([&](Operation *op) {
+      if (isa<block::ConvertOp, block::ReduceOp, block::ScanOp, block::AtomicOp>(op))
+        ops.push_back(op);
+    });
+    for (Operation *op : ops) {
+      ImplicitLocOpBuilder b(op->getLoc(), op);
+      Value result = op->getResult(0);
+      const Layout *to = block::layoutOf(result);
+      if (auto reduce = dyn_cast<block::ReduceOp>(op)) {
+        lowerReduce(b, reduce);
+      } else if (auto scan = dyn_cast<block::ScanOp>(op)) {
+        lowerScan(b, scan);
+      } else if (isa<block::AtomicOp>(op)) {
+        if (result.use_empty() || (to && !to->replicates()))
+          continue;
+        b.setInsertionPointAfter(op);
+        Value shared = exchange(b, result, result.getType(), "old_values");
+        result.replaceAllUsesExcept(shared, shared.getDefiningOp()->getPrevNode());
+      } else if (Value input = op->getOperand(0); input.getType() == result.getType()) {
+        result.replaceAllUsesWith(input);
+        op->erase();
+      } else if (const Layout *from = block::layoutOf(input); from && !from->sameThreads(*to)) {
+        StringRef name = tile::nameOf(input.getLoc());
+        result.replaceAllUsesWith(
+            exchange(b, input, result.getType(), name.empty() ? "exchange" : name));
+        op->erase();
+      }
     }
+    return success();
   }
-  return success();
-}
 };
 } // namespace
 

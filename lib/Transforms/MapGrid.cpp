@@ -3,9 +3,11 @@
 // Hardware deals workgroups to chiplets in rotation. Every order here is a chain of bijections on
 // the workgroup's number, so it can change what is cached but never what is computed.
 
+#include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
+#include "hkc/Analysis/Splitting.h"
 #include "hkc/Transforms/Expr.h"
 #include "hkc/Transforms/KernelPass.h"
 
@@ -25,7 +27,12 @@ public:
         chiplets(kernel.isTask() ? 1 : kernel.target().chiplets),
         number(b.getIntegerType(kernel.narrow() ? 32 : 64, false)) {}
 
-  void run() {
+  LogicalResult run() {
+    std::optional<RaggedLoop> ragged;
+    if (order == GridOrder::Ragged && !(ragged = RaggedLoop::of(kernel)))
+      return emitError(kernel.blame("grid", "", "order"),
+                       "'ragged' needs a grid that ends in a loop of independent steps, whose "
+                       "bounds are loaded from a tensor; 'order = linear' fits");
     Presence presence = presenceOf(kernel);
     bool meets = kernel.op->hasAttr(tile::kMeets);
     bool acquires = meets && readsPeersAtOnce(kernel),
@@ -34,7 +41,7 @@ public:
     Value role = takeOutRoles();
     traffic = GridTraffic(grid);
     recordOrder();
-    bool persistent = plan.getPersistent().getValue(), peers = false;
+    bool persistent = plan.getPersistent().getValue() || ragged, peers = false;
     grid.walk([&](tile::OnOp) { peers = true; });
 
     Expr total(b, number, 1);
@@ -53,8 +60,13 @@ public:
       block::MeetOp::create(b, /*closes=*/false, acquires);
     // A launch cannot be made large enough for every grid.
     bool loops = presence.workgroups || (!kernel.isTask() && (persistent || !kernel.narrow()));
-    kernel.op->setAttr(kLaunch, b.getAttr<LaunchAttr>(loops, loops && persistent, presence.workgroups,
-                                                      presence.points, presence.roles, peers));
+    kernel.op->setAttr(kLaunch, b.getAttr<LaunchAttr>(
+                                    loops, loops && persistent ? perUnit(presence) : 0,
+                                    presence.workgroups, presence.points, presence.roles, peers));
+    if (ragged) {
+      dealSteps(*ragged, Expr(b, id), Expr(b, stride));
+      return success();
+    }
     if (loops) {
       Value end =
           kernel.narrow() ? total.min(1 << 30).to(b.getI64Type()) : total.to(b.getI64Type());
@@ -67,13 +79,23 @@ public:
       b.setInsertionPointToStart(loop.getBody());
     }
     Expr own = Expr(b, id).to(number);
-    if (persistent && !kernel.isTask() && !presence.workgroups && traffic.uneven && order == GridOrder::HeadFirst)
+    if (persistent && !kernel.isTask() && !presence.workgroups && traffic.uneven &&
+        order == GridOrder::HeadFirst)
       own = backAndForth(own, total, Expr(b, workgroup.getCount()).to(number));
     inlineBody(locate(own, total));
+    return success();
   }
 
 private:
   StringRef nameOf(unsigned dim) { return cast<StringAttr>(grid.getNames()[dim]); }
+
+  /// Without dots, it takes several workgroups to keep a compute unit's loads in flight.
+  int64_t perUnit(Presence presence) const {
+    constexpr int unitThreads = 2048;
+    bool isAlone =
+        presence.workgroups || (order != GridOrder::Ragged && !planDots(kernel).plans.empty());
+    return isAlone ? 1 : unitThreads / (kernel.waves() * kernel.target().waveSize);
+  }
 
   /// The launch counts the grid's points, so a bound that a GPU might round otherwise is its own.
   void takeBoundsFromLaunch() {
@@ -141,7 +163,7 @@ private:
     if (order == GridOrder::Chiplet) {
       options = {{"window", b.getI64IntegerAttr(plan.getWindow())},
                  {"chunk", b.getI64IntegerAttr(plan.getChunk())}};
-    } else if (order != GridOrder::Linear) {
+    } else if (order != GridOrder::Linear && order != GridOrder::Ragged) {
       head = llvm::find(grid.getNames(), plan.getHeads()) - grid.getNames().begin();
       options = {{plan.getHeads(), b.getUnitAttr()}};
     }
@@ -211,7 +233,7 @@ private:
         indices[dim] = counts[dim] - 1 - indices[dim];
   }
 
-  SmallVector<Expr> locate(Expr id, Expr total) {
+  SmallVector<Value> locate(Expr id, Expr total) {
     indices.resize(rank);
     auto dims = llvm::to_vector(llvm::seq(rank));
     // A grid of less than one round is dealt in runs of its own.
@@ -223,22 +245,73 @@ private:
       split(id, dims);
     else
       locateByHeads(id, total);
-    return indices;
+    return llvm::map_to_vector(dims, [&](unsigned dim) { return coordinateOf(dim); });
   }
 
-  void inlineBody(ArrayRef<Expr> point) {
-    SmallVector<Value> coordinates;
-    for (auto [dim, index] : llvm::enumerate(point)) {
-      Value step = grid.getSteps()[dim];
-      Location loc = withName(b.getLoc(), nameOf(dim) + (constantOf(step) == 1 ? "" : "0"));
-      coordinates.push_back(
-          block::CoordinateOp::create(b, loc, b.getI64Type(), index.to(b.getI64Type()),
-                                      grid.getLower()[dim], grid.getUpper()[dim], step));
-    }
+  Value coordinateOf(unsigned dim) {
+    Value step = grid.getSteps()[dim];
+    Location loc = withName(b.getLoc(), nameOf(dim) + (constantOf(step) == 1 ? "" : "0"));
+    return block::CoordinateOp::create(b, loc, b.getI64Type(), indices[dim].to(b.getI64Type()),
+                                       grid.getLower()[dim], grid.getUpper()[dim], step);
+  }
+
+  void inlineBody(ValueRange coordinates) {
     IRRewriter rewriter(b);
     rewriter.inlineBlockBefore(grid.getBody(), b.getInsertionBlock(), b.getInsertionPoint(),
                                coordinates);
     grid.erase();
+  }
+
+  /// Deals the steps of each group's loop, at all of its points, to the workgroups in turn. Those
+  /// that run at once are then the same group's, and share its operands.
+  void dealSteps(const RaggedLoop &ragged, Expr id, Expr workgroups) {
+    // Every workgroup looks at every group. With more than this many, each takes whole ones.
+    constexpr int64_t mostSharedGroups = 1024;
+    Type wide = b.getI64Type();
+    auto dims = llvm::to_vector(llvm::seq(rank));
+    ArrayRef<unsigned> ofGroup = ArrayRef(dims).take_front(ragged.groupRank),
+                       others = ArrayRef(dims).drop_front(ragged.groupRank);
+    auto productOf = [&](ArrayRef<unsigned> some) {
+      Expr product(b, number, 1);
+      for (unsigned dim : some)
+        product = product * counts[dim];
+      return product.to(wide);
+    };
+    Expr groups = productOf(ofGroup).named("groups"), columns = productOf(others).named("columns");
+    Expr team = (groups < mostSharedGroups).select(workgroups, 1).named("team");
+    auto walk = scf::ForOp::create(b, Value(id / team), Value(groups),
+                                   Value((workgroups / team).max(1)), Value(id % team));
+    walk.getInductionVar().setLoc(withName(b.getLoc(), "group"));
+    b.setInsertionPointToStart(walk.getBody());
+    indices.resize(rank);
+    split(Expr(b, walk.getInductionVar()).to(number), ofGroup);
+    SmallVector<Value> coordinates =
+        llvm::map_to_vector(ofGroup, [&](unsigned d) { return coordinateOf(d); });
+    for (Operation &op : llvm::make_early_inc_range(*grid.getBody()))
+      if (ragged.bounds.contains(&op))
+        op.moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
+
+    scf::ForOp loop = ragged.loop;
+    Expr steps = (Expr(b, loop.getUpperBound()) - loop.getLowerBound()).max(0).cdiv(loop.getStep());
+    Expr items = (steps.named("steps") * columns).named("items"),
+         first(b, walk.getRegionIterArg(0));
+    auto each = scf::ForOp::create(b, Value(first), Value(items), Value(team));
+    scf::YieldOp::create(b, Value((first - items) % team));
+    for (scf::ForOp parallel : {walk, each})
+      parallel->setAttr(block::kParallel, b.getUnitAttr());
+    each.getInductionVar().setLoc(withName(b.getLoc(), "item"));
+    b.setInsertionPointToStart(each.getBody());
+    Expr item = Expr(b, each.getInductionVar()).max(0), divisor = steps.max(1);
+    split((item / divisor).to(number), others);
+    for (unsigned dim : others)
+      coordinates.push_back(coordinateOf(dim));
+    Value step =
+        block::CoordinateOp::create(b, loop.getInductionVar().getLoc(), wide, item % divisor,
+                                    loop.getLowerBound(), loop.getUpperBound(), loop.getStep());
+    inlineBody(coordinates);
+    loop.getBody()->getTerminator()->erase();
+    IRRewriter(b).inlineBlockBefore(loop.getBody(), loop, step);
+    loop.erase();
   }
 
   Kernel kernel;
@@ -257,10 +330,7 @@ private:
 
 namespace {
 struct MapGridPass : KernelPass<impl::MapGridPassBase<MapGridPass>, Form::Bound> {
-  LogicalResult runOn(Kernel kernel) override {
-  GridMapper(kernel).run();
-  return success();
-}
+  LogicalResult runOn(Kernel kernel) override { return GridMapper(kernel).run(); }
 };
 } // namespace
 

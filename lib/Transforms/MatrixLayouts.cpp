@@ -37,8 +37,7 @@ public:
       deal(axis, atom.accumulator, permutes && axis == dot.getInnerAxis() ? innerRun() : 0);
     // An index or a scale speaks of neighbours along the sum, so under it their order is not free.
     deal(dot.getAxis(), atom.outer,
-         permutes && !atom.isSparse() && !atom.scaled ? vectorElements(dot.getOuter().getType())
-                                                      : 0);
+         atom.readsShared() || atom.isSparse() || atom.scaled ? 0 : sumRun());
 
     MatrixLayouts layouts{build(atom.accumulator, dot.getType()),
                           build(atom.outer, dot.getOuter().getType()),
@@ -65,6 +64,17 @@ private:
     }
     layouts.index = thin(build(atom.index, dot.getIndex().getType()), sum, dot.getWordAxisAttr(),
                          tile::kWordSpan);
+  }
+
+  /// Operands in registers may take the sum in any order. A lane then holds a whole vector of what
+  /// a decoded operand is made from.
+  int64_t sumRun() {
+    int64_t own = vectorElements(dot.getOuter().getType()), run = atom.unit->permutes ? own : 0;
+    for (Value operand : {dot.getOuter(), dot.getInner()})
+      if (auto load = dyn_cast_if_present<block::LoadOp>(sourceOf(operand));
+          load && load.getAlong() == dot.getAxis() && int64_t(load.getWidth()) > own)
+        run = std::max(run, int64_t(load.getWidth()));
+    return run;
   }
 
   int rank(StringRef axis) {
@@ -176,7 +186,7 @@ private:
         StringRef axis = digit.axis == kSumAxis     ? dot.getAxis()
                          : digit.axis == kOuterAxis ? dot.getOuterAxis()
                                                     : dot.getInnerAxis();
-        return all[axis].atom[digit.stride];
+        return digit.replicates() ? digit : all[axis].atom[digit.stride];
       });
     };
     Layout layout{translate(own.registers), translate(own.lanes),
@@ -204,6 +214,21 @@ private:
   llvm::StringMap<Dealt> all;
 };
 } // namespace
+
+Operation *sourceOf(Value value) {
+  SetVector<Value> values;
+  values.insert(value);
+  for (size_t next = 0; next < values.size(); ++next) {
+    Value current = values[next];
+    if (tile::axesOf(current.getType()) != tile::axesOf(value.getType()))
+      continue;
+    if (isa_and_present<block::LoadOp, block::DotOp>(current.getDefiningOp()))
+      return current.getDefiningOp();
+    if (auto map = current.getDefiningOp<tile::MapOp>())
+      values.insert_range(map.getInputs());
+  }
+  return {};
+}
 
 FailureOr<MatrixLayouts> layOutMatrices(Kernel kernel, block::DotOp dot, const MatrixAtom &atom) {
   return Dealer(kernel, dot, atom).run();

@@ -17,6 +17,9 @@ struct MatrixLayouts {
 mlir::FailureOr<MatrixLayouts> layOutMatrices(Kernel kernel, block::DotOp dot,
                                               const MatrixAtom &atom);
 
+/// The load or dot behind a computed value, or null.
+mlir::Operation *sourceOf(mlir::Value value);
+
 } // namespace hkc
 
 #endif

@@ -238,22 +238,6 @@ private:
            canBox(load, operand);
   }
 
-  /// The load or dot behind a computed value, or null.
-  static Operation *sourceOf(Value value) {
-    SetVector<Value> values;
-    values.insert(value);
-    for (size_t next = 0; next < values.size(); ++next) {
-      Value current = values[next];
-      if (tile::axesOf(current.getType()) != tile::axesOf(value.getType()))
-        continue;
-      if (isa_and_present<block::LoadOp, block::DotOp>(current.getDefiningOp()))
-        return current.getDefiningOp();
-      if (auto map = current.getDefiningOp<tile::MapOp>())
-        values.insert_range(map.getInputs());
-    }
-    return {};
-  }
-
   block::AllocOp bufferFor(const Operand &operand, StringRef major, bool fixed, Digit sliced = {}) {
     Value value = operand.value();
     StringRef minor = major == operand.axis ? operand.sumAxis() : operand.axis;

@@ -39,7 +39,8 @@ public:
 
   void run() {
     kernel->walk([](block::DotOp dot) {
-      dot->getResult(0).setType(block::withLayout(dot.getType(), dot.getSumLayoutAttr().getValue()));
+      dot->getResult(0).setType(
+          block::withLayout(dot.getType(), dot.getSumLayoutAttr().getValue()));
       dot.removeSumLayoutAttr();
     });
     kernel->walk<WalkOrder::PreOrder>([&](Operation *op) { collect(op); });
@@ -55,6 +56,10 @@ public:
         settle(tie, copy.getLayout().getValue());
     for (Value seed : seeds)
       offer(seed);
+    spread();
+    for (Value seed : seeds)
+      if (auto operand = seed.getDefiningOp<block::ConvertOp>())
+        reachBack(operand);
     spread();
 
     auto open = llvm::to_vector(llvm::make_pointer_range(ties));
@@ -114,7 +119,10 @@ private:
     Value result = op->getNumResults() == 1 ? op->getResult(0) : Value();
     if (auto dot = dyn_cast<block::DotOp>(op)) {
       addTie(op, result.getType(), result, &dot.getSumMutable(), false);
-    } else if (isa<block::ReduceOp, block::StoreOp, block::WriteOp>(op)) {
+    } else if (isa<block::RenameOp>(op)) {
+      addTie(op, op->getOperand(0).getType(), {}, &op->getOpOperand(0), false);
+    } else if (isa<block::ScanOp, block::ReduceOp, block::StoreOp, block::WriteOp,
+                   block::ScatterAddOp>(op)) {
       addTie(op, op->getOperand(0).getType(), llvm::to_vector_of<Value>(op->getResults()),
              &op->getOpOperand(0), true);
     } else if (auto copy = dyn_cast<block::CopyOp>(op)) {
@@ -122,8 +130,8 @@ private:
       for (Value index : copy.getIndices())
         llvm::append_range(axes, tile::axesOf(index.getType()));
       addTie(op, tile::valueType(axes, Builder(op).getI1Type()), {}, {}, true);
-    } else if (result && !positional(result) &&
-               !isa<block::ConvertOp, block::ReadOp, block::ScaledOp>(op)) {
+    } else if (result && !positional(result) && !isa<block::ConvertOp, block::ScaledOp>(op) &&
+               !(isa<block::ReadOp>(op) && block::layoutOf(result))) {
       addTie(op, result.getType(), result, {}, true);
     }
   }
@@ -133,8 +141,13 @@ private:
     return TypeSwitch<Operation *, std::pair<StringRef, int64_t>>(tie.op)
         .Case<block::LoadOp, block::StoreOp>(
             [](auto op) { return std::pair(op.getAlong(), op.getWidth()); })
+        .Case([](block::ReadOp op) {
+          return std::pair(
+              block::allocOf(op.getBuffer()).getLayout().getValue().digits.front().axis,
+              vectorElements(op.getType()));
+        })
         .Case([](block::AtomicOp op) {
-          return std::pair(preferredAxis(op.getTensor(), op.getIndices()), 1);
+          return std::pair(preferredAxis(op.getTensor(), op.getIndices()), op.getWidth());
         })
         .Default({});
   }
@@ -145,6 +158,11 @@ private:
 
   /// Whether the tie's own access, if any, stays reasonably adjacent under `layout`.
   bool suits(const Tie &tie, const Layout &layout) const {
+    if (auto scan = dyn_cast<block::ScanOp>(tie.op))
+      return block::wavesAreHighest(layout, scan.getAxis());
+    if (auto read = dyn_cast<block::ReadOp>(tie.op))
+      return block::pairDigitOf(read).replicates() ||
+             llvm::is_contained(layout.registers, block::pairDigitOf(read));
     StringRef along = grainOf(tie).first;
     Digit lowest{along, 2, 1};
     return tile::axesOf(tie.type).size() < 2 || along.empty() ||
@@ -155,6 +173,10 @@ private:
 
   void settle(Tie &tie, const Layout &layout) {
     tie.layout = layout;
+    if (auto rename = dyn_cast<block::RenameOp>(tie.op)) {
+      layouts[rename] = rename.apply(layout.restrictedTo(block::axisNames(tie.type)));
+      offer(rename);
+    }
     for (Value result : tie.results)
       if (layouts.try_emplace(result, layout.restrictedTo(block::axisNames(result.getType())))
               .second)
@@ -171,6 +193,17 @@ private:
       settleOwn(ties[source->second], value);
     for (size_t user : usedBy.lookup(value))
       propose(user, value, layouts[value]);
+  }
+
+  /// What an operand is computed from takes the operand's layout, if it is read from shared memory
+  /// and no two waves would then compute the same.
+  void reachBack(block::ConvertOp operand) {
+    const Layout &layout = *block::layoutOf(operand.getType());
+    auto source = definedBy.find(operand.getInput());
+    if (source != definedBy.end() && !layout.replicates() &&
+        llvm::any_of(regionOf(ties[source->second]),
+                     [](const Tie *tie) { return isa<block::ReadOp>(tie->op); }))
+      propose(source->second, operand.getInput(), layout);
   }
 
   void settleOwn(Tie &tie, Value result) {
@@ -218,16 +251,19 @@ private:
   Layout chooseLayout(const Tie &start) const {
     StringRef along;
     int64_t width = 1;
-    SmallVector<StringRef> reduced;
+    SmallVector<StringRef> reduced, scanned;
     for (const Tie *tie : regionOf(start)) {
       auto [axis, own] = grainOf(*tie);
       along = along.empty() ? axis : along;
       width = axis == along ? std::max(width, own) : width;
+      if (auto scan = dyn_cast<block::ScanOp>(tie->op))
+        scanned.push_back(scan.getAxis());
       if (isa<block::ReduceOp>(tie->op))
         for (StringRef name : block::axisNames(tie->type))
           if (!llvm::is_contained(block::axisNames(tie->results[0].getType()), name))
             reduced.push_back(name);
     }
+    reduced.append(scanned);
     Digits digits = kernel.digits(start.type, along), asked;
     for (StringRef axis : block::axisNames(start.type)) {
       Digits own = llvm::filter_to_vector<6>(
@@ -243,7 +279,17 @@ private:
                                int(kernel.waves() / countOf(asked)), reduced);
     layout.waves.append(asked);
     layout.vector = countOf(vector);
+    for (StringRef axis : scanned)
+      raiseWaves(layout, axis);
     return layout;
+  }
+
+  /// Trades digits of `axis` with the registers, so that the waves have its highest.
+  static void raiseWaves(Layout &layout, StringRef axis) {
+    for (Digit &ofWaves : layout.waves)
+      for (Digit &ofRegisters : layout.registers)
+        if (ofWaves.axis == axis && ofRegisters.axis == axis && ofRegisters.stride > ofWaves.stride)
+          std::swap(ofWaves, ofRegisters);
   }
 
   /// Computes a small value again in another layout, if that takes only loads and arithmetic.
@@ -308,11 +354,12 @@ private:
 } // namespace
 
 namespace {
-struct PropagateLayoutsPass : KernelPass<impl::PropagateLayoutsPassBase<PropagateLayoutsPass>, Form::Placed> {
+struct PropagateLayoutsPass
+    : KernelPass<impl::PropagateLayoutsPassBase<PropagateLayoutsPass>, Form::Placed> {
   LogicalResult runOn(Kernel kernel) override {
-  Propagation(kernel).run();
-  return success();
-}
+    Propagation(kernel).run();
+    return success();
+  }
 };
 } // namespace
 

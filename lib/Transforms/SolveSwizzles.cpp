@@ -16,8 +16,11 @@ static void solve(const Target &target, block::AllocOp alloc) {
   SmallVector<SharedAccess, 0> accesses;
   for (Operation *op : block::accessesOf(alloc)) {
     const Layout *layout = nullptr;
-    if (isa<block::ReadOp>(op))
-      layout = block::layoutOf(op->getResult(0));
+    Layout ofRead;
+    if (auto read = dyn_cast<block::ReadOp>(op); read && block::layoutOf(read.getType())) {
+      layout = &(ofRead = *block::layoutOf(read.getType()));
+      ofRead.registers = without(ofRead.registers, block::pairDigitOf(read));
+    }
     if (isa<block::WriteOp>(op))
       layout = block::layoutOf(op->getOperand(0));
     // A gather's lanes are known only where it keeps an axis, and it reads single elements.

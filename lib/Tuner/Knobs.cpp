@@ -2,6 +2,7 @@
 
 #include "Knobs.h"
 
+#include "hkc/Analysis/Splitting.h"
 #include "hkc/Frontend/Frontend.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -23,6 +24,16 @@ std::string driver::printKnobs(const Knobs &knobs) {
   for (const auto &[key, value] : knobs)
     text.append(key).append(" = ").append(value).append("\n");
   return text;
+}
+
+Knobs driver::withParts(tile::KernelOp kernel, Knobs knobs) {
+  mlir::OwningOpRef<tile::KernelOp> copy = kernel.clone();
+  hoistScalars(*copy);
+  if (std::optional<LoopSplit> split = LoopSplit::of(*copy))
+    knobs.try_emplace(
+        "loop " + split->loop->getAttrOfType<mlir::StringAttr>(block::kLoopName).str() + ": parts",
+        "1");
+  return knobs;
 }
 
 std::vector<std::string> driver::knobsInOrder(tile::KernelOp kernel, const Knobs &current) {
@@ -109,6 +120,9 @@ std::vector<Knobs> driver::alternatives(tile::KernelOp kernel, const Knobs &curr
     values = tileSizesNear(number);
   else if (knob.ends_with(": stages"))
     values = {itostr(number + 1), itostr(std::max<int64_t>(number - 1, 1)), itostr(number + 2)};
+  else if (knob.ends_with(": parts"))
+    values = {itostr(number * 2), itostr((number + 1) / 2), itostr(number * 4),
+              itostr(number * 16)};
   else if (knob.ends_with(": overlap"))
     values = {"pingpong", "interleave", "producer", "none"};
   else if (knob == "grid: persistent")

@@ -17,6 +17,9 @@ Knobs knobsOf(llvm::StringRef directives, llvm::StringRef target, mlir::MLIRCont
 /// One directive to a line.
 std::string printKnobs(const Knobs &knobs);
 
+/// Also the parts of a loop that could be split, and is not.
+Knobs withParts(tile::KernelOp kernel, Knobs knobs);
+
 /// Changes to `current`, a full schedule of `kernel`, that concern one knob. Some change a second
 /// one to match. The likeliest come first.
 std::vector<Knobs> alternatives(tile::KernelOp kernel, const Knobs &current, llvm::StringRef knob);

@@ -4,6 +4,7 @@
 #include "Search.h"
 
 #include "hkc/Host/Errors.h"
+#include "hkc/Session/Signatures.h"
 #include "hkc/Variants/Report.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -20,16 +21,28 @@ Search::Search(Session &session, Request request, const Instance &instance,
       budget(budget), accept(std::move(accept)), refuse(std::move(refuse)),
       fixed(knobsOf(this->request.schedule, instance.signatures.name, session.context())) {
   for (auto [index, kernel] : enumerate(instance.kernels))
-    if (kernel.op)
+    if (kernel.op && !kernel.isDerived)
       kernels[sourceName(instance, index)] = kernel.op;
 }
 
 Expected<Candidate> Search::compile(const Instance &scheduled) const {
   HKC_LET(code, compileFor(scheduled, binding));
   Candidate candidate{.bundle = std::move(code.bytes)};
-  for (auto [index, entry] : enumerate(code.manifest.targets.front().entries))
-    if (!entry.variants.empty())
-      candidate.schedules.emplace(sourceName(scheduled, index), entry.variants.front().schedule);
+  HKC_LET(launches, launchesOf(scheduled, binding));
+  const std::vector<bundle::Entry> &entries = code.manifest.targets.front().entries;
+  for (auto [number, launch] : enumerate(launches)) {
+    const Instance::Kernel &kernel = scheduled.kernels[launch.choice.kernel];
+    const ScheduleCase &taken = kernel.cases[launch.choice.scheduleCase];
+    if (kernel.isDerived)
+      continue;
+    // A split kernel's directives are those of its parts, which are launched next.
+    std::string directives =
+        entries[launches[number + bool(taken.call)].choice.kernel].variants.front().schedule;
+    if (taken.call)
+      directives += formatv("loop {0}: parts = {1}\n", taken.splitLoop,
+                            taken.call->arguments.back().value->evaluate(launch.binding.values));
+    candidate.schedules.emplace(sourceName(scheduled, launch.choice.kernel), directives);
+  }
   return candidate;
 }
 
@@ -74,14 +87,14 @@ Search::Settings Search::startingPoint() const {
   Settings settings = asked;
   for (const auto &[kernel, knobs] : chosen)
     for (const auto &[key, value] : knobs)
-      if (StringRef(key).starts_with("tile "))
+      if (StringRef(key).starts_with("tile ") || StringRef(key).ends_with(": parts"))
         settings[kernel][key] = value;
   return settings;
 }
 
 std::vector<Search::Move> Search::movesOf(const std::string &kernel, StringRef knob) const {
   std::vector<Move> moves;
-  const Knobs &current = chosen.at(kernel);
+  Knobs current = withParts(kernels.lookup(kernel), chosen.at(kernel));
   for (Knobs &change : alternatives(kernels.lookup(kernel), current, knob))
     if (none_of(change, [&](const auto &setting) {
           return fixed.contains(setting.first) && current.at(setting.first) != setting.second;
@@ -113,7 +126,8 @@ Expected<bool> Search::tryKnob(const std::string &kernel, const std::string &kno
   Settings base = startingPoint();
   bool gained = false;
   // Past a hopeless number, those further out are no better, and are slow to compile.
-  int64_t current = numberIn(chosen[kernel][knob]), lowest = 0, highest = INT64_MAX;
+  int64_t current = numberIn(withParts(kernels.lookup(kernel), chosen[kernel])[knob]), lowest = 0,
+          highest = INT64_MAX;
   for (const Move &move : movesOf(kernel, knob)) {
     int64_t number = move.change.size() == 1 ? numberIn(move.change.at(knob)) : 0;
     if (number < lowest || number > highest)
@@ -137,6 +151,23 @@ Error Search::start() {
   bool fileDiffers = compiled.size() > 1;
   if (fileDiffers && defaults != Standing::Best)
     asked = chosen;
+
+  // The cost model's next best come first, and take up to a third of the budget.
+  HKC_LET(launches, launchesOf(instance, binding));
+  std::set<size_t> seen;
+  for (const Launch &launch : launches) {
+    size_t kernel = launch.choice.kernel;
+    if (instance.kernels[kernel].isDerived || !fixed.empty() || !seen.insert(kernel).second)
+      continue;
+    for (const std::string &directives :
+         cheapestSchedules(instance, kernel, launch.binding, budget / 3 / kernels.size())) {
+      Settings settings = asked;
+      std::string name = sourceName(instance, kernel);
+      settings[name].clear();
+      Move whole{name, knobsOf(directives, instance.signatures.name, session.context())};
+      HKC_RETURN_IF_ERROR(tryMoves(settings, whole).takeError());
+    }
+  }
   return Error::success();
 }
 
@@ -144,7 +175,7 @@ Error Search::descend() {
   HKC_RETURN_IF_ERROR(start());
   for (bool gained = true; std::exchange(gained, false);)
     for (const auto &[kernel, op] : kernels)
-      for (const std::string &knob : knobsInOrder(op, chosen[kernel])) {
+      for (const std::string &knob : knobsInOrder(op, withParts(op, chosen[kernel]))) {
         HKC_LET(gainedHere, tryKnob(kernel, knob));
         gained |= gainedHere;
       }
@@ -156,7 +187,7 @@ Error Search::scatter() {
   std::vector<std::vector<Move>> byKnob;
   size_t longest = 0;
   for (const auto &[kernel, op] : kernels)
-    for (const std::string &knob : knobsInOrder(op, chosen[kernel]))
+    for (const std::string &knob : knobsInOrder(op, withParts(op, chosen[kernel])))
       if (std::vector<Move> moves = movesOf(kernel, knob); !moves.empty()) {
         longest = std::max(longest, moves.size());
         byKnob.push_back(std::move(moves));

@@ -37,7 +37,7 @@ private:
     Knobs change;
   };
 
-  /// Tries the baseline and the defaults.
+  /// Tries the baseline, the defaults, and what the cost model prices lowest.
   llvm::Error start();
   std::vector<Move> movesOf(const std::string &kernel, llvm::StringRef knob) const;
   /// Whether it gained anything.

@@ -73,7 +73,7 @@ SizePoint pointAt(const Defines &sizes, const Sweeps &sweeps, const Instance &in
       auto next = values.upper_bound(value);
       std::optional<std::string> name = nameInKernel(instance, index, size);
       // Halfway to the next value, as a ratio.
-      if (kernel.op && name && next != values.end())
+      if (kernel.op && !kernel.isDerived && name && next != values.end())
         bounds.push_back(*name +
                          " <= " + itostr(int64_t(std::sqrt(double(value) * double(*next)))));
     }
@@ -105,12 +105,20 @@ Expected<Arguments> shrinkProblem(const Instance &instance, const Arguments &ful
     if (parameter.role != HKC_ROLE_SCALAR)
       assignments.erase(parameter.name);
   }
-  HKC_LET(launches, launchesOf(instance, full.binding()));
+  auto writtenLaunches = [&](const Arguments &arguments) {
+    Expected<std::vector<Launch>> launches = launchesOf(instance, arguments.binding());
+    if (launches)
+      std::erase_if(*launches, [&](const Launch &own) {
+        return instance.kernels[own.choice.kernel].isDerived;
+      });
+    return launches;
+  };
+  HKC_LET(launches, writtenLaunches(full));
   auto sameCode = [&](const Arguments &arguments) {
-    auto others = expectedToOptional(launchesOf(instance, arguments.binding()));
+    auto others = expectedToOptional(writtenLaunches(arguments));
     return others && all_of_zip(launches, *others, [&](const Launch &a, const Launch &b) {
              return (a.choice.scheduleCase == b.choice.scheduleCase ||
-                     instance.kernels[b.choice.kernel].cases[b.choice.scheduleCase].isAdded()) &&
+                     instance.signatures.entries[b.choice.kernel].chooser) &&
                     implies(b.choice.facts, a.choice.facts);
            });
   };
@@ -172,11 +180,12 @@ private:
   Expected<CompiledBundle> forSmallerSizes(const Candidate &candidate) const {
     CompiledBundle code;
     HKC_RETURN_IF_ERROR(toError(bundle::readBundle(candidate.bundle, code.manifest)));
-    for (auto [entry, kernel] : zip(code.manifest.targets.front().entries, instance.kernels))
-      if (entry.variants.size() == 1 ||
-          none_of(kernel.cases, [](auto &which) { return which.condition && !which.isAdded(); }))
-        for (bundle::Variant &variant : entry.variants)
+    for (bundle::Entry &entry : code.manifest.targets.front().entries)
+      for (bundle::Variant &variant : entry.variants) {
+        variant.choice.reset();
+        if (entry.variants.size() == 1)
           variant.conditions.clear();
+      }
     HKC_RETURN_IF_ERROR(toError(bundle::writeBundle(code.manifest, code.bytes)));
     return code;
   }
@@ -187,6 +196,10 @@ private:
       if (entry.variants.empty())
         continue;
       const std::map<std::string, int64_t> &fixed = decisiveSizes[entry.name];
+      // A split could tile them otherwise.
+      if (entry.variants.front().call && !fixed.empty())
+        return fault("wrong results: they depend on the tile size of '" + fixed.begin()->first +
+                     "'");
       for (const bundle::NamedInteger &size : entry.variants.front().tileSizes)
         if (auto found = fixed.find(size.name); found != fixed.end() && found->second != size.value)
           return fault("wrong results: they depend on the tile size of '" + size.name + "'");

@@ -3,10 +3,14 @@
 #include "hkc/Variants/Variant.h"
 
 #include "Externs.h"
+#include "hkc/Analysis/Fallbacks.h"
+#include "hkc/Analysis/Index.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Files.h"
+#include "hkc/Pipeline/Pipeline.h"
 #include "hkc/Session/Signatures.h"
 #include "hkc/Target/Names.h"
+#include "hkc/Transforms/SplitLoop.h"
 #include "hkc/Variants/Persistent.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -20,8 +24,18 @@ using llvm::Error;
 using llvm::Expected;
 using toolchain::Message;
 
-std::vector<bundle::Facts> driver::bundleFacts(const Instance &instance, size_t kernel) {
-  Facts named = fastestFacts(instance.kernels[kernel].op);
+std::vector<bundle::Facts> driver::bundleFacts(const Instance &instance, size_t kernel,
+                                               size_t oddRows) {
+  tile::KernelOp op = instance.kernels[kernel].op;
+  Facts named = fastestFacts(op);
+  // It runs wherever the kernel that it was split from has chosen it, and its temps are row-major.
+  if (auto from = op->getAttrOfType<StringAttr>(kSplitFrom)) {
+    named = fastestFacts(instance.expanded.get().lookupSymbol<tile::KernelOp>(from));
+    for (const bundle::Parameter &parameter : instance.signatures.entries[kernel].parameters)
+      if (parameter.isTensor())
+        named.tensors.try_emplace(parameter.name,
+                                  TensorFacts{int(parameter.shape.size()) - 1, true, true});
+  }
   bundle::Facts fastest{.narrow = named.narrow}, large, general;
   for (const bundle::Parameter &parameter : instance.signatures.entries[kernel].parameters) {
     TensorFacts facts = named.tensors[parameter.name];
@@ -29,7 +43,26 @@ std::vector<bundle::Facts> driver::bundleFacts(const Instance &instance, size_t 
     large.tensors.push_back({facts.unitDim, facts.aligned, false});
     general.tensors.emplace_back();
   }
-  std::vector<bundle::Facts> all{fastest, large, general};
+  if (instance.kernels[kernel].isDerived)
+    return {fastest};
+  std::vector<bundle::Facts> all{fastest, large};
+  // Tensors whose rows are as long are unaligned together, and should slow no others.
+  const std::vector<bundle::Parameter> &parameters = instance.signatures.entries[kernel].parameters;
+  auto rowOf = [&](size_t index) {
+    return fastest.tensors[index].aligned ? Kernel::shape(op.getBody()->getArgument(index))
+                                                .getSizes()[fastest.tensors[index].unitDim]
+                                          : Value();
+  };
+  llvm::SetVector<Value> rows;
+  for (size_t index : llvm::seq(parameters.size()))
+    if (Value row = rowOf(index); row && !constantOf(row) && rows.size() < oddRows)
+      rows.insert(row);
+  for (Value row : rows) {
+    all.push_back(fastest);
+    for (size_t index : llvm::seq(parameters.size()))
+      all.back().tensors[index].aligned &= rowOf(index) != row;
+  }
+  all.push_back(general);
   all.erase(llvm::unique(all), all.end());
   return all;
 }
@@ -204,24 +237,33 @@ launchArguments(tile::KernelOp kernel, const bundle::Entry &entry, const Lowered
   return arguments;
 }
 
+/// When a case's variant is taken, and for a split loop, all that it does.
+static bundle::Variant conditionsOf(const Instance &instance, const VariantChoice &choice) {
+  const ScheduleCase &own = instance.kernels[choice.kernel].cases[choice.scheduleCase];
+  bundle::Variant variant{.facts = choice.facts, .threads = 1, .call = own.call};
+  if (own.condition)
+    variant.conditions.push_back(*own.condition);
+  if (own.isAdded && instance.signatures.entries[choice.kernel].chooser)
+    variant.choice = choice.scheduleCase;
+  return variant;
+}
+
 Expected<bundle::Variant> driver::describeVariant(const Instance &instance,
                                                   const VariantChoice &choice,
                                                   const LoweredKernel &lowered) {
   const Instance::Kernel &kernel = instance.kernels[choice.kernel];
-  bundle::Variant variant{.facts = choice.facts,
-                          .symbol = lowered.symbol,
-                          .threads = lowered.threads,
-                          .dynamicSharedBytes = lowered.dynamicSharedBytes,
-                          .loops = lowered.loops,
-                          .workgroupsPerUnit = lowered.workgroupsPerUnit,
-                          .schedule = lowered.schedule,
-                          .residency = lowered.pointsResident ? bundle::Residency::Points
-                                       : lowered.resident     ? bundle::Residency::Workgroups
-                                                              : bundle::Residency::Any,
-                          .roles = lowered.roles,
-                          .reachesPeers = lowered.reachesPeers};
-  if (const auto &condition = kernel.cases[choice.scheduleCase].condition)
-    variant.conditions.push_back(*condition);
+  bundle::Variant variant = conditionsOf(instance, choice);
+  variant.symbol = lowered.symbol;
+  variant.threads = lowered.threads;
+  variant.dynamicSharedBytes = lowered.dynamicSharedBytes;
+  variant.loops = lowered.loops;
+  variant.workgroupsPerUnit = lowered.workgroupsPerUnit;
+  variant.schedule = lowered.schedule;
+  variant.residency = lowered.pointsResident ? bundle::Residency::Points
+                      : lowered.resident     ? bundle::Residency::Workgroups
+                                             : bundle::Residency::Any;
+  variant.roles = lowered.roles;
+  variant.reachesPeers = lowered.reachesPeers;
   for (const auto &[axis, size] : lowered.tileSizes)
     variant.tileSizes.push_back({axis, size});
   auto grid = *tile::KernelOp(kernel.op).getOps<tile::GridOp>().begin();
@@ -264,8 +306,10 @@ double driver::spillShare(const toolchain::Audit &audit) {
 Expected<CompiledVariant> driver::compileVariant(const Instance &instance,
                                                  const VariantChoice &choice) {
   const Instance::Kernel &original = instance.kernels[choice.kernel];
-  OwningOpRef<ModuleOp> module = instance.expanded.get().clone();
-  auto kernel = module->lookupSymbol<tile::KernelOp>(SymbolTable::getSymbolName(original.op));
+  if (original.cases[choice.scheduleCase].call)
+    return CompiledVariant{.choice = choice, .variant = conditionsOf(instance, choice)};
+  OwningOpRef<ModuleOp> module = isolate(original.op);
+  auto kernel = cast<tile::KernelOp>(module->getBody()->back());
   applyCase(kernel, original.cases[choice.scheduleCase]);
   LoweringOptions options{.target = instance.signatures.name,
                           .facts =
@@ -298,6 +342,20 @@ Expected<CompiledVariant> driver::compileVariant(const Instance &instance,
   }
   HKC_RETURN_IF_ERROR(loadableCode(options.target, best.assembly).moveInto(best.variant.code));
   return std::move(best);
+}
+
+void driver::reportFallbacks(const Instance &instance, const CompiledVariant &compiled) {
+  const Instance::Kernel &original = instance.kernels[compiled.choice.kernel];
+  OwningOpRef<ModuleOp> module = isolate(original.op);
+  auto kernel = cast<tile::KernelOp>(module->getBody()->back());
+  applyCase(kernel, original.cases[compiled.choice.scheduleCase]);
+  assume(kernel, compiled.options.facts);
+  kernel->setAttr(kSchedule, compiled.lowered.settled);
+  if (succeeded(runPipeline(*module, {.target = {compiled.options.target},
+                                      .startAfter = "tile-expand",
+                                      .stopAfter = "hkc-read-directives"})))
+    hkc::reportFallbacks(kernel,
+                         llvm::any_of(original.cases, [](auto &own) { return bool(own.call); }));
 }
 
 Error driver::reportSpills(const Instance &instance, const CompiledVariant &compiled,

@@ -168,12 +168,13 @@ def launch_with_torch(native: NativeKernel, data: bytes, count: int, like: Any) 
     """Temps come from PyTorch's allocator, which knows about its streams and its graphs."""
     api, support = library(), _tensors.torch_support()
     stream = support.current_stream(like.get_device())
-    if not native.needs_workspace:
-        return int(api.hkcLaunch(native.handle, data, count, stream))
     size = ctypes.c_size_t()
-    status = api.hkcWorkspaceBytes(native.handle, data, count, ctypes.byref(size))
-    if status:
-        return int(status)
+    if native.needs_workspace:
+        status = api.hkcWorkspaceBytes(native.handle, data, count, ctypes.byref(size))
+        if status:
+            return int(status)
+    if not size.value:
+        return int(api.hkcLaunch(native.handle, data, count, stream))
     space = support.empty("u8", (size.value + ALIGNMENT,), like)
     address = space.data_ptr() + -space.data_ptr() % ALIGNMENT
     return int(api.hkcLaunchInWorkspace(native.handle, data, count, stream, address, size))

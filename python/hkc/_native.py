@@ -88,6 +88,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {  # The result, then the parameters.
     "hkcKernelParameter": (ctypes.POINTER(_HkcParameter), c_void_p, c_size_t),
     "hkcInfer": (c_int32, *_CALL),
     "hkcLaunch": (c_int32, *_CALL, c_void_p),
+    "hkcUsesWorkspace": (c_int32, c_void_p),
     "hkcWorkspaceBytes": (c_int32, *_CALL, c_void_p),
     "hkcLaunchInWorkspace": (c_int32, *_CALL, c_void_p, c_void_p, c_size_t),
     "hkcRunOnHostMemory": (c_int32, *_CALL),
@@ -219,7 +220,7 @@ class NativeKernel:
             for p in (pointer.contents for pointer in each(api.hkcKernelParameter, self.handle))
         ]
         self.indices = {parameter.name: i for i, parameter in enumerate(self.parameters)}
-        self.needs_workspace = any(p.role in ("temp", "log") for p in self.parameters)
+        self.needs_workspace = bool(api.hkcUsesWorkspace(self.handle))
 
 
 class Bundle:

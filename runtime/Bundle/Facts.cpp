@@ -3,6 +3,7 @@
 #include "hkc/Bundle/Binding.h"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 
 namespace hkc::bundle {
@@ -62,6 +63,8 @@ struct Obstacle {
   int dim = -1;
 };
 
+constexpr Obstacle otherSizes{"other sizes, which its schedule is for"};
+
 Obstacle findObstacle(const Binding &binding, const Variant &variant) {
   const Entry &entry = *binding.entry;
   for (size_t index = 0; index < variant.facts.tensors.size(); ++index) {
@@ -78,9 +81,9 @@ Obstacle findObstacle(const Binding &binding, const Variant &variant) {
     if (facts.small && !isSmall(tensor))
       return {"to span less than 2 GiB, with no negative stride", parameter};
   }
-  for (const Expr &condition : variant.conditions)
-    if (!condition.evaluate(binding.values))
-      return {"other sizes, which its schedule is for"};
+  if (!std::ranges::all_of(variant.conditions,
+                           [&](const Expr &holds) { return holds.evaluate(binding.values); }))
+    return otherSizes;
   for (const LaunchArgument &argument : variant.arguments)
     for (int dim : argument.mapDims)
       if (argument.kind == LaunchArgument::Kind::TensorMap &&
@@ -146,11 +149,33 @@ int64_t countGridPoints(const Binding &binding, const Variant &variant) {
   return int64_t(points);
 }
 
+uint32_t choiceFor(const Binding &binding) {
+  const Entry &entry = *binding.entry;
+  if (!entry.chooser)
+    return 0;
+  // Pricing every variant takes longer than a launch, and most launches repeat recent sizes.
+  uint64_t hash = 1;
+  for (size_t index = 0; index < entry.parameters.size(); ++index)
+    if (entry.parameters[index].role == HKC_ROLE_SIZE) {
+      hash = (hash + binding.values[index]) * 0x9E3779B97F4A7C15;
+      hash ^= hash >> 29;
+    }
+  std::atomic_ref recent(entry.recentChoices[hash % entry.recentChoices.size()]);
+  uint64_t known = recent.load(std::memory_order_relaxed), key = (hash / mostChoices) | 1;
+  if (known / mostChoices != key) {
+    known = key * mostChoices + entry.chooser->evaluate(binding.values) % mostChoices;
+    recent.store(known, std::memory_order_relaxed);
+  }
+  return known % mostChoices;
+}
+
 Status chooseVariant(const Binding &binding, const Variant *&variant) {
   const Entry &entry = *binding.entry;
+  uint32_t choice = choiceFor(binding);
   Obstacle obstacle;
   for (const Variant &candidate : entry.variants) {
-    obstacle = findObstacle(binding, candidate);
+    obstacle =
+        candidate.choice.value_or(choice) == choice ? findObstacle(binding, candidate) : otherSizes;
     if (!obstacle.need) {
       variant = &candidate;
       return {};

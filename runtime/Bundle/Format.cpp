@@ -30,7 +30,7 @@ void forEachField(Record &r, Visitor field) {
     inOrder(r.name, r.entries);
   else if constexpr (std::same_as<T, Entry>)
     inOrder(r.name, r.isProgram, r.isInternal, r.parameters, r.constants, r.requirements,
-            r.variants, r.calls, r.messages, r.loops, r.collective);
+            r.variants, r.calls, r.messages, r.loops, r.collective, r.chooser);
   else if constexpr (std::same_as<T, Collective>)
     inOrder(r.kind, r.from, r.to);
   else if constexpr (std::same_as<T, Parameter>)
@@ -46,7 +46,7 @@ void forEachField(Record &r, Visitor field) {
     inOrder(r.facts, r.conditions, r.code, r.symbol, r.arguments, r.grid, r.threads,
             r.dynamicSharedBytes, r.loops, r.workgroupsPerUnit, r.clusterSize, r.tileSizes,
             r.schedule, r.task, r.domains, r.residency, r.roles, r.reachesPeers, r.callsRoll,
-            r.cubin);
+            r.cubin, r.choice, r.call);
   else if constexpr (std::same_as<T, Task>)
     inOrder(r.number, r.pointsAtOnce, r.isBarrier, r.indices, r.accesses);
   else if constexpr (std::same_as<T, Access>)

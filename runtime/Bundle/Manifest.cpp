@@ -64,6 +64,8 @@ Problem checkSignature(const Entry &entry) {
   if (const auto &collective = entry.collective;
       collective && !(isTensor(entry, collective->from) && isTensor(entry, collective->to)))
     return "a collective names something other than tensors";
+  if (Problem problem = entry.chooser ? checkExpr(entry, *entry.chooser, HKC_I64) : nullptr)
+    return problem;
   for (const Requirement &requirement : entry.requirements)
     if (Problem problem = checkExpr(entry, requirement.condition, HKC_BOOL))
       return problem;
@@ -222,8 +224,15 @@ Problem checkEntry(const Target &target, const Entry &entry, std::vector<Reach> 
     if (Problem problem = checkVariant(entry, variant))
       return problem;
   }
+  std::vector<Call> calls = entry.calls;
+  for (const Variant &variant : entry.variants)
+    if (variant.call) {
+      if (entry.isProgram || variant.task || variant.call->team || variant.call->meets)
+        return "only a kernel that is launched alone can be split";
+      calls.push_back(*variant.call);
+    }
   Reach reach;
-  for (const Call &call : entry.calls) {
+  for (const Call &call : calls) {
     if (call.callee >= reaches.size())
       return "a call names an entry that does not come before it";
     if (Problem problem = checkCall(entry, target.entries[call.callee], call))

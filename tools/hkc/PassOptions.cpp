@@ -40,13 +40,14 @@ static auto selecting(bool all, std::vector<std::string> names) {
 }
 
 PipelineHooks PassOptions::hooks() const {
-  auto instrument =
-      [printsBefore = selecting(beforeAll, before), printsAfter = selecting(afterAll, after),
-       stopwatch = timing ? std::make_shared<Stopwatch>() : nullptr](mlir::PassManager &manager) {
-        manager.enableIRPrinting(printsBefore, printsAfter, /*printModuleScope=*/false,
-                                 /*printAfterOnlyOnChange=*/false);
-        if (stopwatch)
-          manager.enableTiming(stopwatch->whole);
-      };
+  auto instrument = [printsBefore = selecting(beforeAll, {before.begin(), before.end()}),
+                     printsAfter = selecting(afterAll, {after.begin(), after.end()}),
+                     stopwatch = timing ? std::make_shared<Stopwatch>()
+                                        : nullptr](mlir::PassManager &manager) {
+    manager.enableIRPrinting(printsBefore, printsAfter, /*printModuleScope=*/false,
+                             /*printAfterOnlyOnChange=*/false);
+    if (stopwatch)
+      manager.enableTiming(stopwatch->whole);
+  };
   return {.instrument = instrument};
 }

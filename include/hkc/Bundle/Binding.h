@@ -38,7 +38,10 @@ Status checkMemory(const Binding &binding);
 TensorFacts deriveFacts(const HkcTensor &tensor);
 Facts deriveFacts(const Binding &binding);
 
-/// The first variant whose facts and conditions hold, and whose grid can be launched.
+/// The value of the entry's chooser, or 0 if it has none.
+uint32_t choiceFor(const Binding &binding);
+
+/// The first variant whose choice, facts and conditions hold, and whose grid can be launched.
 Status chooseVariant(const Binding &binding, const Variant *&variant);
 
 /// The stride to give the kernel. Where the tensor's own is never used, as along a dimension of

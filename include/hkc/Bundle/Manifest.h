@@ -8,6 +8,7 @@
 #include "hkc/Bundle/Expr.h"
 #include "hkc/Bundle/Status.h"
 
+#include <array>
 #include <string>
 
 namespace hkc::bundle {
@@ -111,37 +112,6 @@ struct Task {
   std::vector<Access> accesses;
 };
 
-struct Variant {
-  Facts facts;
-  /// Further `bool`s that must hold, for a schedule that suits only some sizes.
-  std::vector<Expr> conditions;
-  /// A code object, or PTX, and the kernel's name in it.
-  std::string code, symbol;
-  std::vector<LaunchArgument> arguments;
-  std::vector<GridRange> grid;
-  int32_t threads = 0;
-  int32_t dynamicSharedBytes = 0;
-  /// Whether any number of workgroups is right, and if not 0, the best number for each unit.
-  bool loops = false;
-  int32_t workgroupsPerUnit = 0;
-  /// Workgroups to a cluster, on Hopper. The number launched is rounded to a multiple of it.
-  int32_t clusterSize = 1;
-  std::vector<NamedInteger> tileSizes;
-  std::string schedule;
-  Residency residency = Residency::Any;
-  /// Each role needs a workgroup of its own.
-  int32_t roles = 1;
-  /// It accesses the memory of other ranks.
-  bool reachesPeers = false;
-  std::optional<Task> task;
-  /// For a program's persistent kernel: how many chiplets it can tell apart.
-  std::optional<uint32_t> domains;
-  /// If present: its workers each take a seat, and can do without those that do not start.
-  std::optional<bool> callsRoll;
-  /// The PTX as ptxas has compiled it. A driver that refuses this is given the PTX.
-  std::optional<std::string> cubin;
-};
-
 /// One dimension of `tile.view`, in `i64`.
 struct Slice {
   Expr start, count, step;
@@ -171,6 +141,41 @@ struct Call {
   int32_t team = 0, share = 1;
   /// The entry's loops around it, outermost first. A loop's calls are adjacent.
   std::vector<uint32_t> loops;
+};
+
+struct Variant {
+  Facts facts;
+  /// Further `bool`s that must hold, for a schedule that suits only some sizes.
+  std::vector<Expr> conditions;
+  /// A code object, or PTX, and the kernel's name in it.
+  std::string code, symbol;
+  std::vector<LaunchArgument> arguments;
+  std::vector<GridRange> grid;
+  int32_t threads = 0;
+  int32_t dynamicSharedBytes = 0;
+  /// Whether any number of workgroups is right, and if not 0, the best number for each unit.
+  bool loops = false;
+  int32_t workgroupsPerUnit = 0;
+  /// Workgroups to a cluster, on Hopper. The number launched is rounded to a multiple of it.
+  int32_t clusterSize = 1;
+  std::vector<NamedInteger> tileSizes;
+  std::string schedule;
+  Residency residency = Residency::Any;
+  /// Each role needs a workgroup of its own.
+  int32_t roles = 1;
+  /// It accesses the memory of other ranks.
+  bool reachesPeers = false;
+  std::optional<Task> task;
+  /// For a program's persistent kernel: how many chiplets it can tell apart.
+  std::optional<uint32_t> domains;
+  /// If present: its workers each take a seat, and can do without those that do not start.
+  std::optional<bool> callsRoll;
+  /// The PTX as ptxas has compiled it. A driver that refuses this is given the PTX.
+  std::optional<std::string> cubin;
+  /// If present, the entry's `chooser` must give this.
+  std::optional<uint32_t> choice;
+  /// In place of code: a call of the program that runs the kernel with its loop split.
+  std::optional<Call> call;
 };
 
 /// A `print` or an `assert`, which writes records to the kernel's log.
@@ -209,6 +214,10 @@ struct Entry {
   std::vector<Message> messages;
   std::optional<Collective> collective;
   std::vector<GridRange> loops;
+  /// An `i64` below `mostChoices`: the cost model's choice for the sizes at hand.
+  std::optional<Expr> chooser;
+  /// Its latest values, each below a hash of the scalars that gave it. They are not stored.
+  mutable std::array<uint64_t, 16> recentChoices{};
 
   bool isPersistent() const { return isProgram && !variants.empty(); }
   std::optional<uint32_t> findParameter(std::string_view parameterName) const;
@@ -231,6 +240,8 @@ struct Manifest {
 
 /// One launch of a program makes no more calls than this, and its loops no more iterations.
 constexpr uint64_t mostCalls = 1 << 20;
+
+constexpr uint32_t mostChoices = 256;
 
 /// The first bytes of every bundle.
 constexpr std::string_view bundleMagic = "HKCBNDL\n";

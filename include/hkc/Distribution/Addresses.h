@@ -24,6 +24,7 @@ struct PointerAccess {
 /// Whether two elements of the tensor share a byte.
 bool isPacked(mlir::Value tensor);
 const SharedLayout &sharedLayoutOf(mlir::Value buffer);
+wave::Exchange exchangeOf(const CopyAtom &atom);
 
 class Addresses {
 public:

@@ -35,6 +35,9 @@ public:
 
 private:
   Expr evaluateLive(block::LiveOp op, Point &point);
+  Expr dividePosition(tile::MapOp op, Point &point);
+  bool decodePairs(mlir::Value fragment, mlir::Type type, mlir::Value value);
+  Expr multiplyWords(tile::MapOp op, Point &point);
   Expr comparePositions(tile::MapOp op, Point &point);
   /// `product + addend` with one rounding, or nothing if `product` is not evaluated on demand.
   Expr fuse(mlir::Value product, llvm::function_ref<Expr()> addend, Point &point);

@@ -32,7 +32,8 @@ llvm::Error inferDefines(Session &session, Request &request, const Assignments &
 llvm::Expected<Problem> loadProblem(Request request, Assignments assignments,
                                     llvm::StringRef target);
 
-/// One launch of a kernel: the entry itself, or one of a program's calls.
+/// One launch of a kernel: the entry itself, or one of a program's calls. If its case is split, the
+/// launches that do its work follow it.
 struct Launch {
   VariantChoice choice;
   bundle::Binding binding;

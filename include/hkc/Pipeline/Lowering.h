@@ -56,6 +56,8 @@ struct LoweredKernel {
   std::map<std::string, int64_t> tileSizes;
   /// Every choice made, one directive to a line.
   std::string schedule;
+  /// The `#hkc.schedule` that the pipeline carried out.
+  mlir::Attribute settled;
   struct Buffer {
     std::string name;
     int slots = 1, slotBytes = 0;

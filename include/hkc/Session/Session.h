@@ -4,13 +4,17 @@
 #define HKC_SESSION_SESSION_H
 
 #include "hkc/Bundle/Manifest.h"
-#include "hkc/Dialect/Tile/Tile.h"
+#include "hkc/Dialect/Hkc/Hkc.h"
 #include "hkc/Frontend/Frontend.h"
 #include "hkc/Frontend/Messages.h"
 #include "hkc/Host/Tensor.h"
 #include "hkc/Pipeline/Hooks.h"
 
 namespace hkc::driver {
+
+/// The most cases that the cost model adds to a kernel: where all are compiled, and where each is
+/// compiled only when a call needs it.
+constexpr int kCasesAheadOfTime = 16, kCasesJustInTime = 28;
 
 /// What every subcommand takes: `FILE [--kernel NAME] [-D NAME=INT]... [--schedule TEXT]`.
 struct Request {
@@ -22,6 +26,10 @@ struct Request {
   /// Otherwise `schedule` takes the place of the file's.
   bool keepsFileSchedule = true;
   PipelineHooks hooks;
+  int mostCases = kCasesJustInTime;
+  /// Whether code for given arguments also takes other sizes, in place of asking to be compiled
+  /// again.
+  bool servesAllSizes = false;
 };
 
 /// A usage error unless `target` is one that hkc compiles for.
@@ -34,10 +42,13 @@ struct ScheduleCase {
   std::string text;
   /// They follow the kernel's own.
   llvm::SmallVector<mlir::Attribute> settings;
-  /// In a case that the compiler added: the sizes that its defaults are chosen for.
-  std::map<std::string, int64_t> typicalSizes;
-
-  bool isAdded() const { return !typicalSizes.empty(); }
+  /// What the scheduler tries first, or null.
+  ScheduleAttr preferred;
+  /// If the kernel's loop is split, the call of the program that does so, and the loop's name.
+  std::optional<bundle::Call> call;
+  std::string splitLoop;
+  /// Such a case is only a shortcut. What it does not take falls through to a later one.
+  bool isAdded = false;
 };
 
 /// An entry with its compile-time integers bound. The session must outlive it.
@@ -45,8 +56,10 @@ struct Instance {
   struct Kernel {
     /// In `expanded`.
     tile::KernelOp op;
-    /// The first that holds is used; the last always does.
+    /// The entry's chooser numbers one, or else the first that holds is used. The last always does.
     std::vector<ScheduleCase> cases;
+    /// Whether the compiler made it, in splitting a loop of another.
+    bool isDerived = false;
   };
 
   const bundle::Entry &entry() const { return signatures.entries.back(); }
@@ -59,6 +72,8 @@ struct Instance {
   std::vector<Kernel> kernels;
   /// The request's.
   PipelineHooks hooks;
+  int mostCases = kCasesAheadOfTime;
+  bool servesAllSizes = false;
 };
 
 using Listener = std::function<void(SourceMessage)>;

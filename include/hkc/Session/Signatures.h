@@ -3,6 +3,7 @@
 #ifndef HKC_SESSION_SIGNATURES_H
 #define HKC_SESSION_SIGNATURES_H
 
+#include "hkc/Bundle/Binding.h"
 #include "hkc/Session/Session.h"
 
 namespace hkc::driver {
@@ -16,6 +17,10 @@ llvm::Expected<bundle::Expr> hostExpression(mlir::Value value, const TileSizes &
 
 /// Fills in the instance's `signatures` and `kernels`, for `entry` and all that it calls.
 llvm::Error addSignatures(mlir::Operation *entry, Instance &instance);
+
+/// The directives of the schedules that the cost model prices lowest for one launch of a kernel.
+std::vector<std::string> cheapestSchedules(const Instance &instance, size_t kernel,
+                                           const bundle::Binding &binding, size_t most);
 
 /// Makes one case of a kernel's schedule its only schedule.
 void applyCase(tile::KernelOp kernel, const ScheduleCase &chosen);

@@ -10,6 +10,8 @@
 
 namespace hkc {
 
+struct Speeds;
+
 struct Target {
   /// A producer has a wave on each SIMD.
   static constexpr int kProducerWaves = 4;
@@ -46,6 +48,13 @@ struct Target {
   int stepBytes = 128, stages = 2;
   /// A lane can sit out one instruction at no cost.
   bool predicatesLanes = false;
+
+  /// One instruction adds or multiplies two pairs of `bf16`.
+  bool hasPairArithmetic = false;
+  /// How many `f32` one atomic can add.
+  int atomicWidth = 1;
+  /// For the cost model. Without them, the scheduler takes the largest tiles that fit.
+  const Speeds *speeds = nullptr;
 
   std::vector<MatrixAtom> matrixAtoms;
   /// Between shared memory and registers.

@@ -5,6 +5,28 @@
 
 include "hkc/Transforms/KernelPass.td"
 
+def RecogniseDotsPass : Hkc_Pass<"tile-recognise-dots", "Tile"> {
+  let summary = "Makes a dot of each sum of products whose factors both have an axis of their own";
+  let details = [{
+    A dot takes narrow operands as they are, so exact conversions before it are dropped.
+
+    ```
+    sum[k](f32(a) * f32(b))    // before
+    dot[k](a, b)               // after
+    ```
+  }];
+}
+
+def UnrollArithmeticPass : Hkc_Pass<"tile-unroll-arithmetic", "Tile"> {
+  let summary = "Unrolls a short loop of elementwise arithmetic, which then holds no whole tiles";
+  let details = [{
+    ```
+    for round in 2 { a = a * a + round }    // before
+    a = a * a + 0; a = a * a + 1            // after
+    ```
+  }];
+}
+
 def BindSchedulePass : Hkc_Pass<"tile-bind-schedule", "Scheduled"> {
   let summary = "Gives each axis its size from the schedule, and pads it to an extent";
   let details = [{
@@ -26,6 +48,64 @@ def MapGridPass : Hkc_Pass<"tile-map-grid", "Bound"> {
     %id, %count = block.workgroup                                // after
     ...                                                          // a bijection of %id
     %m0 = block.coordinate %row from %c0 to %M step %c256
+    ```
+  }];
+}
+
+def FoldQuotientsPass : Hkc_Pass<"tile-fold-quotients", "Mapped"> {
+  let summary = "Makes a scalar of a quotient that is the same throughout a tile";
+  let details = [{
+    What is loaded by it, such as a block's scale, then loses that axis too.
+
+    ```
+    Scale[n, k / 128]          // before, where tiles of k are 64 long
+    Scale[n, k.begin / 128]    // after
+    ```
+  }];
+}
+
+def CombineAtomicsPass : Hkc_Pass<"tile-combine-atomics", "Mapped"> {
+  let summary = "Combines updates of one element in registers, and so makes fewer atomics";
+  let details = [{
+    It takes sums, maxima and minima whose old values are unused, in a kernel that orders nothing.
+    The loop may be a persistent workgroup's loop over its points.
+
+    ```
+    for t { atomic_add(Y[n], x[t, n]) }                         // before
+    for t { total += sum[t](x) }; atomic_add(Y[n], total)       // after
+    ```
+  }];
+}
+
+def FlattenLoopsPass : Hkc_Pass<"tile-flatten-loops", "Mapped"> {
+  let summary = "Makes one loop of a nest around a dot, so that its pipeline does not drain";
+  let details = [{
+    ```
+    for tap in 9 { for c in tiles(C) { acc += dot(...) } }                      // before
+    for step in 9 * cdiv(C, size) { tap = ...; c = ...; acc += dot(...) }       // after
+    ```
+  }];
+}
+
+def PrivatiseAtomicsPass : Hkc_Pass<"block-privatise-atomics", "Block"> {
+  let summary = "Counts in shared memory, where a loop adds integers at gathered indices";
+  let details = [{
+    The first few thousand elements are counted there, and any others in the tensor itself.
+
+    ```mlir
+    scf.for ... { block.atomic add %Count[%bin] }                           // before
+    scf.for ... { block.scatter_add %one, %own[%bin] }                      // after
+    block.atomic add %Count[%position] with ((block.read %own))
+    ```
+  }];
+}
+
+def HoistIndicesPass : Hkc_Pass<"block-hoist-indices", "Block"> {
+  let summary = "Computes quotients of positions once, outside the loops that use them";
+  let details = [{
+    ```mlir
+    %y = tile.map div %p, %W;              scf.for ... { block.load %X[%y, ...] }    // before
+    %y = tile.map div %p, %W {block.kept}; scf.for ... { block.load %X[%y, ...] }    // after
     ```
   }];
 }
@@ -78,6 +158,19 @@ def PlaceOperandsPass : Hkc_Pass<"block-place-operands", "Block"> {
     block.wait %buffer
     %a = block.read %buffer : ... -> !tile.tile<[k, m], bf16, #layout>
     block.dot %a, ...
+    ```
+  }];
+}
+
+def StageLoadsPass : Hkc_Pass<"block-stage-loads", "Placed"> {
+  let summary = "Brings a GEMM loop's other large loads through shared memory, as its operands come";
+  let details = [{
+    Those are what an operand is decoded from, or a bias of the scores. They then have the loop's
+    stages, hold no registers on their way, and are read in whatever layout their users have.
+
+    ```mlir
+    %w = block.load %W[...]                                              // before
+    block.copy %W[...] to %buffer; block.wait %buffer; %w = block.read %buffer    // after
     ```
   }];
 }

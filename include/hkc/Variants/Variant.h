@@ -27,9 +27,9 @@ struct CompiledVariant {
   LoweringOptions options;
 };
 
-/// The facts of the variants in a bundle: the fastest, one for aligned tensors of any size, and
-/// one that assumes nothing.
-std::vector<bundle::Facts> bundleFacts(const Instance &instance, size_t kernel);
+/// The facts of the variants in a bundle: the fastest, one for aligned tensors of any size, one for
+/// each of up to `oddRows` sizes that may leave rows unaligned, and one that assumes nothing.
+std::vector<bundle::Facts> bundleFacts(const Instance &instance, size_t kernel, size_t oddRows = 2);
 
 /// Where the default schedule turns out to spill heavily, takes a smaller one.
 llvm::Expected<CompiledVariant> compileVariant(const Instance &instance,
@@ -45,6 +45,9 @@ llvm::Expected<toolchain::Compilation> compileSource(const Instance &instance,
 
 /// What a driver loads: a code object, or the PTX itself.
 llvm::Expected<std::string> loadableCode(llvm::StringRef target, llvm::StringRef assembly);
+
+/// Remarks on the slow paths that a variant takes.
+void reportFallbacks(const Instance &instance, const CompiledVariant &compiled);
 
 } // namespace hkc::driver
 

@@ -30,7 +30,7 @@ static LogicalResult convert(Kernel kernel) {
 
   RewritePatternSet patterns(b.getContext());
   for (auto *add : {addControlFlowPatterns, addGlobalMemoryPatterns, addOrderingPatterns,
-                    addRegisterPatterns, addSharedMemoryPatterns})
+                    addRegisterPatterns, addScanPatterns, addSharedMemoryPatterns})
     add(patterns, parts);
   std::unique_ptr<Extension> rarePaths = createRarePaths(parts);
   SmallVector<Extension *> extensions{rarePaths.get()};

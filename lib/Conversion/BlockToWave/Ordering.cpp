@@ -87,6 +87,38 @@ struct AppendToLog : WavePattern<block::AtomicOp, kSpecialPattern> {
   }
 };
 
+struct AddVectors : WavePattern<block::AtomicOp, kSpecialPattern> {
+  using WavePattern::WavePattern;
+
+  static Digits runOf(block::AtomicOp op) {
+    const Layout *layout = block::layoutOf(op.getType());
+    return layout ? layout->runAlong(preferredAxis(op.getTensor(), op.getIndices()),
+                                     int64_t(op.getWidth()))
+                  : Digits();
+  }
+
+  bool matches(block::AtomicOp op) const override {
+    return int64_t(op.getWidth()) <= target.atomicWidth && tile::elementOf(op.getType()).isF32() &&
+           !runOf(op).empty();
+  }
+
+  void lower(block::AtomicOp op) const override {
+    const Layout *layout = block::layoutOf(op.getType());
+    Digits run = runOf(op);
+    b.repeat({layout}, without(layout->registers, run), "i", [&](Point &point) {
+      Value terms = b.variable("terms", vectorOf(b.getF32Type(), countOf(run)));
+      b.repeat(point, run, "e", [&](Point &each) {
+        b.set(elements.at(op.getValues().front(), each), terms, Value(each.registers.back().value));
+      });
+      Address address =
+          addresses.locate(op.getTensor(), op.getIndices(), op.getMasks(), point, b.u64Type);
+      address.mask = address.mask & frame.isOwner(layout);
+      auto [base, offset, live] = addresses.throughPointer(op.getTensor(), address);
+      wave::AddVectorOp::create(b, base, offset, live, b.get(terms));
+    });
+  }
+};
+
 struct LowerAtomic : WavePattern<block::AtomicOp> {
   using WavePattern::WavePattern;
 
@@ -155,7 +187,7 @@ struct LowerMeet : WavePattern<block::MeetOp> {
 } // namespace
 
 void addOrderingPatterns(RewritePatternSet &patterns, const Parts &parts) {
-  patterns.add<LowerOn, AppendToLog, LowerAtomic, LowerFence, LowerMeet>(parts);
+  patterns.add<LowerOn, AppendToLog, AddVectors, LowerAtomic, LowerFence, LowerMeet>(parts);
 }
 
 } // namespace hkc

@@ -11,6 +11,7 @@ void addControlFlowPatterns(mlir::RewritePatternSet &patterns, const Parts &part
 void addGlobalMemoryPatterns(mlir::RewritePatternSet &patterns, const Parts &parts);
 void addOrderingPatterns(mlir::RewritePatternSet &patterns, const Parts &parts);
 void addRegisterPatterns(mlir::RewritePatternSet &patterns, const Parts &parts);
+void addScanPatterns(mlir::RewritePatternSet &patterns, const Parts &parts);
 void addSharedMemoryPatterns(mlir::RewritePatternSet &patterns, const Parts &parts);
 std::unique_ptr<Extension> createRarePaths(const Parts &parts);
 

@@ -69,6 +69,16 @@ struct LowerConvert : WavePattern<block::ConvertOp> {
   }
 };
 
+struct LowerRename : WavePattern<block::RenameOp> {
+  using WavePattern::WavePattern;
+
+  void lower(block::RenameOp op) const override {
+    Value fragment = fragments.declareFor(op);
+    elements.assign(fragment, op.getInput().getType(), op.getInput());
+    fragments.bind(op, fragment);
+  }
+};
+
 struct LowerReduce : WavePattern<block::ReduceOp> {
   using WavePattern::WavePattern;
 
@@ -105,7 +115,7 @@ void addRegisterPatterns(RewritePatternSet &patterns, const Parts &parts) {
   const auto depths = std::make_shared<Depths>();
   patterns.add<LowerElementwise<tile::MapOp>, LowerElementwise<tile::ExternOp>,
                LowerElementwise<tile::BroadcastOp>>(parts, depths);
-  patterns.add<LowerConvert, LowerReduce, LowerDot>(parts);
+  patterns.add<LowerConvert, LowerRename, LowerReduce, LowerDot>(parts);
 }
 
 } // namespace hkc

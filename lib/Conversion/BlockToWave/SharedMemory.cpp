@@ -33,10 +33,33 @@ struct LowerWrite : WavePattern<block::WriteOp> {
 struct LowerRead : WavePattern<block::ReadOp> {
   using WavePattern::WavePattern;
 
+  void unpack(block::ReadOp op, Value fragment, Digit pair) const {
+    const Layout &layout = *block::layoutOf(op.getType());
+    const SharedLayout &shared = sharedLayoutOf(op.getBuffer());
+    Layout ofBytes{without(layout.registers, pair), layout.lanes, layout.waves};
+    SharedAccess access = planAccess(ofBytes, shared, 1, false, target.copyAtoms);
+    Digits run{pair};
+    run.append(access.vector);
+    b.repeat({&layout}, without(layout.registers, run), "i", [&](Point &point) {
+      Expr address = addresses.inShared(addresses.baseOf(op.getBuffer()), shared, 1,
+                                        {{frame.wave, layout.waves}, {frame.lane, access.lanes}},
+                                        point.registers);
+      Expr bytes =
+          b.make<wave::SharedReadOp>(vectorOf(storageOf(op.getType()), countOf(access.vector)),
+                                     address, exchangeOf(*access.atom));
+      fragments.unpack(b.make<wave::RepackOp>(vectorOf(storageOf(op.getType()), countOf(run)),
+                                              wave::RepackKind::UnpackNibbles, Value(bytes)),
+                       op, fragment, point, run);
+    });
+  }
+
   void lower(block::ReadOp op) const override {
     Value fragment = fragments.declareFor(op);
-    addresses.transfer(op, fragment, addresses.baseOf(op.getBuffer()),
-                       sharedLayoutOf(op.getBuffer()), {block::layoutOf(op.getType())});
+    if (Digit pair = block::pairDigitOf(op); !pair.replicates())
+      unpack(op, fragment, pair);
+    else
+      addresses.transfer(op, fragment, addresses.baseOf(op.getBuffer()),
+                         sharedLayoutOf(op.getBuffer()), {block::layoutOf(op.getType())});
     fragments.bindUniform(op, fragment);
   }
 };
@@ -75,6 +98,22 @@ struct LowerGather : WavePattern<block::GatherOp> {
                        fragment, point, {});
     });
     fragments.bind(op, fragment);
+  }
+};
+
+struct LowerScatterAdd : WavePattern<block::ScatterAddOp> {
+  using WavePattern::WavePattern;
+
+  void lower(block::ScatterAddOp op) const override {
+    const Layout *layout = block::layoutOf(op.getValue());
+    b.forEach(layout, [&](Point &point) {
+      Expr live = frame.isOwner(layout);
+      for (Value mask : op.getMasks())
+        live = live & elements.at(mask, point);
+      Expr position = b.narrow(elements.at(op.getPosition(), point), b.u32Type);
+      wave::SharedAddOp::create(b, addresses.baseOf(op.getBuffer()) + position * sizeof(uint32_t),
+                                live, elements.at(op.getValue(), point).to(b.u32Type));
+    });
   }
 };
 
@@ -123,7 +162,8 @@ struct LowerBarrier : WavePattern<block::BarrierOp> {
 } // namespace
 
 void addSharedMemoryPatterns(RewritePatternSet &patterns, const Parts &parts) {
-  patterns.add<LowerAlloc, LowerWrite, LowerRead, LowerGather, LowerBarrier>(parts);
+  patterns.add<LowerAlloc, LowerWrite, LowerRead, LowerGather, LowerScatterAdd, LowerBarrier>(
+      parts);
   if (parts.target.asyncCopy)
     patterns.add<LowerCopy, LowerWait>(parts);
 }

@@ -21,7 +21,10 @@ HK_DEVICE T opaque(T x) {
 template <class I, class F>
 HK_DEVICE I saturate(F x) {
   constexpr I most = I(~0ull >> (64 - 8 * sizeof(I) + __is_signed(I))), least = I(~most);
-  return x >= F(most) ? most : x <= F(least) ? least : x == x ? I(x) : I(0);
+  // With no branches, LLVM cannot copy what follows into each of them.
+  const bool is_high = x >= F(most), is_low = x <= F(least);
+  const I inside = I(((x == x) & !is_high & !is_low) ? x : F(0));
+  return inside | (most & I(0 - u64(is_high))) | (least & I(0 - u64(is_low)));
 }
 
 //: round_to_odd

@@ -111,6 +111,11 @@ HK_DEVICE f32 reciprocal_of(f32 x) {
 //: high_product
 template <class T>
 HK_DEVICE T high_product(T a, T b) {
+#ifdef __NVPTX__
+  // LLVM would otherwise keep a whole hash in 64 bits.
+  if constexpr (sizeof(T) == 4)
+    return __nvvm_mulhi_ui(a, b);
+#endif
   if constexpr (sizeof(T) == 4)
     return u64(a) * b >> 32;
   else

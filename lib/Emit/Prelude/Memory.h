@@ -124,10 +124,14 @@ HK_DEVICE auto unpack_nibbles(V bytes) {
   vec<u8, 2 * sizeof(V)> nibbles;
   if constexpr (sizeof(V) == 1) {
     nibbles = {u8(bytes & 15), u8(bytes >> 4)};
+  } else if constexpr (sizeof(V) == 2) {
+    const u32 word = __builtin_bit_cast(u16, bytes);
+    nibbles = {u8(word & 15), u8(word >> 4 & 15), u8(word >> 8 & 15), u8(word >> 12)};
   } else {
+    const auto words = __builtin_bit_cast(vec<u32, sizeof(V) / 4>, bytes);
 #pragma unroll
     for (u32 i = 0; i < 2 * sizeof(V); ++i)
-      nibbles[i] = bytes[i / 2] >> i % 2 * 4 & 15;
+      nibbles[i] = words[i / 8] >> i % 8 * 4 & 15;
   }
   return nibbles;
 }
@@ -325,4 +329,11 @@ HK_DEVICE data_of<T, N> shared_read(u32 address) {
 template <class V>
 HK_DEVICE void shared_write(u32 address, V value) {
   *shared_pointer<V>(u64(address)) = value;
+}
+
+//: shared_add
+HK_DEVICE void shared_add(u32 address, bool live, u32 value) {
+  if (live)
+    __scoped_atomic_fetch_add(shared_pointer<u32>(u64(address)), value, __ATOMIC_RELAXED,
+                              __MEMORY_SCOPE_WRKGRP);
 }

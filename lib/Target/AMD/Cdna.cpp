@@ -2,6 +2,7 @@
 
 #include "../Targets.h"
 #include "Atoms.h"
+#include "Speeds.h"
 
 #include "llvm/ADT/Twine.h"
 
@@ -58,6 +59,7 @@ Target describeGfx942() {
   target.chips = {"mi300x", "mi325x"};
   target.f8IsFnuz = true;
   target.computeUnits = 304;
+  target.speeds = &kMi300xSpeeds;
   target.sharedBytes = 64 << 10;
   for (StringRef input : {"bf16", "f16"})
     target.matrixAtoms.push_back(smfmac(input, "f32", 64, false));
@@ -73,6 +75,7 @@ Target describeGfx950() {
   target.chips = {"mi355x"};
   target.isDefault = true;
   target.computeUnits = 256;
+  target.speeds = &kMi355xSpeeds;
   target.sharedBytes = 160 << 10;
   target.asyncCopy = &kBufferCopy;
   for (int size : {16, 32}) {

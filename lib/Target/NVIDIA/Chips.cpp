@@ -2,6 +2,7 @@
 
 #include "../Targets.h"
 #include "Atoms.h"
+#include "Speeds.h"
 
 using namespace llvm;
 using namespace hkc::nvidia;
@@ -39,10 +40,11 @@ static Target describeCuda(StringRef name) {
   target.language = "CUDA";
   target.waveSize = 32;
   target.laneRegisters = 255;
-  target.dynamicShared = target.predicatesLanes = true;
+  target.dynamicShared = target.predicatesLanes = target.hasPairArithmetic = true;
   target.asyncCopy = &kCpAsync;
   for (StringRef input : {"bf16", "f16", "i8"})
     target.matrixAtoms.push_back(tensorCore(input, input == "i8" ? "i32" : "f32", false));
+  target.matrixAtoms.push_back(outerProduct());
   for (bool writes : {false, true})
     for (int bytes : {1, 2, 4, 8, 16})
       target.copyAtoms.push_back(plainCopy(writes, bytes, 32, std::min(32, 128 / bytes)));
@@ -69,10 +71,12 @@ Target describeSm90a() {
   target.computeUnits = 132;
   target.sharedBytes = 227 << 10;
   target.tma = &kTma;
+  target.atomicWidth = 4;
+  target.speeds = &kHopperSpeeds;
   // WGMMA accumulates them in about 14 bits.
   target.f8DotNoise = 0x1p-8;
-  for (StringRef input : {"bf16", "f16", "f8e4m3", "f8e5m2"})
-    target.matrixAtoms.push_back(tensorCore(input, "f32", true));
+  for (StringRef input : {"bf16", "f16", "i8", "f8e4m3", "f8e5m2"})
+    target.matrixAtoms.push_back(tensorCore(input, input == "i8" ? "i32" : "f32", true));
   for (StringRef input : {"bf16", "f16", "i8", "f8e4m3", "f8e5m2"})
     target.matrixAtoms.push_back(sparseCore(input, input == "i8" ? "i32" : "f32"));
   addMatrixCopies(target, /*writes=*/true);

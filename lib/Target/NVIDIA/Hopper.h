@@ -180,3 +180,18 @@ HK_DEVICE void pin_sparse_index(vec<u16, 2> (&words)[N]) {
   }
   pin(words);
 }
+
+//: add_vector
+template <int N>
+HK_DEVICE void add_vector(f32 *base, u64 offset, bool live, vec<f32, N> terms) {
+  if (!live)
+    return;
+  if constexpr (N == 2)
+    asm volatile(
+        "red.relaxed.gpu.global.add.v2.f32 [%0], {%1, %2};" ::"l"(byte_at<f32>(base, offset)),
+        "f"(terms[0]), "f"(terms[1]));
+  else
+    asm volatile("red.relaxed.gpu.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(
+                     byte_at<f32>(base, offset)),
+                 "f"(terms[0]), "f"(terms[1]), "f"(terms[2]), "f"(terms[3]));
+}

@@ -162,3 +162,23 @@ HK_DEVICE void pin(T (&values)[N]) {
       });
   }
 }
+
+//: fused_pairs subtract_pairs multiply_pairs nibble_pair
+HK_DEVICE vec<bf16, 2> fused_pairs(u32 a, u32 b, u32 c) {
+  u32 result;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return __builtin_bit_cast(vec<bf16, 2>, result);
+}
+HK_DEVICE vec<bf16, 2> subtract_pairs(vec<bf16, 2> a, vec<bf16, 2> b) {
+  return fused_pairs(__builtin_bit_cast(u32, b), 0xBF80BF80, __builtin_bit_cast(u32, a));
+}
+HK_DEVICE vec<bf16, 2> multiply_pairs(vec<bf16, 2> a, vec<bf16, 2> b) {
+  return fused_pairs(__builtin_bit_cast(u32, a), __builtin_bit_cast(u32, b), 0x80008000);
+}
+// As the low bits of 128, four bits count ones. `Sign` is 8 if they have one.
+template <u32 Sign>
+HK_DEVICE vec<bf16, 2> nibble_pair(u8 low, u8 high) {
+  constexpr u32 base = (0x4300 + Sign) * 0x10001;
+  const u32 byte = (low & 15) | (high & 15) << 4;
+  return fused_pairs(base, 0xBF80BF80, (byte * 0x1001 & 0xF000F) ^ base);
+}

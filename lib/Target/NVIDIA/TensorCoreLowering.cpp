@@ -31,10 +31,15 @@ struct WgmmaLowering : MatrixLowering {
   /// after a write in the swizzle that the hardware reads.
   void after(Operation *op) override {
     auto write = dyn_cast<block::WriteOp>(op);
-    if (write ? block::allocOf(write.getBuffer()).getFixed()
-              : isa<block::WaitOp>(op) && !isa_and_present<block::WaitOp>(op->getNextNode()))
+    if (auto wait = dyn_cast<block::WaitOp>(op))
+      hasLanded |= block::allocOf(wait.getBuffer()).getFixed();
+    if (write
+            ? block::allocOf(write.getBuffer()).getFixed()
+            : !isa_and_present<block::WaitOp>(op->getNextNode()) && std::exchange(hasLanded, false))
       wave::PublishOp::create(b);
   }
+
+  bool hasLanded = false;
 };
 
 void WgmmaLowering::multiply(block::DotOp op, const MatrixAtom &atom, Value sum) const {
@@ -125,6 +130,7 @@ void WgmmaLowering::multiply(block::DotOp op, const MatrixAtom &atom, Value sum)
 } // namespace
 
 void offerTensorCoreLowerings(const Parts &parts) {
+  parts.atoms.offer<MatrixLowering>(kFma, parts);
   parts.atoms.offer<MatrixLowering>(kMmaSync, parts);
   parts.atoms.offer<WgmmaLowering>(kWgmma, parts);
 }

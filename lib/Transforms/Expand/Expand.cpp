@@ -84,7 +84,7 @@ void expandKernel(tile::KernelOp kernel) {
     SmallVector<Value> results;
     if (auto axis = dyn_cast<tile::AxisOp>(op))
       axes[axis.getType().getAxes()[0]].op = axis;
-    else if (auto scan = dyn_cast<tile::ScanOp>(op))
+    else if (auto scan = dyn_cast<tile::ScanOp>(op); scan && !tile::isRunningSum(scan))
       results = expandScan(scan, axes.at(scan.getAxisAttr()));
     else if (auto topK = dyn_cast<tile::TopKOp>(op))
       results = expandTopK(topK, axes.at(topK.getAxisAttr()));

@@ -32,7 +32,17 @@ public:
                     b.map(MapKind::Add, {found, b.convert(axis.op.getBegin(), i32)}));
   }
 
-  /// The value and position that rank just below the given ones.
+  /// Of floats: the largest and its position. That one then becomes NaN, and so is gone.
+  std::pair<Value, Value> take(Value &rest) {
+    Value peak = reduce(ReduceKind::Max, rest), found = first(b.map(MapKind::Eq, {rest, peak}));
+    auto element = cast<FloatType>(tile::elementOf(rest.getType()));
+    Value gone = tile::ConstantOp::create(
+        b, element, b.getFloatAttr(element, APFloat::getQNaN(element.getFloatSemantics())));
+    rest = b.select(b.map(MapKind::Eq, {position, found}), gone, rest);
+    return {peak, found};
+  }
+
+  /// Of any type: the value and position that rank just below the given ones.
   std::pair<Value, Value> next(Value value, Value found, Value lowest) {
     Value isLaterTie = b.map(
         MapKind::And, {b.map(MapKind::Eq, {input, value}), b.map(MapKind::Gt, {position, found})});
@@ -76,21 +86,30 @@ SmallVector<Value> expandTopK(tile::TopKOp op, OpenAxis axis) {
   Value lowest = b.constant(tile::identityOfMax(tile::formatOf(element)), element);
   Value highest = b.constant(tile::identityOfMin(tile::formatOf(element)), element);
   ArrayRef<StringAttr> axes = tile::axesOf(op.getValue().getType());
-  // The last round's value and position, which start above everything, and then the results.
-  SmallVector<Value> carried = {b.broadcast(highest, search.kept),
-                                b.broadcast(b.integer(-1, search.i32), search.kept),
-                                b.broadcast(lowest, axes), b.broadcast(search.none, axes)};
+  // The results; then what is left, or else the last round's value and position.
+  bool removes = isa<FloatType>(element);
+  SmallVector<Value> carried = {b.broadcast(lowest, axes), b.broadcast(search.none, axes)};
+  if (removes)
+    carried.push_back(op.getInput());
+  else
+    carried.append(
+        {b.broadcast(highest, search.kept), b.broadcast(b.integer(-1, search.i32), search.kept)});
   Value start = b.integer(0);
   Value rounds = roundsFor(b, op.getRank(), axis.sizeValue(b));
-  auto loop = scf::ForOp::create(
-      b, start, rounds, b.integer(1), carried,
-      [&](OpBuilder &, Location, Value round, ValueRange last) {
-        auto [value, found] = search.next(last[0], last[1], lowest);
-        Value isAsked = b.map(MapKind::Eq, {op.getRank(), round});
-        scf::YieldOp::create(b, ValueRange{value, found, b.select(isAsked, value, last[2]),
-                                           b.select(isAsked, found, last[3])});
-      });
-  return {loop.getResult(2), search.coordinateOf(loop.getResult(3))};
+  auto loop = scf::ForOp::create(b, start, rounds, b.integer(1), carried,
+                                 [&](OpBuilder &, Location, Value round, ValueRange last) {
+                                   SmallVector<Value> next(last);
+                                   auto [value, found] =
+                                       removes ? search.take(next[2])
+                                               : search.next(last[2], last[3], lowest);
+                                   if (!removes)
+                                     std::tie(next[2], next[3]) = std::pair(value, found);
+                                   Value isAsked = b.map(MapKind::Eq, {op.getRank(), round});
+                                   next[0] = b.select(isAsked, value, last[0]);
+                                   next[1] = b.select(isAsked, found, last[1]);
+                                   scf::YieldOp::create(b, next);
+                                 });
+  return {loop.getResult(0), search.coordinateOf(loop.getResult(1))};
 }
 
 } // namespace hkc::expand

@@ -79,11 +79,10 @@ public:
     if (edgeMasks.canSplit())
       deferLastDot();
     LoopPlan::write(loop,
-                    block::PlanAttr::get(loop.getContext(),
-                                         exchanges ? kernel.schedule().getExchangeSlots() : slots,
-                                         hasBuffers && slots <= (joinedFrom ? kMostUnrolledJoined
-                                                                            : kMostUnrolled),
-                                         overlap == Overlap::PingPong),
+                    block::PlanAttr::get(
+                        loop.getContext(), exchanges ? kernel.schedule().getExchangeSlots() : slots,
+                        hasBuffers && slots <= (joinedFrom ? kMostUnrolledJoined : kMostUnrolled),
+                        overlap == Overlap::PingPong),
                     order, stages);
     return success();
   }
@@ -138,6 +137,14 @@ private:
     return isOwn ? alloc : nullptr;
   }
 
+  /// Beside dots, registers are spared for a row only if it takes very few.
+  bool isWorthPrefetching(block::LoadOp load) const {
+    constexpr int64_t few = 4;
+    const Layout *layout = block::layoutOf(load.getType());
+    return layout && (!asked.hasDots || tile::axesOf(load.getType()).size() > 1 ||
+                      (overlap != Overlap::PingPong && layout->numRegisters() <= few));
+  }
+
   void findTransfers() {
     // Buffers turn with one loop only: the innermost.
     bool holdsPipeline = false;
@@ -163,7 +170,7 @@ private:
       auto write = load->hasOneUse() ? dyn_cast<block::WriteOp>(*load->user_begin()) : nullptr;
       if (auto buffer = write && !holdsPipeline ? ownBuffer(write, write.getBuffer()) : nullptr)
         add(load, buffer, write);
-      else if (depth > 0 && tile::axesOf(load.getType()).size() > size_t(asked.hasDots))
+      else if (depth > 0 && isWorthPrefetching(load))
         add(load, {}, {});
     }
     // An index that another transfer loads for itself is no transfer of its own.
@@ -202,10 +209,9 @@ private:
       steps += isa<block::DotOp>(op);
       auto needsBarrier = [&](Operation *inner) {
         auto load = dyn_cast<block::LoadOp>(inner);
-        bool needs =
-            isa<block::WriteOp, block::CopyOp, block::StoreOp, block::AtomicOp, block::BarrierOp, block::ClusterOp>(
-                inner) ||
-            (load && Kernel::isWritten(load.getTensor()));
+        bool needs = isa<block::WriteOp, block::CopyOp, block::StoreOp, block::AtomicOp,
+                         block::BarrierOp, block::ClusterOp>(inner) ||
+                     (load && Kernel::isWritten(load.getTensor()));
         return needs && !isMoved(inner) ? WalkResult::interrupt() : WalkResult::advance();
       };
       if (op.walk(needsBarrier).wasInterrupted())
@@ -293,7 +299,8 @@ private:
         return refuse("overlap") << "cannot use '"
                                  << stringifyEnum(asked.takesTurns ? Overlap::PingPong : overlap)
                                  << "': " << obstacle << "; 'overlap = interleave' fits";
-      explain("overlap instead", "It cannot use '" + stringifyEnum(overlap) + "': " + obstacle + ".");
+      explain("overlap instead",
+              "It cannot use '" + stringifyEnum(overlap) + "': " + obstacle + ".");
       overlap = Overlap::Interleave;
     }
     if (overlap != Overlap::PingPong) {
@@ -372,11 +379,20 @@ private:
     for (const Transfer &transfer : transfers)
       if (!transfer.buffer)
         add(transfer.source, depth);
+    // An asynchronous dot starts first, and so hides the copies' address arithmetic.
+    auto all = loop.getOps<block::DotOp>();
+    Operation *hiding =
+        !all.empty() && slots > 1 && overlap != Overlap::PingPong &&
+                findAtom(kernel.target(), (*all.begin()).getAtom())->readsShared() &&
+                llvm::all_of(transfers, [](Transfer &t) { return !t.buffer || t.isDirect(); })
+            ? (*all.begin()).getOperation()
+            : nullptr;
     if (overlap != Overlap::PingPong) {
       // With one slot, what is waited for is what was just asked for.
       if (slots > 1)
         awaitAll(0, 0);
-      refillAll(0);
+      if (!hiding)
+        refillAll(0);
       if (slots == 1)
         awaitAll(0, 0);
     }
@@ -386,6 +402,8 @@ private:
         addCluster(op, dots++);
       else if (!isMoved(op))
         add(op);
+      if (op == hiding)
+        refillAll(0);
     }
   }
 
@@ -393,7 +411,8 @@ private:
   /// first one's result. So it runs an iteration late, just behind the first.
   void deferLastDot() {
     auto dots = llvm::to_vector(loop.getOps<block::DotOp>());
-    if (dots.size() < 2 || overlap == Overlap::PingPong || !llvm::all_of(dots, [&](block::DotOp dot) {
+    if (dots.size() < 2 || overlap == Overlap::PingPong ||
+        !llvm::all_of(dots, [&](block::DotOp dot) {
           return findAtom(kernel.target(), dot.getAtom())->readsShared();
         }))
       return;

@@ -24,7 +24,7 @@ tile.kernel @cdna4 attributes {
   block.barrier
 }
 
-// WGMMA may read the buffer next.
+// WGMMA may read a fixed buffer next.
 // CHECK-LABEL: wave.kernel @hopper
 // CHECK: wave.copy {{.*}} : !wave.pointer<f32, constant>
 // CHECK-NEXT: wave.commit_copies
@@ -39,7 +39,7 @@ tile.kernel @hopper attributes {
   %size = tile.constant 128 : i64
   tile.shape %X[%size] : !tile.tensor<f32, 1>
   %i = block.position : !tile.tile<[i], i64>
-  %buffer = block.alloc {layout = #block.shared<[i:128], swizzle []>, offset = 0, slots = 1} : !block.buffer<f32>
+  %buffer = block.alloc {fixed, layout = #block.shared<[i:128], swizzle []>, offset = 0, slots = 1} : !block.buffer<f32>
   block.copy %X[%i] if() to %buffer {layout = #block.layout<registers [i:4], lanes [i:32*4], waves [], vector 4>}
       : !tile.tensor<f32, 1>, !tile.tile<[i], i64>, !block.buffer<f32>
   block.wait %buffer {pending = 0} : <f32>

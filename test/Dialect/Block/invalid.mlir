@@ -208,3 +208,44 @@ tile.kernel @k attributes {axes = [], parameters = [], schedule = []} {
   }
   block.barrier
 }
+
+// -----
+
+%x = "test.value"() : () -> !tile.tile<[i], f32>
+// expected-error @below {{should give its operand under the other name}}
+%y = block.rename %x "i" as "j" : (!tile.tile<[i], f32>) -> !tile.tile<[k], f32>
+
+// -----
+
+%x = "test.value"() : () -> !tile.tile<[i], f32>
+// expected-error @below {{should add numbers along one of their axes}}
+%y = block.scan "j" %x : (!tile.tile<[i], f32>) -> !tile.tile<[i], f32>
+
+// -----
+
+!t = !tile.tile<[i], f32, #block.layout<registers [], lanes [i:64*2], waves [i:2], vector 1>>
+%x = "test.value"() : () -> !t
+// expected-error @below {{of which waves hold the highest}}
+%y = block.scan "i" %x : (!t) -> !t
+
+// -----
+
+%x = "test.value"() : () -> !tile.tile<[i], f32>
+%i = block.position : !tile.tile<[i], i64>
+%b = block.alloc {fixed, layout = #block.shared<[b:64], swizzle []>, slots = 1} : !block.buffer<f32>
+// expected-error @below {{adds integers of 32 bits}}
+block.scatter_add %x, %b[%i] if() : !tile.tile<[i], f32>, !block.buffer<f32>, !tile.tile<[i], i64>
+
+// -----
+
+%b = block.alloc {layout = #block.shared<[i:64*2], swizzle []>, slots = 1} : !block.buffer<ui8>
+// expected-error @below {{needs both elements of a byte in one lane}}
+%x = block.read %b : (!block.buffer<ui8>)
+    -> !tile.tile<[i], ui4, #block.layout<registers [i:2*64], lanes [i:64], waves [], vector 1>>
+
+// -----
+
+%X = "test.value"() : () -> !tile.tensor<f32, 0>
+%x = "test.value"() : () -> f32
+// expected-error @below {{has a width that no access has}}
+%old = block.atomic add %X[] if() with(%x) relaxed device {width = 8} : (!tile.tensor<f32, 0>, f32) -> f32

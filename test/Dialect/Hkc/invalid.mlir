@@ -36,7 +36,7 @@
 // -----
 
 // expected-error @below {{a persistent kernel loops}}
-"test.op"() {a = #hkc.launch<persistent = true>} : () -> ()
+"test.op"() {a = #hkc.launch<per_unit = 1>} : () -> ()
 
 // -----
 

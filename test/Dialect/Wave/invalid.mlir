@@ -431,3 +431,22 @@ wave.kernel @k for "gfx950" <threads = 64, waves = 1> [] {
   // expected-error @+1 {{attribute 'pending' failed to satisfy constraint}}
   wave.await 0 pending -1
 }
+
+// -----
+
+wave.kernel @k for "sm_90a" <threads = 32, waves = 1> [] {
+  %x = tile.constant 1.0 : f32
+  // expected-error @+1 {{'high_product' is not defined on these types}}
+  %y = wave.math high_product %x, %x : (f32, f32) -> f32
+}
+
+// -----
+
+wave.kernel @k for "gfx950" <threads = 64, waves = 1> [#wave.argument<pointer of "A">] {
+^bb0(%a: !wave.pointer<f32, written>):
+  %x = tile.constant 1.0 : f32
+  %live = tile.constant true
+  %offset = tile.constant 0 : ui64
+  // expected-error @+1 {{adds two or four of f32}}
+  wave.add_vector %x, %a[%offset] if %live : f32, !wave.pointer<f32, written>
+}

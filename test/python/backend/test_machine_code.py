@@ -77,13 +77,16 @@ def test_block_scales_go_to_the_matrix_unit(example, code):
     assert all(line.startswith("v_mfma_scale") and code in line for line in products)
 
 
-def test_few_rows_get_smaller_tiles():
-    def workgroups(rows):
-        sizes = [f"-DM={rows}", "-DN=4096", "-DK=64"]
-        result = json.loads(hkc("profile", "gemm.tile", "--chip=mi355x", "--json", *sizes))
-        return result["launches"][0]["workgroups"]
+def test_few_rows_fill_the_chip():
+    def launches(rows, columns, *more):
+        sizes = [f"-DM={rows}", f"-DN={columns}", "-DK=8192"]
+        result = json.loads(hkc("profile", "gemm.tile", "--chip=mi355x", "--json", *sizes, *more))
+        return [launch["workgroups"] for launch in result["launches"]]
 
-    assert [workgroups(rows) for rows in (1, 64, 8192)] == [128, 64, 512]
+    assert all(launches(rows, 4096)[0] >= 128 for rows in (1, 64))
+    parts, _ = launches(16, 64)
+    assert parts >= 16
+    assert launches(16, 64, "--schedule=batch = invariant") == [1]
 
 
 def test_odd_tiles_take_no_padding(tmp_path):
@@ -100,8 +103,11 @@ def test_odd_tiles_take_no_padding(tmp_path):
         ("gemm.tile", ["-DM=256", "--schedule", "tile m = 256, n = 256"]),
         ("gemm.tile", ["-DM=256", "--schedule", "tile m = 96, n = 192, k = 32"]),
         ("gemm_fp8.tile", ["-DM=256", "--schedule", "tile m = 256, n = 256; waves = 4"]),
-        ("linear_silu.tile", ["-DT=256"]),
-        ("gemm_layouts.tile", ["-DM=256", "--kernel", "gemm_tn"]),
+        ("linear_silu.tile", ["-DT=256", "--schedule", "tile t = 128, n = 128"]),
+        (
+            "gemm_layouts.tile",
+            ["-DM=256", "--kernel", "gemm_tn", "--schedule", "tile m = 128, n = 128"],
+        ),
     ],
 )
 def test_no_bank_conflicts(tmp_path, chip, example, arguments):

@@ -50,16 +50,16 @@ def bundle_of(tmp_path_factory, examples, command):
     folder = tmp_path_factory.mktemp("bundles")
 
     @functools.cache
-    def compile_example(name, target="gfx942", launch=None):
+    def compile_example(name, target="gfx942", schedule=None):
         example = next(example for example in ranks.EXAMPLES if example.name == name)
-        output = folder / f"{name.replace('/', '-')}-{target}-{launch}.hkb"
+        output = folder / f"{name.replace('/', '-')}-{target}-{schedule}.hkb"
         words = [f"-D{key}={value}" for key, value in example.defines.items()]
         for key, array in example.make(np.random.default_rng(0), 2, 40, 64, 64).inputs[0].items():
             strides = [stride // array.itemsize for stride in array.strides]
             words.append(f"{key}={','.join(map(str, array.shape))}:{','.join(map(str, strides))}:0")
         source = examples / f"{example.file}.tile"
         options = ["--kernel", example.kernel, "--target", target, "-o", output]
-        options += ["--schedule", f"launch = {launch}"] * bool(launch)
+        options += ["--schedule", schedule] * bool(schedule)
         command("jit", source, *options, "hkc_ranks=2", *words)
         return output
 

@@ -58,7 +58,7 @@ PROGRAMS = [
 
 @pytest.mark.parametrize("example", PROGRAMS, ids=lambda example: example.name)
 def test_is_exact_as_one_persistent_kernel(example, bundle_of, monkeypatch, capfd):
-    kernel = hkc.load(bundle_of(example.name, "gfx950", "persistent"))[None]
+    kernel = hkc.load(bundle_of(example.name, "gfx950", "launch = persistent"))[None]
     monkeypatch.setenv("HKC_SIM_VISIBILITY", "all")
     monkeypatch.setenv("HKC_PRINT_TASKS", "1")
     for count in (2, 3, 4, 8)[: 2 + 2 * LONG]:
@@ -149,9 +149,11 @@ def run_between_kernels(kernel, copy, data):
 @each_example
 def test_every_fence_is_needed(example, bundle_of, capfd):
     Path("copy.tile").write_text(COPY)
-    copy, intact = hkc.load("copy.tile").copy, bundle_of(example.name).read_bytes()
+    # With one variant of each kernel, every fence in the bundle runs.
+    bundle = bundle_of(example.name, schedule="batch = invariant")
+    copy, intact = hkc.load("copy.tile").copy, bundle.read_bytes()
     data = example.make(np.random.default_rng(0), 2, 33, 16, 16)
-    data.check(run_between_kernels(hkc.load(bundle_of(example.name))[None], copy, data))
+    data.check(run_between_kernels(hkc.load(bundle)[None], copy, data))
     fences = list(FENCE.finditer(intact))
     assert fences
     for fence in fences:

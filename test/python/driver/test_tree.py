@@ -14,7 +14,8 @@ def read_table():
     """By folder, its part's name; and by part, what it may include."""
     page = (ROOT / "docs/architecture.md").read_text()
     parts, direct = {}, {"LLVM": [], "MLIR": ["LLVM"], "Clang": ["LLVM"]}
-    for folder, uses in re.findall(r"^\| `([\w/]+)` \|.*\| (.*) \|$", page.split("\n## ")[1], re.M):
+    table = page.split("\n## Folders")[1].split("\n## ")[0]
+    for folder, uses in re.findall(r"^\| `([\w/]+)` \|.*\| (.*) \|$", table, re.M):
         parts[folder] = name = folder.split("/")[-1]
         direct[name] = re.findall(r"\w+", uses.replace("nothing", ""))
 

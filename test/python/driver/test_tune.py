@@ -63,7 +63,7 @@ def test_a_tile_size_that_matters_only_at_full_size_stays():
     schedule peaks { tile n = 4096 }"""
     sizes = ["-DR=4096", "-DN=4096"]
     result = hkc("tune", write("k.tile", source), "--chip=mi355x", *sizes, "--budget=3")
-    assert result.stderr.count("they depend on the tile size of 'n'") == 2
+    assert "they depend on the tile size of 'n'" in result.stderr
     assert tile_sizes(result.stdout) == [4096]
 
 

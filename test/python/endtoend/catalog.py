@@ -13,6 +13,7 @@ from . import (  # noqa: F401
     cases_library,
     cases_rows,
     cases_sparse,
+    cases_sums,
     cases_views,
 )
 from .case import CASES, Case

@@ -132,7 +132,8 @@ TEST_F(Launching, PicksTheFirstVariantThatHolds) {
   EXPECT_EQ(chosen(matrix(0, 8, 64, {1, 8})), "general");
   EXPECT_EQ(chosen(matrix(0, 8, 64, {1 << 29, 1})), "general");
   EXPECT_EQ(chosen(matrix(0, 4096, 4096)), "fast");
-  EXPECT_EQ(last().workgroups, 2U * mock::computeUnits);
+  // It asks for two on each unit, and the mock holds one.
+  EXPECT_EQ(last().workgroups, unsigned(mock::computeUnits));
   EXPECT_EQ(chosen(matrix(0, 1 << 20, 1 << 20)), "general");
   EXPECT_EQ(last().workgroups, INT32_MAX / 256U);
 

@@ -23,7 +23,8 @@ constexpr llvm::StringLiteral kFused = "block.fused", kSummed = "block.summed",
                               kUsuallyOne = "block.usually_one", kRarely = "block.rarely",
                               kPredicated = "block.predicated", kParallel = "block.parallel",
                               kUnrolled = "block.unrolled", kTurns = "block.turns",
-                              kPinned = "block.pinned", kPlan = "block.plan", kStep = "block.step";
+                              kKept = "block.kept", kPinned = "block.pinned", kPlan = "block.plan",
+                              kStep = "block.step";
 
 /// The axes along which threads, and waves, keep partial results apart. No kernel declares them.
 constexpr llvm::StringLiteral kThreadAxis = "hk_thread", kWaveAxis = "hk_wave";
@@ -43,6 +44,12 @@ AllocOp allocOf(mlir::Value buffer);
 
 /// The ops that use a buffer, directly or through its slots.
 llvm::SmallVector<mlir::Operation *> accessesOf(AllocOp alloc);
+
+/// The digit that tells apart the two elements of a byte, if `read` unpacks them.
+Digit pairDigitOf(ReadOp read);
+
+/// Whether the waves that share `axis` hold its highest digits, as a scan needs.
+bool wavesAreHighest(const Layout &layout, llvm::StringRef axis);
 
 /// The bytes that an element takes in registers and shared memory: at least one.
 int bytesOf(mlir::Type type);

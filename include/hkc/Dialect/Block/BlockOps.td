@@ -25,6 +25,7 @@ def Block_Dialect : Dialect {
     | `block.usually_one` | A product | Its second factor is mostly 1 in all lanes, so testing for that pays |
     | `block.rarely` | A selection | Its condition is mostly false in a whole wave |
     | `block.predicated` | A selection | It is `where(c, x, exp2(x))`, which one predicated instruction computes |
+    | `block.kept` | A tile of indices | It is computed where it stands, and so has a layout |
     | `block.parallel` | A loop | Its iterations are the grid's points |
     | `block.unrolled` | A loop | It is unrolled |
     | `block.turns` | A loop | Its buffers' turn advances; true on the last such loop of a pipeline |
@@ -213,12 +214,12 @@ def Block_AtomicOp : Block_Op<"atomic", [AttrSizedOperandSegments]> {
   let description = [{
     Of the threads that hold a position, only the first takes part and has the old value. Barriers
     around it extend its `order` to the other threads. With `adds`, it is a plain, clipped sum of
-    whole vectors.
+    whole vectors. In a plain sum, up to `width` positions are adjacent, aligned and masked alike.
   }];
   let arguments = (ins Tile_AtomicKind:$kind, Arg<Tile_TensorType, "", [MemRead, MemWrite]>:$tensor,
                        Variadic<Block_Value>:$indices, Variadic<Block_Value>:$masks,
                        Variadic<Block_Value>:$values, Tile_Order:$order, Tile_Scope:$scope,
-                       UnitAttr:$adds);
+                       UnitAttr:$adds, DefaultValuedOptionalAttr<Block_Count<1, 16>, "1">:$width);
   let results = (outs Block_Value:$result);
   let assemblyFormat = [{
     $kind $tensor `[` $indices `]` `if` `(` $masks `)` `with` `(` $values `)` $order $scope attr-dict `:`
@@ -235,6 +236,17 @@ def Block_ConvertOp : Block_Op<"convert", [Pure]> {
   let assemblyFormat = "$input attr-dict `:` functional-type($input, $result)";
 }
 
+def Block_RenameOp : Block_Op<"rename", [Pure]> {
+  let summary = "The same values in the same places, along `to` in place of `from`";
+  let arguments = (ins Tile_TileType:$input, StrAttr:$from, StrAttr:$to);
+  let results = (outs Tile_TileType:$result);
+  let assemblyFormat = "$input $from `as` $to attr-dict `:` functional-type($input, $result)";
+  let extraClassDeclaration = [{
+    /// The result's layout, given the input's.
+    ::hkc::Layout apply(::hkc::Layout layout);
+  }];
+}
+
 def Block_ReduceOp : Block_Op<"reduce", [Pure]> {
   let summary = "Combines all positions of the axes that the result lacks";
   let description = [{
@@ -244,6 +256,19 @@ def Block_ReduceOp : Block_Op<"reduce", [Pure]> {
   let arguments = (ins Tile_ReduceKind:$kind, Tile_TileType:$input, UnitAttr:$rowByRow);
   let results = (outs Block_Value:$result);
   let assemblyFormat = "$kind $input attr-dict `:` functional-type($input, $result)";
+}
+
+def Block_ScanOp : Block_Op<"scan", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "The running sum along `axis`, or with `reverse` from its end";
+  let description = [{
+    The waves that share the axis hold its highest digits, and `totals` has the sum of each of them.
+  }];
+  let arguments = (ins Tile_TileType:$input, StrAttr:$axis, UnitAttr:$reverse,
+                       Optional<Tile_TileType>:$totals);
+  let results = (outs Tile_TileType:$result);
+  let assemblyFormat = [{
+    $axis $input (`after` $totals^)? attr-dict `:` functional-type(operands, results)
+  }];
 }
 
 def Block_DotOp : Block_Op<"dot", [Pure, AllTypesMatch<["sum", "result"]>]> {
@@ -327,6 +352,9 @@ def Block_WriteOp : Block_Op<"write"> {
 
 def Block_ReadOp : Block_Op<"read"> {
   let summary = "Reads a buffer in the result's layout";
+  let description = [{
+    A buffer of bytes may hold pairs of four bits, and then lacks the lowest digit of its first axis.
+  }];
   let arguments = (ins Arg<Block_Buffer, "", [MemRead]>:$buffer);
   let results = (outs Block_Value:$result);
   let assemblyFormat = "$buffer attr-dict `:` functional-type(operands, results)";
@@ -340,6 +368,16 @@ def Block_GatherOp : Block_Op<"gather"> {
   let assemblyFormat = [{
     $buffer $axes `=` `(` $positions `)` attr-dict `:` functional-type(operands, results)
   }];
+}
+
+def Block_ScatterAddOp : Block_Op<"scatter_add"> {
+  let summary = "Adds to a buffer of one axis at `position`, atomically, where every mask holds";
+  let description = [{
+    No barrier is derived between it and a later read.
+  }];
+  let arguments = (ins Tile_TileType:$value, Arg<Block_Buffer, "", [MemRead, MemWrite]>:$buffer,
+                       Tile_TileType:$position, Variadic<Block_Value>:$masks);
+  let assemblyFormat = "$value `,` $buffer `[` $position `]` `if` `(` $masks `)` attr-dict `:` type(operands)";
 }
 
 def Block_CopyOp : Block_Op<"copy", [AttrSizedOperandSegments]> {

@@ -15,11 +15,11 @@ namespace hkc {
 /// The names under which a kernel holds them.
 constexpr llvm::StringLiteral kTarget = "hkc.target", kFacts = "hkc.facts",
                               kSchedule = "hkc.schedule", kLaunch = "hkc.launch",
-                              kChoices = "hkc.choices", kTypical = "hkc.typical",
+                              kChoices = "hkc.choices", kPreferred = "hkc.preferred",
                               kTask = "hkc.task", kReasons = "hkc.reasons";
 
 /// The limits of a schedule's numbers.
-constexpr int64_t kLargestTile = 1 << 16, kMostStages = 8, kMostOccupancy = 8,
+constexpr int64_t kLargestTile = 1 << 16, kMostStages = 8, kMostOccupancy = 8, kMostParts = 1 << 12,
                   kLargestRun = 1 << 20;
 
 } // namespace hkc

@@ -21,7 +21,7 @@ def Hkc_Dialect : Dialect {
     | `hkc.schedule` | `#hkc.schedule` | `hkc-read-directives`, then `hkc-schedule` |
     | `hkc.launch` | `#hkc.launch` | `tile-map-grid` |
     | `hkc.choices` | `#hkc.choices` | Each pass that carries out a part of the schedule |
-    | `hkc.typical` | By name, the values that the scheduler should expect of sizes | The caller |
+    | `hkc.preferred` | An `#hkc.schedule` of the tiles, waves and stages that the scheduler tries first | The caller |
     | `hkc.task` | Nothing. The kernel is a task of a persistent program, which hands it its points. | The caller |
     | `hkc.reasons` | Why each choice was made. Passes add to it only if it is there. | The caller |
   }];
@@ -42,9 +42,10 @@ def Hkc_Overlap : Hkc_Enum<"Overlap", "how a loop overlaps its loads with its ar
   ["open", "none", "interleave", "pingpong", "producer"]>;
 
 def Hkc_GridOrder : Hkc_Enum<"GridOrder", "the order in which workgroups take a grid's points",
-  ["Open", "Linear", "Chiplet", "HeadFirst", "NaiveHeadFirst", "BlockFirst", "SwizzledBlockFirst"],
+  ["Open", "Linear", "Chiplet", "HeadFirst", "NaiveHeadFirst", "BlockFirst", "SwizzledBlockFirst",
+   "Ragged"],
   ["open", "linear", "chiplet", "head_first", "naive_head_first", "block_first",
-   "swizzled_block_first"]>;
+   "swizzled_block_first", "ragged"]>;
 
 def Hkc_Accumulate : Hkc_Enum<"Accumulate", "how a lossy atom's long sums are kept",
   ["Open", "Precise", "Fast"], ["open", "precise", "fast"]>;
@@ -151,12 +152,12 @@ def Hkc_LaunchAttr : Hkc_Attr<"Launch", "launch"> {
     | Field | Meaning |
     |---|---|
     | `loops` | Workgroups loop over the grid, so any positive number of them is right |
-    | `persistent` | One for each compute unit is best |
+    | `per_unit` | If not 0, this many for each compute unit are best, or as many as it holds |
     | `resident`, `points_resident` | All workgroups must be resident at once; so must all points |
     | `roles` | The workgroups are divided among this many roles |
     | `peers` | The kernel reaches other ranks' memory |
   }];
-  let parameters = (ins Hkc_Flag:$loops, Hkc_Flag:$persistent, Hkc_Flag:$resident,
+  let parameters = (ins Hkc_Flag:$loops, Hkc_Number<>:$per_unit, Hkc_Flag:$resident,
                         Hkc_Flag:$points_resident, Hkc_Number<"1">:$roles, Hkc_Flag:$peers);
 }
 

@@ -86,6 +86,9 @@ std::string spellDirectives(llvm::ArrayRef<SettingAttr> settings);
 /// interpreter and the back end know. Call it on IR that did not come from the front end.
 mlir::LogicalResult verifyForm(mlir::Operation *root);
 
+/// Whether a scan only adds, which makes it primitive.
+bool isRunningSum(ScanOp scan);
+
 } // namespace hkc::tile
 
 #endif

@@ -73,6 +73,16 @@ def Wave_AtomicOp : Wave_EffectOp<"atomic", Wave_Updates, [AttrSizedOperandSegme
   let hasVerifier = 1;
 }
 
+def Wave_AddVectorOp : Wave_EffectOp<"add_vector", Wave_Updates> {
+  let summary = "Adds each element of an aligned vector atomically, where `live`";
+  let arguments = (ins Wave_WrittenPointer:$base, UI64:$offset, I1:$live, Wave_Data:$value);
+  let assemblyFormat = [{
+    $value `,` $base `[` $offset `]` `if` $live attr-dict `:` type($value) `,`
+    qualified(type($base))
+  }];
+  let hasVerifier = 1;
+}
+
 def Wave_LogOp : Wave_EffectOp<"log", Wave_Updates> {
   let summary = "Appends a message's number and its values to a log of `capacity` words";
   let arguments = (ins Wave_WrittenPointer:$base, Variadic<I64>:$words,
@@ -138,6 +148,12 @@ def Wave_SharedWriteOp : Wave_EffectOp<"shared_write", [MemWrite<Wave_Shared>]> 
   let arguments = (ins UI32:$address, Wave_Data:$value, Wave_Exchange:$exchange);
   let assemblyFormat = "$exchange $value `,` $address attr-dict `:` type($value)";
   let hasVerifier = 1;
+}
+
+def Wave_SharedAddOp : Wave_EffectOp<"shared_add", [MemRead<Wave_Shared>, MemWrite<Wave_Shared>]> {
+  let summary = "Adds to a word of shared memory atomically, where `live`";
+  let arguments = (ins UI32:$address, I1:$live, UI32:$value);
+  let assemblyFormat = "$value `,` $address `if` $live attr-dict";
 }
 
 //===- Asynchronous copies -----------------------------------------------------------------===//

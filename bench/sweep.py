@@ -1,0 +1,151 @@
+#!/usr/bin/env python3
+"""Times the cost model's candidates, for hkc-fit. docs/scheduler.md has the steps.
+
+sweep.py problems                       prints the problems
+sweep.py time CANDIDATES [--chip CHIP]  prints them again with times: on the card, or estimated
+"""
+
+import argparse
+import itertools
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+Row = dict[str, Any]
+UNTUNED = "bench/untuned.tile"
+# Kernel, file, the names of the sizes, and their values in each problem.
+PROBLEMS = [
+    (
+        "gemm",
+        "examples/gemm.tile",
+        "M N K",
+        "1x4096x4096 4x1024x7168 16x14336x4096 16x2048x8192 32x4096x4096 64x8192x2048 "
+        "64x512x8192 128x4096x4096 128x14336x4096 256x4096x14336 256x1024x1024 384x3072x768 "
+        "512x4096x4096 512x512x512 768x4096x4096 1024x1024x1024 1536x1536x4096 2048x2048x2048 "
+        "2048x5120x5120 4096x4096x4096 8192x768x768 16384x128x4096 32768x64x512 8192x8192x256",
+    ),
+    ("batched", UNTUNED, "B M N K", "8192x64x64x64 512x256x256x128 16384x32x32x32 32x64x64x4096"),
+    ("weight_gradient", UNTUNED, "M N T", "768x768x65536 16x4096x16384 1024x3072x4096"),
+    ("gated_mlp", "examples/gated_mlp.tile", "T F K", "16x14336x4096 512x3072x1024"),
+    ("gemm_fp8", "examples/gemm_fp8.tile", "M N K", "16x8192x4096 1024x2048x2048"),
+    (
+        "gemm_fp8_block",
+        "examples/gemm_fp8_block.tile",
+        "M N K KB NB",
+        "4096x4096x7168x56x32 128x4096x7168x56x32",
+    ),
+    (
+        "gemm_int4",
+        "examples/gemm_int4.tile",
+        "T N K G",
+        "1x14336x4096x32 16x4096x4096x32 8x4096x14336x112 256x4096x4096x32",
+    ),
+    ("single", UNTUNED, "M N K", "512x512x512 2048x2048x2048"),
+    ("bytes", UNTUNED, "M N K", "1024x1024x1024 4096x4096x4096"),
+    ("columns", UNTUNED, "T N", "32768x4096 4096x1024 262144x256 512x65536"),
+    ("energy", UNTUNED, "N", "1048576 67108864"),
+    ("wide_softmax", UNTUNED, "T N", "16x131072 128x32768 1024x131072 65536x1024"),
+    ("prefix", UNTUNED, "T N", "1x16777216 512x131072 16384x2048"),
+    ("norm_gradients", UNTUNED, "T N", "16384x4096 65536x768 512x4096"),
+    ("swiglu", UNTUNED, "T N", "8192x14336 16x14336 262144x128"),
+    ("transpose", "examples/transpose.tile", "M N", "8192x8192 1048576x32"),
+    ("rmsnorm", "examples/rmsnorm.tile", "T N", "512x4096 32768x4096 524288x256"),
+]
+# Sets of inputs take turns, until L2 could not hold them.
+ROTATED_BYTES = 120e6
+
+
+def problems() -> Iterator[Row]:
+    for kernel, file, names, shapes in PROBLEMS:
+        for shape in shapes.split():
+            sizes = dict(zip(names.split(), map(int, shape.split("x")), strict=True))
+            yield {"file": file, "kernel": kernel, "sizes": sizes}
+
+
+def run_hkc(command: str, row: Row, *arguments: str) -> str | None:
+    """Nothing if the schedule is refused."""
+    source = [row["file"], "--kernel", row["kernel"], "--schedule", row["schedule"]]
+    done = subprocess.run(["hkc", command, *source, *arguments], capture_output=True, text=True)
+    return None if done.returncode else done.stdout
+
+
+def shapes_of(row: Row) -> dict[str, tuple[str, list[int]]]:
+    """Each tensor's type and shape, from the kernel's first lines."""
+    text = Path(row["file"]).read_text().split(f"kernel {row['kernel']}", 1)[1].split("{")[0]
+    return {
+        name: (kind, [int(row["sizes"].get(dim, dim)) for dim in dims.split(", ")])
+        for name, kind, dims in re.findall(r"(\w+): (\w+)\[([^]]*)\]", text)
+    }
+
+
+def estimate(row: Row, chip: str) -> float | None:
+    sizes = [f"-D{name}={value}" for name, value in row["sizes"].items()]
+    profile = run_hkc("profile", row, "--chip", chip, "--json", *sizes)
+    return profile and json.loads(profile)["estimated_seconds"] * 1e6 or None
+
+
+def compile_for_card(row: Row, path: str) -> str | None:
+    views = []
+    for name, (_, shape) in shapes_of(row).items():
+        strides = [*itertools.accumulate([1, *shape[:0:-1]], int.__mul__)][::-1]
+        views.append(f"{name}={','.join(map(str, shape))}:{','.join(map(str, strides))}:0")
+    return None if run_hkc("jit", row, "--target=sm_90a", "-o", path, *views) is None else path
+
+
+def measure(rows: list[Row], pool: ThreadPoolExecutor, folder: str) -> Iterator[float | None]:
+    import torch
+
+    import hkc
+    from torch_tools import microseconds_in_graph
+
+    types = {"bf16": torch.bfloat16, "f32": torch.float32, "f8": torch.float8_e4m3fn}
+    types |= {"i8": torch.int8, "i32": torch.int32, "u8": torch.uint8, "u4": torch.uint8}
+
+    def tensors(row: Row) -> dict[str, Any]:
+        return {
+            name: torch.randn(*shape[:-1], shape[-1] >> (kind == "u4"), device="cuda").to(
+                types[kind]
+            )
+            for name, (kind, shape) in shapes_of(row).items()
+        }
+
+    paths = pool.map(compile_for_card, rows, (f"{folder}/{i}.hkb" for i in itertools.count()))
+    sets: list[dict[str, Any]] = []
+    for previous, row, path in zip([{}, *rows], rows, paths):
+        if any(previous.get(key) != row[key] for key in ("kernel", "sizes")):
+            sets = [tensors(row)]
+            size = sum(tensor.nbytes for tensor in sets[0].values())
+            sets += [tensors(row) for _ in range(min(5, int(ROTATED_BYTES / size)) * (size > 12e6))]
+        yield path and microseconds_in_graph(hkc.load(path)[row["kernel"]], sets) or None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("command", choices=["problems", "time"])
+    parser.add_argument("candidates", nargs="?", type=argparse.FileType(), default="-")
+    parser.add_argument("--chip")
+    options = parser.parse_args()
+    if options.command == "problems":
+        print(*map(json.dumps, problems()), sep="\n")
+        return
+    rows = [json.loads(line) for line in options.candidates]
+    with ThreadPoolExecutor(os.cpu_count()) as pool, tempfile.TemporaryDirectory() as folder:
+        if options.chip:
+            times = pool.map(estimate, rows, itertools.repeat(options.chip))
+        else:
+            times = measure(rows, pool, folder)
+        for row, time in zip(rows, times, strict=True):
+            if time:
+                print(json.dumps(row | {"microseconds": round(time, 2)}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

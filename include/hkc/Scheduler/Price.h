@@ -1,0 +1,151 @@
+// The cost model: the time of a workload under one candidate schedule.
+//
+// It has two halves. `costOf` needs only the candidate, and gives what one step of each loop costs
+// a compute unit. `timeOf` adds the sizes, and is simple enough for a launch to evaluate.
+
+#ifndef HKC_SCHEDULER_PRICE_H
+#define HKC_SCHEDULER_PRICE_H
+
+#include "hkc/Scheduler/Workload.h"
+#include "hkc/Target/Speeds.h"
+
+#include <cmath>
+
+namespace hkc {
+
+struct Candidate {
+  /// For each of the workload's axes.
+  llvm::SmallVector<int64_t, 4> sizes;
+  int64_t waves = 1, stages = 1;
+  /// If not 0, the loop is split into as many parts as give each compute unit this many workgroups.
+  int64_t fill = 0;
+
+  bool operator==(const Candidate &) const = default;
+};
+
+struct Cost {
+  /// Of one pass through a scope, without the loops in it.
+  struct Step {
+    /// How long it occupies a compute unit, and how long it then still waits. Workgroups on one
+    /// unit fill each other's waits.
+    double busy = 0, waiting = 0;
+    /// Bytes through L2, those of them that an earlier loop has read, and the time of atomics.
+    double bytes = 0, reread = 0, atomics = 0;
+  };
+  llvm::SmallVector<Step, 2> steps;
+  /// Estimates, for a lane and for a workgroup.
+  double registers = 0, sharedBytes = 0;
+  /// The workgroups that a compute unit holds; 0 if not even one fits.
+  double resident = 0;
+  /// The time of the atomics that a persistent workgroup makes at its end.
+  double lastAtomics = 0;
+  /// What a part of a split loop hands on.
+  double partialBytes = 0;
+};
+
+Cost costOf(const Workload &work, const Candidate &candidate, const Speeds &speeds);
+
+/// A workload's counts under one candidate. `Number` is `double`, or whatever builds a formula from
+/// the same operations. `lengths` has the values of the workload's.
+template <class Number>
+struct Counts {
+  const Workload &work;
+  const Candidate &candidate;
+  llvm::ArrayRef<Number> lengths;
+
+  Number lengthOf(Workload::Length length) const {
+    return length.index == Workload::kNone ? Number(length.factor)
+                                           : lengths[length.index] * length.factor;
+  }
+
+  Number stepsOf(const Workload::Scope &scope) const {
+    using std::ceil;
+    Number count(1);
+    for (const Workload::Range &range : scope.ranges)
+      count = count * ceil(lengthOf(range.length) / (range.axis == Workload::kNone
+                                                         ? range.step
+                                                         : double(candidate.sizes[range.axis])));
+    return count;
+  }
+
+  /// No part is empty, and each has at least two steps.
+  Number parts() const {
+    using std::ceil, std::floor, std::max, std::min;
+    if (!candidate.fill)
+      return Number(1);
+    Number steps = max(stepsOf(*work.splitScope()), Number(1));
+    Number room = Number(double(work.target->computeUnits * candidate.fill)) /
+                  max(stepsOf(work.scopes.front()), Number(1));
+    return ceil(steps / ceil(steps / max(floor(min(room, steps / 2)), Number(1))));
+  }
+
+  /// The bytes of the tensors, once for reading and once for writing.
+  Number footprint() const {
+    Number sum(0);
+    for (const Workload::Tensor &tensor : work.tensors) {
+      Number own(tensor.bytes);
+      for (Workload::Length dim : tensor.dims)
+        own = own * lengthOf(dim);
+      sum = sum + own;
+    }
+    return sum;
+  }
+};
+
+template <class Number>
+Number timeOf(const Counts<Number> &counts, const Cost &cost, const Speeds &speeds) {
+  using std::ceil, std::max, std::min, std::sqrt;
+  const Workload &work = counts.work;
+  // Limits that are close together cost more than either, since they never overlap perfectly.
+  auto bound = [](std::initializer_list<Number> limits) {
+    Number sum(0);
+    for (const Number &limit : limits) {
+      Number square = limit * limit;
+      sum = sum + square * square;
+    }
+    return sqrt(sqrt(sum));
+  };
+
+  bool isSplit = counts.candidate.fill > 0;
+  llvm::SmallVector<Number, 4> passes;
+  Number parts = counts.parts(), points = counts.stepsOf(work.scopes.front()) * parts;
+  Number busy(0), waiting(0), bytes(0), reread(0), atomics(0);
+  for (auto [scope, step] : llvm::zip(work.scopes, cost.steps)) {
+    Number count = passes.empty() ? Number(1) : counts.stepsOf(scope);
+    if (isSplit && scope.passesIfSplit) {
+      count = ceil(count / parts) * double(scope.passesIfSplit);
+      if (scope.passesIfSplit > 1)
+        reread = reread + count * (step.bytes / 4);
+    }
+    if (!passes.empty())
+      count = count * passes[scope.parent];
+    passes.push_back(count);
+    busy = busy + count * step.busy;
+    waiting = waiting + count * step.waiting;
+    bytes = bytes + count * step.bytes;
+    reread = reread + count * step.reread;
+    atomics = atomics + count * step.atomics;
+  }
+
+  double units = work.target->computeUnits;
+  Number share = ceil(points / units), rounds = ceil(share / cost.resident);
+  Number unit = rounds * busy + bound({(share - rounds) * busy, rounds * waiting});
+  Number traffic = points * bytes, present = min(points, Number(units * cost.resident));
+  // What resident workgroups will read again stays in L2 only if it all fits.
+  Number evicted = min(present * reread / speeds.l2Capacity, Number(1));
+  Number fromHbm = min(counts.footprint(), traffic) + points * reread * evicted;
+  Number time =
+      bound({unit, traffic / speeds.l2Bytes, fromHbm / speeds.hbmBytes, points * atomics}) +
+      present * cost.lastAtomics + speeds.launch;
+  if (!isSplit)
+    return time;
+  // With one part nothing bounds the temp, so that is priced out.
+  constexpr double prohibitive = 1e30;
+  return time + max(Number(2) - parts, Number(0)) * prohibitive +
+         (cost.partialBytes > 0 ? speeds.launch + speeds.latency : 0) +
+         points * (2 * cost.partialBytes / speeds.hbmBytes);
+}
+
+} // namespace hkc
+
+#endif

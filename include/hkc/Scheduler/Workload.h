@@ -1,0 +1,116 @@
+// What a kernel does, counted for any tile sizes: the input of the cost model.
+
+#ifndef HKC_SCHEDULER_WORKLOAD_H
+#define HKC_SCHEDULER_WORKLOAD_H
+
+#include "hkc/Analysis/Splitting.h"
+
+namespace hkc {
+
+struct Workload {
+  /// Nothing for a kernel that the model does not cover: one whose dots feed one another, or whose
+  /// points must all be resident.
+  static std::optional<Workload> of(Kernel kernel, const LoopSplit *split = nullptr);
+
+  static constexpr int kNone = -1;
+  /// Indices into `axes`.
+  using Shape = llvm::SmallVector<int, 3>;
+
+  struct Axis {
+    mlir::StringAttr id;
+    /// 0 if it is open.
+    int64_t size = 0;
+    /// Whether it tiles a range whose length the host can tell, so that a price can judge its size.
+    bool isCounted = false;
+    /// That length, if it is a constant.
+    int64_t length = 0;
+  };
+  /// `factor` times one of `lengths`, if any.
+  struct Length {
+    double factor = 1;
+    int index = kNone;
+  };
+  /// The steps of a loop, or of one of the grid's indices.
+  struct Range {
+    Length length;
+    /// By the size of this axis, or else by `step`.
+    int axis = kNone;
+    double step = 1;
+  };
+  struct Access {
+    /// An `Operand` has the loop's stages in shared memory. So may what a dot's loop decodes.
+    enum Kind : uint8_t { Load, Operand, Store, Atomic };
+    Kind kind = Load;
+    Shape shape;
+    /// The axis along which memory is adjacent, and the elements of a whole vector there.
+    int along = kNone;
+    int64_t vector = 1;
+    double bytes = 0;
+    /// An axis whose index is a quotient, and the divisor: a tile that divides it has one such
+    /// element.
+    int groupedAxis = kNone;
+    int64_t group = 1;
+    /// A load of what an earlier loop has read; an atomic whose addresses all points share.
+    bool isRepeated = false;
+    /// An atomic that a persistent workgroup makes once, for all its points.
+    bool isCombined = false;
+  };
+  struct Dot {
+    Shape result;
+    int outer = kNone, inner = kNone;
+    Shape summed;
+    /// The atoms for its operands' type that read shared memory, and that do not; either may lack.
+    const MatrixAtom *sharedAtom = nullptr, *registerAtom = nullptr;
+    double bytes = 0;
+    /// The side, if any, that takes half the bytes and half the time.
+    int sparse = kNone;
+    /// Of the outer and the inner operand: whether it is computed, and not just loaded.
+    std::array<bool, 2> isComputed{};
+  };
+  struct Reduction {
+    Shape input, result;
+    /// Threads keep their parts until the loop ends.
+    bool isDeferred = false;
+  };
+  /// So much of something for each element of a tile.
+  struct PerElement {
+    Shape shape;
+    double amount = 0;
+  };
+  /// The grid's body, which is first, or a loop's. What is in a branch counts as if it always ran.
+  struct Scope {
+    int parent = kNone;
+    llvm::SmallVector<Range, 1> ranges;
+    /// If its steps can be shared among workgroups, how often they then run: twice for a scan.
+    int passesIfSplit = 0;
+    llvm::SmallVector<Access, 0> accesses;
+    llvm::SmallVector<Dot, 0> dots;
+    llvm::SmallVector<Reduction, 0> reductions;
+    /// Instructions; bytes that are permuted through shared memory; bytes that the loop carries.
+    llvm::SmallVector<PerElement, 0> instructions, exchanged, carried;
+  };
+  struct Tensor {
+    llvm::SmallVector<Length> dims;
+    /// For each element, once if it is read and once if it is written.
+    double bytes = 0;
+  };
+
+  bool hasAtoms() const;
+  /// The first scope that can be split, or null.
+  const Scope *splitScope() const;
+
+  const Target *target = nullptr;
+  /// A task has no producer.
+  bool isTask = false;
+  /// Whether a lossy atom's steps are summed outside it.
+  bool isPrecise = true;
+  llvm::SmallVector<Axis, 0> axes;
+  llvm::SmallVector<Scope, 0> scopes;
+  llvm::SmallVector<Tensor, 0> tensors;
+  /// The values that are known only at the launch, all computed from sizes alone.
+  llvm::SmallVector<mlir::Value> lengths;
+};
+
+} // namespace hkc
+
+#endif

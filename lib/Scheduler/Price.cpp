@@ -1,0 +1,348 @@
+// Prices one step of each of a workload's loops, with the layouts that the passes would choose.
+
+#include "hkc/Scheduler/Price.h"
+
+#include "hkc/Analysis/Dots.h"
+
+using namespace mlir;
+
+namespace hkc {
+namespace {
+
+using Shape = Workload::Shape;
+using Access = Workload::Access;
+
+/// Registers for addresses, counters and temporaries.
+constexpr double kOverhead = 24;
+/// What TMA's stores take of shared memory for each wave.
+constexpr double kStagingBytes = 4096;
+/// The waves and the workgroups that a compute unit holds, in threads and in all.
+constexpr double kUnitThreads = 2048, kUnitWorkgroups = 32;
+/// A producer refills a slot once the dot behind its own has started.
+constexpr double kHeldStages = 1.25;
+/// A tile that is accessed along two axes passes through shared memory, up to this many elements.
+constexpr double kMostTurned = 8192;
+/// The bins that a histogram is taken to fill.
+constexpr double kBins = 256;
+/// The rate of a dot of 32 bits or more, against one of 16.
+constexpr double kWideShare = 1.0 / 10;
+
+double norm(std::initializer_list<double> limits) {
+  double sum = 0;
+  for (double limit : limits)
+    sum += limit * limit * limit * limit;
+  return std::sqrt(std::sqrt(sum));
+}
+
+double copiesOf(const Layout &layout) {
+  return std::exp2(llvm::count_if(layout.lanes, std::mem_fn(&Digit::replicates)));
+}
+
+class Pricer {
+public:
+  Pricer(const Workload &work, const Candidate &candidate, const Speeds &speeds)
+      : work(work), target(*work.target), candidate(candidate), speeds(speeds),
+        waves(double(candidate.waves)), threads(waves * target.waveSize) {}
+
+  Cost run() {
+    cost.steps.resize(work.scopes.size());
+    for (const Workload::Scope &scope : work.scopes)
+      for (const Workload::Dot &dot : scope.dots)
+        if (dot.outer != Workload::kNone) {
+          isPipelined = true;
+          sharedInner = readsShared(dot) && !dot.isComputed[1] ? dot.inner : sharedInner;
+          hasProducer |= target.tma && !work.isTask;
+          staysResident |= readsShared(dot) && waves > groupOf(dot) && !work.isTask;
+        }
+    SmallVector<double> carried;
+    for (auto [scope, step] : llvm::zip(work.scopes, cost.steps)) {
+      deal(scope);
+      carried.push_back(scope.parent == Workload::kNone ? kOverhead : carried[scope.parent]);
+      for (const Workload::PerElement &tile : scope.carried)
+        carried.back() += perLane(tile.shape) * std::max(tile.amount, 4.0) / 4;
+      cost.registers = std::max(cost.registers, carried.back() + price(scope, step));
+    }
+    Cost::Step &point = cost.steps.front();
+    point.busy += speeds.dispatch * !staysResident;
+    point.waiting += staysResident ? speeds.turn : speeds.prefetchLatency * isPipelined;
+    cost.sharedBytes += hasProducer * waves * kStagingBytes;
+    if (const Workload::Scope *split = work.splitScope())
+      for (const Workload::PerElement &tile : split->carried)
+        cost.partialBytes += elements(tile.shape) * tile.amount;
+
+    double all = waves + hasProducer * Target::kProducerWaves;
+    // A producer hands most of its registers to two groups of computing waves.
+    bool takesOver = hasProducer && waves >= 2 * Target::kProducerWaves;
+    double budget =
+        std::min(target.registerBudget(int(takesOver ? waves : all)), target.ordinaryRegisters) -
+        16 * takesOver;
+    cost.resident =
+        cost.registers > budget || isRefused
+            ? 0
+            : std::floor(std::min({staysResident ? 1 : kUnitWorkgroups,
+                                   kUnitThreads / (all * target.waveSize),
+                                   std::max(4 * target.simdRegisters / (cost.registers * all), 1.0),
+                                   target.sharedBytes / std::max(cost.sharedBytes, 1.0)}));
+    return cost;
+  }
+
+private:
+  double size(int axis) const { return double(candidate.sizes[axis]); }
+
+  double elements(const Shape &shape) const {
+    double count = 1;
+    for (int axis : shape)
+      count *= size(axis);
+    return count;
+  }
+
+  static double groupOf(const Workload::Dot &dot) {
+    return double(countOf(dot.sharedAtom->accumulator.waves));
+  }
+
+  bool readsShared(const Workload::Dot &dot) const {
+    return dot.sharedAtom && waves >= groupOf(dot) &&
+           2 * size(dot.outer) > double(dot.sharedAtom->extent(kOuterAxis));
+  }
+
+  /// Deals the scope's largest tile to threads: whole vectors along memory, then lanes, then waves,
+  /// which avoid an axis that is reduced. Smaller tiles lie as it does.
+  void deal(const Workload::Scope &scope) {
+    const Access *widest = nullptr;
+    for (const Access &access : scope.accesses)
+      if (!widest || elements(access.shape) > elements(widest->shape))
+        widest = &access;
+    if (!widest || elements(widest->shape) < elements(dealt) || isPipelined)
+      return;
+    dealt = widest->shape;
+    isRefused |=
+        elements(dealt) > kMostTurned && llvm::any_of(scope.accesses, [&](const Access &other) {
+          return other.shape == dealt && other.along != widest->along;
+        });
+    if (auto *along = llvm::find(dealt, widest->along); along != dealt.end())
+      std::rotate(dealt.begin(), along, along + 1);
+    lanesAlong.assign(work.axes.size(), 1);
+    wavesAlong.assign(work.axes.size(), 1);
+    auto room = [&](int axis) {
+      double vector = axis == widest->along ? double(widest->vector) : 1;
+      return std::max(double(candidate.sizes[axis] & -candidate.sizes[axis]) / vector, 1.0) /
+             lanesAlong[axis];
+    };
+    double left = target.waveSize;
+    for (int axis : dealt)
+      left /= lanesAlong[axis] = std::min(left, room(axis));
+    left = waves;
+    for (bool reduced : {false, true})
+      for (int axis : dealt)
+        if (reduced == llvm::any_of(scope.reductions, [&](const Workload::Reduction &reduction) {
+              return llvm::is_contained(reduction.input, axis) &&
+                     !llvm::is_contained(reduction.result, axis);
+            }))
+          left /= wavesAlong[axis] = std::min(left, room(axis));
+  }
+
+  double perLane(const Shape &shape) const {
+    double count = elements(shape);
+    // Four lanes share a row of a group's accumulator.
+    if (shape.size() == 1 && shape.front() == sharedInner)
+      return count / 4;
+    if (shape.empty() || !llvm::all_of(shape, [&](int a) { return llvm::is_contained(dealt, a); }))
+      return std::ceil(count / threads);
+    for (int axis : shape)
+      count /= lanesAlong[axis] * wavesAlong[axis];
+    return count;
+  }
+
+  /// What one pass through a scope adds up to.
+  struct Tally {
+    /// Nanoseconds of the tensor cores; bytes through shared memory; instructions of each wave.
+    double matrix = 0, shared = 0, instructions = 0;
+    double waiting = 0, registers = 0;
+    bool loads = false, prefetches = false;
+  };
+
+  void addAccess(Access access, bool inLoop, Tally &tally, Cost::Step &step) {
+    if (access.groupedAxis != Workload::kNone &&
+        access.group % candidate.sizes[access.groupedAxis] == 0)
+      llvm::erase(access.shape, access.groupedAxis);
+    double count = elements(access.shape), bytes = count * access.bytes;
+    bool isAdjacent = access.along != Workload::kNone;
+    double row = isAdjacent ? size(access.along) * access.bytes : 0;
+    double vector = isAdjacent ? std::min(double(access.vector), size(access.along)) : 1;
+    double before = step.bytes;
+    step.bytes += isAdjacent && count > size(access.along)
+                      ? bytes * std::max(speeds.rowBytes / row, 1.0)
+                      : bytes;
+    if (access.kind == Access::Atomic) {
+      vector = std::min(vector, double(target.atomicWidth));
+      double updates = access.isCombined && !access.isRepeated ? kBins : count / vector;
+      (access.isCombined ? cost.lastAtomics : step.atomics) +=
+          std::max(updates * speeds.atomic, access.isRepeated * speeds.atomicTurn);
+      if (access.isCombined) {
+        step.bytes = before;
+        tally.instructions +=
+            perLane(access.shape) * (access.isRepeated ? 1 : speeds.accessInstructions);
+        tally.registers += perLane(access.shape);
+        return;
+      }
+    } else if (access.isRepeated) {
+      step.reread += bytes;
+    }
+    bool isOperand = access.kind == Access::Operand;
+    if (!(hasProducer && access.kind != Access::Load && vector > 1 && access.bytes >= 1))
+      tally.instructions += std::ceil(perLane(access.shape) / vector) * speeds.accessInstructions;
+    if (access.kind == Access::Load || (isOperand && !target.asyncCopy))
+      tally.registers += perLane(access.shape) * (vector > 1 ? access.bytes / 4 : 2);
+    if (isOperand) {
+      tally.shared += bytes;
+      tally.prefetches |= inLoop;
+      cost.sharedBytes += bytes * double(inLoop ? candidate.stages : 1);
+    }
+    tally.loads |= access.kind == Access::Load || (isOperand && !inLoop);
+  }
+
+  void addDot(const Workload::Dot &dot, Tally &tally) {
+    double results = elements(dot.result), depth = elements(dot.summed);
+    if (dot.outer == Workload::kNone) {
+      // Each product is an instruction, and each of a lane's rows and columns a read.
+      double own = std::ceil(results / threads);
+      tally.instructions += depth * (own + 2 * std::sqrt(own));
+      tally.shared += depth * threads * 2 * std::sqrt(own) * dot.bytes;
+      return;
+    }
+    bool shared = readsShared(dot);
+    isRefused |= !shared && !dot.registerAtom;
+    double rows = size(dot.outer), columns = size(dot.inner), repeats = results / (rows * columns);
+    // The waves, or the groups of them, that share the result along each side.
+    double down = 1, across = 1, teams = shared ? waves / groupOf(dot) : waves;
+    double leastRows = shared ? double(dot.sharedAtom->extent(kOuterAxis)) : 16;
+    for (double left = teams; left > 1; left /= 2) {
+      bool tall = std::fmod(rows / down, 2 * leastRows) == 0,
+           wide = std::fmod(columns / across, 32) == 0;
+      if (tall && (shared || !wide || rows / down > columns / across))
+        down *= 2;
+      else if (wide)
+        across *= 2;
+    }
+    double rate = (shared ? speeds.matrixFlops : speeds.registerFlops) *
+                  (dot.bytes > 2 ? kWideShare : 2 / dot.bytes) *
+                  (dot.sparse == Workload::kNone ? 1 : 2);
+    // Waves that are left over repeat the others' work.
+    tally.matrix += 2 * results * depth * teams / (down * across) / rate;
+    double outer = rows / down * depth * repeats * dot.bytes,
+           inner = columns / across * depth * repeats * dot.bytes;
+    if (dot.sparse != Workload::kNone)
+      (dot.sparse == dot.outer ? outer : inner) /= 2;
+    double own = results / (down * across) / (threads / teams);
+    if (shared) {
+      tally.shared += teams * (outer + inner * rows / down / leastRows);
+      if (dot.sharedAtom->lossy && work.isPrecise) {
+        tally.instructions += own;
+        tally.registers += own;
+      }
+    } else {
+      // Lanes that multiply for themselves each read their own rows and columns.
+      if (dot.registerAtom) {
+        outer *= copiesOf(dot.registerAtom->outer);
+        inner *= copiesOf(dot.registerAtom->inner);
+      }
+      // A read that lanes share takes half as long.
+      tally.shared +=
+          teams * (outer + inner) / (dot.registerAtom && isOnLanes(*dot.registerAtom) ? 2 : 1);
+      tally.instructions += (outer + inner) / (target.waveSize * kVectorBytes);
+      tally.registers += (outer + inner) / (4 * target.waveSize);
+    }
+    // An operand that only one wave needs is computed in that wave's registers.
+    for (auto [isComputed, isOwn, side] :
+         llvm::zip(dot.isComputed, std::array{across == 1, !shared && down == 1},
+                   std::array{rows, columns}))
+      if (isComputed && !isOwn) {
+        tally.shared += side * depth * dot.bytes;
+        cost.sharedBytes += side * depth * dot.bytes;
+        tally.waiting += 2 * speeds.barrier;
+      }
+    tally.waiting += speeds.drain / (shared ? teams : waves / 4);
+    // A scope's own accumulator is not carried.
+    tally.registers += own - perLane(dot.result);
+  }
+
+  void addReduction(const Workload::Reduction &reduction, Tally &tally) const {
+    double lanes = isPipelined ? 4 : 1, groups = 1;
+    for (int axis : reduction.input)
+      if (!llvm::is_contained(reduction.result, axis) && llvm::is_contained(dealt, axis)) {
+        lanes *= lanesAlong[axis];
+        groups *= wavesAlong[axis];
+      }
+    double own = perLane(reduction.result);
+    tally.instructions += own * (2 * std::log2(lanes) + (groups > 1) * 2 * groups);
+    tally.waiting += std::log2(lanes) * speeds.shuffle + (groups > 1) * speeds.barrier;
+  }
+
+  /// Returns the registers that the scope needs beyond those that loops carry.
+  double price(const Workload::Scope &scope, Cost::Step &step) {
+    bool isLoop = scope.parent != Workload::kNone;
+    Tally tally{.instructions = isLoop ? speeds.stepInstructions : speeds.pointInstructions}, after;
+    for (const Access &access : scope.accesses)
+      addAccess(access, isLoop, tally, step);
+    for (const Workload::Dot &dot : scope.dots)
+      addDot(dot, tally);
+    // Arithmetic on the largest tile has about as many values in flight.
+    double widest = isPipelined ? 0 : perLane(dealt);
+    for (const Workload::Reduction &reduction : scope.reductions) {
+      addReduction(reduction, reduction.isDeferred ? after : tally);
+      widest = std::max(widest, isPipelined ? 0 : perLane(reduction.input));
+    }
+    for (const Workload::PerElement &tile : scope.instructions)
+      tally.instructions += perLane(tile.shape) * tile.amount;
+    for (const Workload::PerElement &tile : scope.exchanged) {
+      tally.shared += 2 * elements(tile.shape) * tile.amount;
+      tally.instructions += perLane(tile.shape) * 2 * speeds.accessInstructions;
+      tally.waiting += 2 * speeds.barrier;
+      cost.sharedBytes = std::max(cost.sharedBytes, 2 * elements(tile.shape) * tile.amount);
+      widest = std::max(widest, 2 * perLane(tile.shape));
+    }
+
+    double vector = tally.instructions * waves * speeds.issue,
+           fetch = step.bytes / speeds.fetchBytes;
+    double hidden = tally.matrix > 0 ? speeds.exposed : 0;
+    step.busy +=
+        norm({tally.matrix, tally.shared / speeds.sharedBytes, fetch, vector * (1 - hidden)}) +
+        vector * hidden;
+    // Few waves cannot issue as fast as the unit could.
+    step.waiting += tally.waiting + vector * std::max(speeds.busyWaves / waves - 1, 0.0);
+    if (tally.prefetches) {
+      // A tile has the other stages' time to arrive. Without direct copies, registers are a stage.
+      double ahead = double(candidate.stages) - (hasProducer ? kHeldStages : 1) + !target.asyncCopy;
+      double own = step.busy + step.waiting, arrival = speeds.prefetchLatency + fetch;
+      step.waiting += ahead > 0 ? norm({own, arrival / ahead}) - own : arrival;
+    }
+    if (tally.loads)
+      step.waiting +=
+          isLoop && tally.matrix > 0 ? std::max(speeds.latency - step.busy, 0.0) : speeds.latency;
+    if (isLoop) {
+      cost.steps[scope.parent].busy += after.instructions * waves * speeds.issue;
+      cost.steps[scope.parent].waiting += after.waiting;
+    }
+    return tally.registers + widest;
+  }
+
+  const Workload &work;
+  const Target &target;
+  const Candidate &candidate;
+  const Speeds &speeds;
+  double waves, threads;
+  bool isPipelined = false, hasProducer = false, staysResident = false, isRefused = false;
+  int sharedInner = Workload::kNone;
+  /// The tile that was last dealt, and by axis the lanes and the waves that lie along it.
+  Shape dealt;
+  SmallVector<double, 4> lanesAlong, wavesAlong;
+  Cost cost;
+};
+
+} // namespace
+
+Cost costOf(const Workload &work, const Candidate &candidate, const Speeds &speeds) {
+  return Pricer(work, candidate, speeds).run();
+}
+
+} // namespace hkc

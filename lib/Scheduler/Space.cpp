@@ -1,0 +1,305 @@
+// Lists the candidates that fit, and covers a sample of sizes with the fewest of them.
+
+#include "hkc/Scheduler/Space.h"
+
+#include "Defaults.h"
+
+#include "hkc/Analysis/Dots.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace hkc {
+
+using Sizes = SmallVector<int64_t>;
+
+/// What a plan must save, on average over the samples, times the number that are allowed.
+constexpr double kLeastSaving = 0.04;
+constexpr double kCliffWeight = 2, kHopeless = 100;
+/// Outside the matrix units: the largest tile, the elements of it in one lane, and the axes that
+/// vary.
+constexpr int64_t kLongestTile = 1 << 14, kMostElements = 1 << 16, kMostInLane = 32;
+/// A lane's share of the dots, below which more waves only add overhead.
+constexpr int64_t kLeastResults = 24;
+constexpr size_t kMostAxes = 3;
+/// Plans that give the grid the same points are first compared on this many samples.
+constexpr size_t kTrialSamples = 16;
+
+bool isBatchInvariant(Kernel kernel) {
+  tile::SettingAttr setting = kernel.setting("batch", "", "");
+  return setting && setting.getValue() == StringAttr::get(kernel->getContext(), "invariant");
+}
+
+/// Whether where the kernel writes depends on the size of an open tile, as with one partial result
+/// for each. Its tensors are then shaped for the usual size.
+static bool showsTileSizes(Kernel kernel) {
+  SetVector<Value> values;
+  kernel->walk([&](Operation *op) {
+    auto size = dyn_cast<tile::SizeOp>(op);
+    auto axis = dyn_cast<tile::AxisOp>(op);
+    if (size || (axis && isa<BlockArgument>(axis.getBegin()) &&
+                 !kernel.axis(axis.getType().getAxes()[0]).getSize()))
+      values.insert(size ? size.getResult() : axis.getBegin());
+  });
+  for (size_t next = 0; next < values.size(); ++next)
+    for (OpOperand &use : Value(values[next]).getUses()) {
+      Operation *user = use.getOwner();
+      // Only scalars, and the coordinates of fixed axes, leave it a place.
+      if (isa<tile::MapOp>(user) && llvm::none_of(user->getOperands(), [&](Value other) {
+            auto axis = other.getDefiningOp<tile::AxisOp>();
+            return isa<tile::TileType>(other.getType()) && !values.contains(other) &&
+                   !(axis && kernel.axis(axis.getType().getAxes()[0]).getSize());
+          }))
+        values.insert(user->getResult(0));
+      if (isa<tile::AtomicOp>(user) || (isa<tile::StoreOp>(user) && use.getOperandNumber() > 0))
+        return true;
+    }
+  return false;
+}
+
+static Candidate candidateOf(const Workload &work, ScheduleAttr schedule) {
+  Candidate candidate{.waves = schedule.getWaves(), .stages = schedule.getStages()};
+  for (const Workload::Axis &axis : work.axes)
+    candidate.sizes.push_back(axis.size ? axis.size
+                                        : schedule.getTiles().getAs<IntegerAttr>(axis.id).getInt());
+  return candidate;
+}
+
+std::optional<Space> Space::of(Kernel kernel, const LoopSplit *split) {
+  const Target &target = kernel.target();
+  ScheduleAttr asked = kernel.schedule();
+  if (!target.speeds || !asked.getTiles().empty() || asked.getWaves() || asked.getLoops() ||
+      asked.getOccupancy() || isBatchInvariant(kernel) || showsTileSizes(kernel))
+    return std::nullopt;
+  std::optional<Workload> work = Workload::of(kernel, split);
+  if (!work)
+    return std::nullopt;
+  Space space;
+  space.work = std::move(*work);
+  space.context = kernel->getContext();
+  if (split)
+    space.splitLoop = split->loop->getAttrOfType<StringAttr>(block::kLoopName).str();
+  Defaults defaults(kernel, asked);
+  Plan &start = space.start;
+  do {
+    start.candidate = candidateOf(space.work, defaults.propose());
+    start.cost = costOf(space.work, start.candidate, *target.speeds);
+  } while (start.cost.resident == 0 &&
+           (start.cost.sharedBytes > target.sharedBytes ? defaults.freeShared()
+                                                        : defaults.freeRegisters()));
+  if (start.cost.resident == 0)
+    return std::nullopt;
+  space.enumerate();
+  return space;
+}
+
+static Sizes powersOfTwo(int64_t least, int64_t most) {
+  Sizes sizes;
+  for (int64_t size = least; size <= most; size *= 2)
+    sizes.push_back(size);
+  return sizes;
+}
+
+/// By axis, the sizes that its dots allow; none for an axis of no dot.
+static SmallVector<Sizes> sizesForDots(const Workload &work) {
+  SmallVector<Sizes> all(work.axes.size());
+  auto allow = [&](int axis, const Sizes &sizes) {
+    if (all[axis].empty())
+      all[axis] = sizes;
+    llvm::erase_if(all[axis], [&](int64_t size) { return !llvm::is_contained(sizes, size); });
+  };
+  for (const Workload::Scope &scope : work.scopes)
+    for (const Workload::Dot &dot : scope.dots) {
+      if (dot.outer == Workload::kNone)
+        continue;
+      const MatrixAtom &atom = *(dot.sharedAtom ? dot.sharedAtom : dot.registerAtom);
+      auto line = int64_t(work.target->stepBytes / dot.bytes);
+      allow(dot.outer, powersOfTwo(16, 256));
+      allow(dot.inner, {16, 32, 64, 96, 128, 160, 192, 256});
+      int64_t least = leastSum(atom),
+              most = isOnLanes(atom) ? least : std::min<int64_t>(4 * line, 256);
+      allow(dot.summed.front(),
+            powersOfTwo(std::clamp(line / 2, least, std::max(most, least)), std::max(most, least)));
+    }
+  return all;
+}
+
+void Space::enumerate() {
+  const Target &target = *work.target;
+  bool hasAtoms = work.hasAtoms();
+  SmallVector<Sizes> sizes = sizesForDots(work);
+  size_t varied = 0;
+  for (auto [axis, own, usual] :
+       llvm::reverse(llvm::zip(work.axes, sizes, start.candidate.sizes))) {
+    if (!hasAtoms && !axis.size && axis.isCounted && ++varied <= kMostAxes)
+      own = powersOfTwo(1, kLongestTile);
+    while (axis.length && own.size() > 1 && own.end()[-2] >= axis.length)
+      own.pop_back();
+    if (axis.size || !axis.isCounted || own.empty())
+      own = {usual};
+  }
+  Sizes waves = hasAtoms ? Sizes{4, 8} : powersOfTwo(1, target.maxWaves());
+  Sizes stages = !hasAtoms          ? Sizes{start.candidate.stages}
+                 : target.tma       ? Sizes{2, 3, 4, 6, 8}
+                 : target.asyncCopy ? Sizes{2, 3, 4}
+                                    : Sizes{1, 2};
+
+  Candidate candidate = start.candidate;
+  auto largestTile = [&] {
+    int64_t largest = 1;
+    for (const Workload::Scope &scope : work.scopes)
+      for (const Workload::Access &access : scope.accesses) {
+        int64_t elements = 1;
+        for (int axis : access.shape)
+          elements = std::min(elements * candidate.sizes[axis], 2 * kMostElements);
+        largest = std::max(largest, elements);
+      }
+    return largest;
+  };
+  auto resultsOfDots = [&] {
+    int64_t results = 0;
+    for (const Workload::Scope &scope : work.scopes)
+      for (const Workload::Dot &dot : scope.dots)
+        results += dot.outer == Workload::kNone
+                       ? 0
+                       : candidate.sizes[dot.outer] * candidate.sizes[dot.inner];
+    return results;
+  };
+  auto add = [&] {
+    Cost cost = costOf(work, candidate, *target.speeds);
+    // More stages than this need more room still.
+    if (cost.resident == 0)
+      return false;
+    plans.push_back({candidate, cost});
+    for (int64_t fill = 1; work.splitScope() && double(fill) <= cost.resident;
+         fill *= hasAtoms ? 2 : 4) {
+      plans.push_back({candidate, cost});
+      plans.back().candidate.fill = fill;
+    }
+    return true;
+  };
+  auto vary = [&](auto &self, size_t axis) -> void {
+    if (axis < sizes.size()) {
+      for (int64_t size : sizes[axis]) {
+        candidate.sizes[axis] = size;
+        self(self, axis + 1);
+      }
+      return;
+    }
+    int64_t largest = largestTile();
+    for (int64_t count : waves) {
+      int64_t inLane = largest / (count * target.waveSize);
+      candidate.waves = count;
+      if (hasAtoms && count > waves.front() &&
+          resultsOfDots() < kLeastResults * count * target.waveSize)
+        continue;
+      if (!hasAtoms && (inLane > kMostInLane || inLane < (count > 1 ? 4 : 1)))
+        continue;
+      for (int64_t depth : stages)
+        if (candidate.stages = depth; !add())
+          break;
+    }
+  };
+  vary(vary, 0);
+}
+
+double Space::priceOf(const Plan &plan, const Sample &sample) const {
+  return timeOf(Counts<double>{work, plan.candidate, sample}, plan.cost, *work.target->speeds);
+}
+
+std::vector<const Plan *> Space::shortlist(ArrayRef<Sample> samples) const {
+  std::map<Sizes, std::vector<const Plan *>> groups;
+  for (const Plan &plan : plans) {
+    Sizes key{plan.candidate.fill > 0, plan.candidate.waves};
+    for (const Workload::Range &range : work.scopes.front().ranges)
+      key.push_back(range.axis == Workload::kNone ? 0 : plan.candidate.sizes[range.axis]);
+    groups[key].push_back(&plan);
+  }
+  SetVector<const Plan *> kept;
+  for (auto &[key, group] : groups)
+    for (const Sample &sample :
+         samples.take_front(groups.size() < kTrialSamples ? samples.size() : kTrialSamples)) {
+      auto prices =
+          llvm::map_to_vector(group, [&](const Plan *plan) { return priceOf(*plan, sample); });
+      kept.insert(group[llvm::min_element(prices) - prices.begin()]);
+    }
+  return {kept.begin(), kept.end()};
+}
+
+std::vector<Plan> Space::cover(ArrayRef<Sample> samples, int most, bool besideUsual) const {
+  auto logPrices = [&](const Plan &plan) {
+    return llvm::map_to_vector<0>(samples, [&](const Sample &sample) {
+      return std::log(priceOf(plan, sample) * (&plan == &start ? kUsualShare : 1));
+    });
+  };
+  std::vector<const Plan *> rivals = shortlist(samples);
+  auto prices = llvm::map_to_vector<0>(rivals, [&](const Plan *plan) { return logPrices(*plan); });
+  SmallVector<double, 0> least = logPrices(start), lowest = least;
+  for (ArrayRef<double> own : prices)
+    for (auto [mine, best] : llvm::zip(own, lowest))
+      best = std::min(best, mine);
+  if (!besideUsual)
+    for (auto [now, best] : llvm::zip(least, lowest))
+      now = best + std::log(kHopeless);
+
+  // A cliff counts for more than as much time that is spread over many samples.
+  auto lossOf = [](double regret) { return regret + kCliffWeight * regret * regret; };
+  std::vector<Plan> chosen;
+  while (int(chosen.size()) < most && !rivals.empty()) {
+    auto savings = llvm::map_to_vector<0>(prices, [&](ArrayRef<double> own) {
+      double sum = 0;
+      for (auto [mine, now, best] : llvm::zip(own, least, lowest))
+        sum += mine < now ? lossOf(now - best) - lossOf(mine - best) : 0;
+      return sum / double(samples.size());
+    });
+    size_t best = llvm::max_element(savings) - savings.begin();
+    if (savings[best] < kLeastSaving / most && (besideUsual || !chosen.empty()))
+      break;
+    chosen.push_back(*rivals[best]);
+    for (auto [mine, now] : llvm::zip(prices[best], least))
+      now = std::min(now, mine);
+  }
+  return chosen;
+}
+
+std::vector<Plan> Space::cheapest(const Sample &sample, size_t most) const {
+  std::vector<const Plan *> rivals = shortlist(sample);
+  llvm::sort(rivals, [&](const Plan *a, const Plan *b) {
+    return std::pair(priceOf(*a, sample), a) < std::pair(priceOf(*b, sample), b);
+  });
+  auto best = llvm::make_pointee_range(ArrayRef(rivals).take_front(most));
+  return {best.begin(), best.end()};
+}
+
+std::string Space::directivesFor(Kernel kernel, const Candidate &candidate,
+                                 const Sample &sample) const {
+  // Of the axes that share a name, the first counts.
+  std::map<std::string, int64_t> settings{{"waves", candidate.waves}};
+  for (auto [axis, size] : llvm::zip(work.axes, candidate.sizes))
+    if (!axis.size)
+      settings.try_emplace("tile " + kernel.axis(axis.id).getName().str(), size);
+  for (auto &[dot, plan] : planDots(kernel).plans)
+    if (auto name = dot->getParentOp()->getAttrOfType<StringAttr>(block::kLoopName))
+      settings["loop " + name.str() + ": stages"] = candidate.stages;
+  if (candidate.fill)
+    settings["loop " + splitLoop + ": parts"] =
+        std::min(int64_t(Counts<double>{work, candidate, sample}.parts()), kMostParts);
+  std::string text;
+  for (const auto &[key, value] : settings)
+    text += llvm::formatv("{0} = {1}\n", key, value);
+  return text;
+}
+
+ScheduleAttr Space::preferenceFor(const Candidate &candidate) const {
+  Builder builder(context);
+  NamedAttrList tiles;
+  for (auto [axis, size] : llvm::zip(work.axes, candidate.sizes))
+    if (!axis.size)
+      tiles.set(axis.id, builder.getI64IntegerAttr(size));
+  return builder.getAttr<ScheduleAttr>(
+      tiles.getDictionary(context), candidate.waves, builder.getDictionaryAttr({}),
+      candidate.stages, Overlap::Open, 0, 1, ArrayAttr(), GridAttr(), 0, Accumulate::Open);
+}
+
+} // namespace hkc

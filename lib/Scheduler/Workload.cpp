@@ -1,0 +1,333 @@
+// Counts a kernel's accesses, dots and arithmetic, loop by loop.
+
+#include "hkc/Scheduler/Workload.h"
+
+#include "hkc/Analysis/Atomics.h"
+#include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Index.h"
+#include "hkc/Analysis/Ordering.h"
+#include "hkc/Analysis/Scales.h"
+
+using namespace mlir;
+using hkc::tile::MapKind;
+
+namespace hkc {
+
+/// The steps of a loop whose length depends on data.
+constexpr double kUnknownSteps = 8;
+
+constexpr double kScanInstructions = 8;
+
+/// About how many instructions one element takes.
+static double instructionsFor(tile::MapOp map) {
+  MapKind kind = map.getKind();
+  Type type = tile::elementOf(map.getInputs().back().getType());
+  bool divides = kind == MapKind::Div || kind == MapKind::Rem || kind == MapKind::Cdiv;
+  if (type.isInteger()) {
+    // Sums of positions become offsets.
+    if (type.isSignlessInteger(64) && isa<tile::TileType>(map.getType()) &&
+        tile::elementOf(map.getType()) == type && Affine(map).tiles.empty())
+      return 0;
+    return divides && !constantOf(map.getInputs()[1]) ? 24 : type.isInteger(64) ? 2 : 1;
+  }
+  double usual = kind == MapKind::Sin || kind == MapKind::Cos ? 40
+                 : tile::isRealFunction(kind) || divides      ? 6
+                                                              : 1;
+  return type.isF64() ? 4 * usual : usual;
+}
+
+namespace {
+class Counter {
+public:
+  Counter(Kernel kernel, const DotPlans &dots, const LoopSplit *split)
+      : kernel(kernel), dots(dots), split(split),
+        grid(*kernel.body().getOps<tile::GridOp>().begin()) {}
+
+  Workload run() {
+    ScheduleAttr schedule = kernel.schedule();
+    work.target = &kernel.target();
+    work.isTask = kernel.isTask();
+    work.isPrecise = schedule.getAccumulate() != Accumulate::Fast;
+    for (tile::AxisAttr axis : kernel.axes()) {
+      auto asked = schedule.getTiles().getAs<IntegerAttr>(axis.getId());
+      numbers[axis.getId()] = int(work.axes.size());
+      work.axes.push_back({axis.getId(), asked ? asked.getInt() : axis.getSize()});
+    }
+    for (auto shape : kernel.body().getOps<tile::ShapeOp>())
+      addTensor(shape);
+    for (auto &[op, plan] : dots.plans)
+      spareDecoding(cast<tile::DotOp>(op), *plan.atom);
+    work.scopes.emplace_back();
+    for (auto [lower, upper, step] : llvm::zip(grid.getLower(), grid.getUpper(), grid.getSteps()))
+      work.scopes[0].ranges.push_back(rangeOf(lower, upper, step));
+    visit(*grid.getBody(), 0);
+    // Workgroups share out the steps of such a loop.
+    if (RaggedLoop::of(kernel) && !dots.plans.empty() && work.scopes.size() > 2)
+      work.scopes[0].ranges.push_back(std::exchange(work.scopes[1].ranges.front(), {}));
+    return std::move(work);
+  }
+
+private:
+  Workload::Shape shapeOf(ArrayRef<StringAttr> axes) const {
+    return llvm::map_to_vector<3>(axes, [&](StringAttr axis) { return numbers.lookup(axis); });
+  }
+  Workload::Shape shapeOf(Type type) const { return shapeOf(tile::axesOf(type)); }
+
+  static double bytesOf(Type type) { return tile::elementOf(type).getIntOrFloatBitWidth() / 8.0; }
+
+  /// Whether the launch can compute `value` from sizes.
+  bool isSized(Value value) {
+    auto [known, isNew] = sized.try_emplace(value, false);
+    if (!isNew || value.getParentBlock() != &kernel.body())
+      return known->second;
+    Operation *op = value.getDefiningOp();
+    bool answer = op ? isa<tile::ConstantOp, tile::MapOp>(op) &&
+                           llvm::all_of(op->getOperands(), [&](Value v) { return isSized(v); })
+                     : kernel.parameter(value).getRole() == tile::Role::Size;
+    return sized[value] = answer;
+  }
+
+  std::optional<Workload::Length> lengthOf(Value value) {
+    if (std::optional<int64_t> constant = constantOf(value))
+      return {{double(std::max<int64_t>(*constant, 0))}};
+    if (isSized(value)) {
+      if (!llvm::is_contained(work.lengths, value))
+        work.lengths.push_back(value);
+      return {{1, int(llvm::find(work.lengths, value) - work.lengths.begin())}};
+    }
+    // A loop that ends at its own tile, or else at a size, covers half of that on average.
+    if (tile::MapOp least = mapOf(value, MapKind::Min))
+      for (Value input : least.getInputs())
+        if (isSized(input))
+          return {{lengthOf(input).value_or(Workload::Length()).factor / 2,
+                   lengthOf(input).value_or(Workload::Length()).index}};
+    return std::nullopt;
+  }
+
+  Workload::Range rangeOf(Value lower, Value upper, Value step) {
+    std::optional<Workload::Length> length = lengthOf(upper);
+    auto size = step.getDefiningOp<tile::SizeOp>();
+    std::optional<int64_t> first = constantOf(lower), by = constantOf(step);
+    if (!length || !first || (!size && by.value_or(0) < 1))
+      return {{kUnknownSteps}};
+    if (length->index == Workload::kNone)
+      length->factor = std::max(length->factor - double(*first), 0.0);
+    if (!size)
+      return {*length, Workload::kNone, double(by.value_or(1))};
+    int number = numbers.lookup(size.getAxis());
+    work.axes[number].isCounted = true;
+    work.axes[number].length = length->index == Workload::kNone ? int64_t(length->factor) : 0;
+    return {*length, number};
+  }
+
+  void addTensor(tile::ShapeOp shape) {
+    SmallVector<Operation *> accesses = accessesOf(shape.getTensor());
+    Workload::Tensor tensor{.bytes = bytesOf(shape.getTensor().getType()) *
+                                     (int(llvm::any_of(accesses, llvm::IsaPred<tile::LoadOp>)) +
+                                      int(Kernel::isWritten(shape.getTensor())))};
+    for (Value size : shape.getSizes())
+      tensor.dims.push_back(lengthOf(size).value_or(Workload::Length()));
+    work.tensors.push_back(tensor);
+  }
+
+  /// A sparse or a scaled atom takes its operands as they are stored.
+  void spareDecoding(tile::DotOp dot, const MatrixAtom &atom) {
+    for (Value operand : dot->getOperands()) {
+      auto sparse = operand.getDefiningOp<tile::SparseOp>();
+      std::optional<ScaledOperand> factors = atom.scaled ? factorsOf(operand) : std::nullopt;
+      if (!factors && !(sparse && atom.isSparse()))
+        continue;
+      SetVector<Value> values;
+      values.insert(operand);
+      for (size_t next = 0; next < values.size(); ++next)
+        if (Operation *op = Value(values[next]).getDefiningOp(); op && !isa<tile::AxisOp>(op)) {
+          spared.insert(op);
+          values.insert_range(op->getOperands());
+        }
+      // Its scales, or its index, add a sixteenth.
+      shares[(factors ? factors->data : sparse.getValues()).getDefiningOp()] =
+          (factors ? 1 : 0.5) + 1.0 / 16;
+    }
+  }
+
+  bool isOperand(Value value) const {
+    return spared.contains(value.getDefiningOp()) ||
+           (value.getDefiningOp<tile::LoadOp>() &&
+            llvm::all_of(value.getUsers(),
+                         [&](Operation *user) { return dots.plans.contains(user); }));
+  }
+
+  template <class Op>
+  void addAccess(Op op, Workload::Access::Kind kind, int scope) {
+    Value tensor = op.getTensor();
+    Workload::Access access{.kind = kind,
+                            .shape = shapeOf(tile::unionOfAxes(op->getOperandTypes())),
+                            .bytes = bytesOf(tensor.getType())};
+    TensorFacts facts = Kernel::facts(tensor);
+    if (facts.unitDim >= 0)
+      if (StringRef along = shares.contains(op) ? preferredAxis(tensor, op.getIndices())
+                                                : adjacentAxis(op.getIndices()[facts.unitDim]);
+          !along.empty()) {
+        access.along = numbers.lookup(along);
+        access.vector = facts.aligned ? vectorElements(tensor.getType()) : 1;
+      }
+    access.bytes *= shares.lookup_or(op, 1.0);
+    for (Value index : op.getIndices())
+      if (tile::MapOp quotient = mapOf(index, MapKind::Div);
+          quotient && !shares.contains(op) && !Affine(quotient.getInputs()[0]).soleAxis().empty()) {
+        access.groupedAxis = numbers.lookup(Affine(quotient.getInputs()[0]).soleAxis());
+        access.group = constantOf(quotient.getInputs()[1]).value_or(1);
+      }
+    if (kind == Workload::Access::Load && access.shape.size() == 2 && access.vector > 1 &&
+        isa<scf::ForOp>(op->getParentOp()) &&
+        !op->getBlock()->template getOps<tile::DotOp>().empty() && !dots.plans.empty() &&
+        (work.target->tma || (work.target->asyncCopy && access.bytes < 1)))
+      access.kind = kind = Workload::Access::Operand;
+    if constexpr (std::same_as<Op, tile::AtomicOp>) {
+      access.isRepeated = succeeded(invariantIndices(op, grid));
+      access.isCombined = !work.isTask && atomics.gainsFromPersistence(op);
+      if (atomics.reductionOf(op)) {
+        Workload::Shape whole = access.shape;
+        access.shape = shapeOf(tile::unionOfAxes(op.getIndices().getTypes()));
+        if (whole != access.shape)
+          work.scopes[scope].reductions.push_back({whole, access.shape, access.isCombined});
+      }
+    } else if (kind == Workload::Access::Load && scope > 0) {
+      access.isRepeated = firstRead.try_emplace(tensor, scope).first->second != scope;
+    }
+    work.scopes[scope].accesses.push_back(access);
+  }
+
+  void addDot(tile::DotOp op, Workload::Scope &scope) {
+    Workload::Dot dot{.result = shapeOf(op.getType()),
+                      .summed = shapeOf(llvm::to_vector(op.getAxes().getAsRange<StringAttr>())),
+                      .bytes = bytesOf(op.getLhs().getType())};
+    DotPlan plan = dots.plans.lookup(op);
+    if (plan.atom) {
+      dot.outer = numbers.lookup(plan.outerAxis);
+      dot.inner = numbers.lookup(plan.innerAxis);
+      dot.bytes = bytesOf(plan.input);
+      if (plan.atom->isSparse())
+        dot.sparse = plan.atom->sparseAxis == kOuterAxis ? dot.outer : dot.inner;
+      for (const MatrixAtom &atom : work.target->matrixAtoms)
+        if (atom.input == plan.atom->input && atom.sparseAxis == plan.atom->sparseAxis &&
+            atom.scaled == plan.atom->scaled)
+          (atom.readsShared() ? dot.sharedAtom : dot.registerAtom) = &atom;
+      for (bool isInner : {false, true}) {
+        Value operand = op->getOperand(plan.lhsIsOuter == isInner);
+        dot.isComputed[isInner] = !isOperand(operand);
+      }
+    } else {
+      for (Type type : op->getOperandTypes())
+        scope.exchanged.push_back({shapeOf(type), bytesOf(type)});
+    }
+    scope.dots.push_back(dot);
+  }
+
+  static bool isDeferred(tile::ReduceOp reduce) {
+    if (reduce.getKind() != tile::ReduceKind::Sum || !reduce->hasOneUse())
+      return false;
+    auto sum = dyn_cast<tile::MapOp>(*reduce->user_begin());
+    return sum && sum.getKind() == MapKind::Add && sum->hasOneUse() &&
+           isa<scf::YieldOp>(*sum->user_begin());
+  }
+
+  static void add(SmallVectorImpl<Workload::PerElement> &all, const Workload::Shape &shape,
+                  double amount) {
+    auto *known = llvm::find_if(all, [&](auto &entry) { return entry.shape == shape; });
+    (known == all.end() ? all.emplace_back(Workload::PerElement{shape}) : *known).amount += amount;
+  }
+
+  void addLoop(Operation *op, int parent) {
+    int own = int(work.scopes.size());
+    auto loop = dyn_cast<scf::ForOp>(op);
+    Workload::Scope scope{.parent = parent};
+    scope.ranges.push_back(loop
+                               ? rangeOf(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())
+                               : Workload::Range{{kUnknownSteps}});
+    if (split && loop && (loop == split->loop || llvm::is_contained(split->followers, loop)))
+      scope.passesIfSplit = 1 + (loop == split->loop && split->hasEffects && loop.getNumResults());
+    for (Type type : op->getResultTypes())
+      add(scope.carried, shapeOf(type), bytesOf(type));
+    work.scopes.push_back(scope);
+    for (Region &region : op->getRegions())
+      visit(region.front(), own);
+  }
+
+  void visit(Block &block, int number) {
+    using Access = Workload::Access;
+    for (Operation &op : block) {
+      if (spared.contains(&op) && !shares.contains(&op))
+        continue;
+      Workload::Scope &scope = work.scopes[number];
+      TypeSwitch<Operation *>(&op)
+          .Case<scf::ForOp, scf::WhileOp>([&](auto) { addLoop(&op, number); })
+          .Case([&](scf::IfOp branch) { visit(*branch.thenBlock(), number); })
+          .Case([&](tile::LoadOp load) {
+            addAccess(load, isOperand(load) ? Access::Operand : Access::Load, number);
+          })
+          .Case([&](tile::StoreOp store) { addAccess(store, Access::Store, number); })
+          .Case([&](tile::AtomicOp atomic) {
+            if (!tile::appendsToLog(atomic.getKind()))
+              addAccess(atomic, Access::Atomic, number);
+          })
+          .Case([&](tile::DotOp dot) { addDot(dot, scope); })
+          .Case([&](tile::ReduceOp reduce) {
+            scope.reductions.push_back({shapeOf(reduce.getInput().getType()),
+                                        shapeOf(reduce.getType()), isDeferred(reduce)});
+            add(scope.instructions, scope.reductions.back().input, 1);
+          })
+          .Case([&](tile::ScanOp scan) {
+            Workload::Shape shape = shapeOf(scan.getInputs()[0].getType()), rest = shape;
+            llvm::erase(rest, numbers.lookup(scan.getAxis()));
+            scope.reductions.push_back({shape, rest});
+            add(scope.instructions, shape, kScanInstructions);
+          })
+          .Case([&](tile::ReindexOp moved) {
+            Type type = moved.getInput().getType();
+            scope.exchanged.push_back({shapeOf(type), bytesOf(type)});
+          })
+          .Case([&](tile::MapOp map) {
+            add(scope.instructions, shapeOf(map.getType()), instructionsFor(map));
+          });
+    }
+  }
+
+  Kernel kernel;
+  const DotPlans &dots;
+  const LoopSplit *split;
+  Atomics atomics{kernel};
+  /// What an atom takes the place of, and by operand the share of a dense tile that it loads.
+  DenseSet<Operation *> spared;
+  DenseMap<Operation *, double> shares;
+  tile::GridOp grid;
+  Workload work;
+  llvm::StringMap<int> numbers;
+  DenseMap<Value, bool> sized;
+  /// By tensor, the first loop that reads it.
+  DenseMap<Value, int> firstRead;
+};
+} // namespace
+
+std::optional<Workload> Workload::of(Kernel kernel, const LoopSplit *split) {
+  DotPlans dots = planDots(kernel);
+  bool feeds = false;
+  for (auto &[dot, plan] : dots.plans)
+    forEachConsumer(dot->getResult(0), [&](Operation *user) { feeds |= isa<tile::DotOp>(user); });
+  if (feeds || presenceOf(kernel).points)
+    return std::nullopt;
+  return Counter(kernel, dots, split).run();
+}
+
+const Workload::Scope *Workload::splitScope() const {
+  const auto *found = llvm::find_if(scopes, [](const Scope &own) { return own.passesIfSplit > 0; });
+  return found == scopes.end() ? nullptr : found;
+}
+
+bool Workload::hasAtoms() const {
+  return llvm::any_of(scopes, [](const Scope &scope) {
+    return llvm::any_of(scope.dots, [](const Dot &dot) { return dot.outer != kNone; });
+  });
+}
+
+} // namespace hkc

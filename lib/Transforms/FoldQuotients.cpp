@@ -1,0 +1,95 @@
+// Takes an axis away from the quotients that do not change along it, and from all that follows.
+
+#include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Index.h"
+#include "hkc/Dialect/Tile/Builder.h"
+#include "hkc/Transforms/Expr.h"
+#include "hkc/Transforms/KernelPass.h"
+
+using namespace mlir;
+using hkc::tile::MapKind;
+
+namespace hkc {
+
+#define GEN_PASS_DEF_FOLDQUOTIENTSPASS
+#include "hkc/Transforms/Passes.h.inc"
+
+namespace {
+class Folder {
+public:
+  explicit Folder(Kernel kernel) : kernel(kernel), index(kernel) {}
+
+  void visit(Operation *op) {
+    tile::Builder b(op);
+    if (auto map = dyn_cast<tile::MapOp>(op))
+      if (Value folded = fold(b, map))
+        return replace(b, op, folded);
+    if (!isa<tile::MapOp, tile::LoadOp>(op) ||
+        llvm::none_of(op->getOperands(), [&](Value v) { return narrow.contains(v); }))
+      return;
+    Operation *copy = b.clone(*op);
+    for (OpOperand &operand : copy->getOpOperands())
+      operand.set(narrow.lookup_or(operand.get(), operand.get()));
+    Value result = copy->getResult(0);
+    result.setType(tile::valueType(tile::unionOfAxes(copy->getOperandTypes()),
+                                   tile::elementOf(result.getType())));
+    replace(b, op, result);
+  }
+
+  /// Old ops stay until the end, so that the analysis never sees an address used twice.
+  SmallVector<Operation *> replaced;
+
+private:
+  Value fold(tile::Builder &b, tile::MapOp map) {
+    bool divides = map.getKind() == MapKind::Div || map.getKind() == MapKind::Rem;
+    int64_t by = divides ? constantOf(map.getInputs()[1]).value_or(0) : 0;
+    if (by < 1 || !tile::elementOf(map.getType()).isSignlessInteger(64))
+      return {};
+    Affine sum(map.getInputs()[0]);
+    StringRef axis = sum.soleAxis();
+    int64_t size = axis.empty() ? 0 : kernel.axis(axis).getSize();
+    if (size == 0 || by % size != 0 || sum.constant % size != 0 ||
+        !index.range(map.getInputs()[0]).isModerate() || !llvm::all_of(sum.scalars, [&](auto term) {
+          return index.divisor(term.first) % size * (term.second % size) % size == 0;
+        }))
+      return {};
+    Expr quotient = scalarPart(b, sum) / by;
+    return map.getKind() == MapKind::Div ? quotient : Expr(b, map.getInputs()[0]) - quotient * by;
+  }
+
+  void replace(tile::Builder &b, Operation *op, Value value) {
+    Value whole = b.broadcast(value, tile::axesOf(op->getResultTypes()[0]));
+    if (whole != value)
+      narrow[whole] = value;
+    op->getResult(0).replaceAllUsesWith(whole);
+    replaced.push_back(op);
+  }
+
+  Kernel kernel;
+  IndexAnalysis index;
+  /// What each broadcast that this pass has made stands for.
+  DenseMap<Value, Value> narrow;
+};
+} // namespace
+
+namespace {
+struct FoldQuotientsPass
+    : KernelPass<impl::FoldQuotientsPassBase<FoldQuotientsPass>, Form::Mapped> {
+  LogicalResult runOn(Kernel kernel) override {
+    SmallVector<Operation *> ops;
+    kernel->walk([&](Operation *op) { ops.push_back(op); });
+    // Sparse and scaled atoms take their operands' quotients as they are.
+    if (llvm::any_of(ops, llvm::IsaPred<tile::SparseOp>) ||
+        llvm::any_of(planDots(kernel).plans, [](auto &dot) { return dot.second.atom->scaled; }))
+      return success();
+    Folder folder(kernel);
+    for (Operation *op : ops)
+      folder.visit(op);
+    for (Operation *op : folder.replaced)
+      op->erase();
+    return success();
+  }
+};
+} // namespace
+
+} // namespace hkc
