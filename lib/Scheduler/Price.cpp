@@ -216,7 +216,7 @@ private:
     // The waves, or the groups of them, that share the result along each side.
     double down = 1, across = 1, teams = shared ? waves / groupOf(dot) : waves;
     double leastRows = shared ? double(dot.sharedAtom->extent(kOuterAxis)) : 16;
-    for (double left = teams; left > 1; left /= 2) {
+    for (auto left = int64_t(teams); left > 1; left /= 2) {
       bool tall = std::fmod(rows / down, 2 * leastRows) == 0,
            wide = std::fmod(columns / across, 32) == 0;
       if (tall && (shared || !wide || rows / down > columns / across))

@@ -19,7 +19,6 @@ using namespace mlir;
 using namespace hkc;
 using namespace hkc::driver;
 using llvm::Error;
-using llvm::Expected;
 
 namespace {
 

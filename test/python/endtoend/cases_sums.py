@@ -1,5 +1,7 @@
 """Sums that the compiler rearranges: split loops, combined atomics, and dots however they are spelled."""
 
+import itertools
+
 import numpy as np
 
 from .case import Data, Near, cases, cast, wide
@@ -167,8 +169,8 @@ def sum_of_products(make, kind, wide):
 
 
 UPDATES = """
-kernel updates(X: $kind[T, 24], inout Column: $kind[24], inout Whole: $kind[1], inout Top: $kind[24],
-               inout Rows: $kind[T, 24]) {
+kernel updates(X: $kind[T, 24], inout Column: $kind[24], inout Whole: $kind[1],
+               inout Top: $kind[24], inout Rows: $kind[T, 24]) {
   grid t in tiles(T) {
     axis n = 24
     let x = X[t, n]
@@ -238,7 +240,8 @@ def nested_loops(make, c):
 
 
 RUNNING = """
-kernel running(X: $kind[T, N], out Along: $kind[T, N], out Back: $kind[T, N], out Down: $kind[T, N]) {
+kernel running(X: $kind[T, N], out Along: $kind[T, N], out Back: $kind[T, N],
+               out Down: $kind[T, N]) {
   grid once in 1 {
     axis t = T
     axis n = N
@@ -301,6 +304,6 @@ def ragged_groups(make, e):
     start[2] = start[1]
     old = make.small("bf16", 300, 72)
     y = wide(old)
-    for group, (first, end) in enumerate(zip(start, start[1:])):
+    for group, (first, end) in enumerate(itertools.pairwise(start)):
         y[first:end] = wide(x[first:end]) @ wide(w[group]).T
     return Data({"X": x, "W": w, "Start": start, "Y": old}, {"Y": cast(y, "bf16")})
