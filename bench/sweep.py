@@ -87,7 +87,7 @@ def shapes_of(row: Row) -> dict[str, tuple[str, list[int]]]:
 def estimate(row: Row, chip: str) -> float | None:
     sizes = [f"-D{name}={value}" for name, value in row["sizes"].items()]
     profile = run_hkc("profile", row, "--chip", chip, "--json", *sizes)
-    return profile and json.loads(profile)["estimated_seconds"] * 1e6 or None
+    return 1e6 * json.loads(profile)["estimated_seconds"] if profile else None
 
 
 def compile_for_card(row: Row, path: str) -> str | None:
@@ -99,9 +99,8 @@ def compile_for_card(row: Row, path: str) -> str | None:
 
 
 def measure(rows: list[Row], pool: ThreadPoolExecutor, folder: str) -> Iterator[float | None]:
-    import torch
-
     import hkc
+    import torch
     from torch_tools import microseconds_in_graph
 
     types = {"bf16": torch.bfloat16, "f32": torch.float32, "f8": torch.float8_e4m3fn}
@@ -122,7 +121,7 @@ def measure(rows: list[Row], pool: ThreadPoolExecutor, folder: str) -> Iterator[
             sets = [tensors(row)]
             size = sum(tensor.nbytes for tensor in sets[0].values())
             sets += [tensors(row) for _ in range(min(5, int(ROTATED_BYTES / size)) * (size > 12e6))]
-        yield path and microseconds_in_graph(hkc.load(path)[row["kernel"]], sets) or None
+        yield microseconds_in_graph(hkc.load(path)[row["kernel"]], sets) if path else None
 
 
 def main() -> None:

@@ -2,11 +2,10 @@
 
 import json
 
+import hkc as library
 import numpy as np
 import pytest
 from command import ROOT, hkc, write
-
-import hkc as library
 
 COLUMNS = """
 kernel columns(X: f32[T, N], out Y: f32[N]) {

@@ -1,4 +1,4 @@
-"""Sums that the compiler rearranges: split loops, combined atomics, and dots however they are spelled."""
+"""Sums that the compiler rearranges: split loops, combined atomics, and dots in any spelling."""
 
 import itertools
 
