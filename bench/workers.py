@@ -61,11 +61,11 @@ class _Worker:
         self.is_waiting = False
 
     def start(self, index: int) -> None:
-        self.task, self._doing = self._tasks[index], ""
+        self.task, self._doing, self.has_turn = self._tasks[index], "", False
         self._send(index)
 
     def grant_turn(self) -> None:
-        self._doing = "while being timed"
+        self._doing, self.has_turn = "while being timed", True
         self._send(None)
 
     def _send(self, message: int | None) -> None:
@@ -105,8 +105,9 @@ def run_tasks(tasks: Sequence[Task], bench: Bench, jobs: int, reuse: bool) -> It
     idle: list[_Worker] = []
     try:
         while pending or busy:
-            # New tasks would disturb those that wait to be timed.
-            while pending and len(busy) < jobs and not any(w.is_waiting for w in busy):
+            # New tasks would disturb one that is being timed, and delay those that wait to be.
+            is_timing = any(worker.is_waiting or worker.has_turn for worker in busy)
+            while pending and len(busy) < jobs and not is_timing:
                 busy.append(idle.pop() if idle else _Worker(tasks, bench))
                 busy[-1].start(pending.popleft())
             if all(worker.is_waiting for worker in busy):

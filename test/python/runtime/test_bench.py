@@ -70,8 +70,10 @@ def test_a_bad_case_costs_only_itself(tmp_path, monkeypatch):
     monkeypatch.setattr("workers.time", clock)
 
     def timed(bench):
+        assert not (tmp_path / "card").exists()
         bench.wait_for_turn()
         (tmp_path / "card").touch(exist_ok=False)
+        bench.progress("a peer")
         time.sleep(0.1)
         (tmp_path / "card").unlink()
         return "alone"
