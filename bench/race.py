@@ -1,12 +1,13 @@
 """Times launches against their peers. A card's clock drifts, so they take turns in short blocks."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from context import Bench
 
 Launch = Callable[[], object]
+MOST_REPEATS = 100
 
 
 @dataclass
@@ -33,7 +34,25 @@ def _record(launch: Launch, count: int) -> Callable[[], float]:
     return read
 
 
-def _race(ours: Launch, peer: Launch, block_ms: float, rounds: int, warm_up: int) -> Result:
+def in_graph(launches: Sequence[Launch], block_ms: float = 2) -> tuple[Launch, int]:
+    """A graph that repeats the launches for about a block, and how many it holds."""
+    import torch
+
+    def capture(sequence: Sequence[Launch]) -> Launch:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            for launch in sequence:
+                launch()
+        graph.replay()
+        replay: Launch = graph.replay
+        return replay
+
+    once = capture(launches)
+    repeated = [*launches] * max(1, min(round(block_ms / _record(once, 1)()), MOST_REPEATS))
+    return capture(repeated), len(repeated)
+
+
+def take_turns(ours: Launch, peer: Launch, block_ms: float, rounds: int, warm_up: int) -> Result:
     count = max(1, round(block_ms / max(_record(ours, 3)(), 1e-3)))
     order = (ours, peer, peer, ours)
     queued = [[_record(launch, count) for launch in order] for _ in range(warm_up + rounds)]
@@ -65,11 +84,11 @@ def race(
     bench.wait_for_turn()
     cells, own = [], []
     for name, peer in peers.items():
-        short = _race(ours, peer, block_ms=2, rounds=rounds, warm_up=warm_up)
+        short = take_turns(ours, peer, block_ms=2, rounds=rounds, warm_up=warm_up)
         own.append(short.milliseconds)
         cells.append(f"{short.ratio:.3f} of {name}")
         if bench.sustained:
-            long = _race(ours, peer, block_ms=250, rounds=2, warm_up=0)
+            long = take_turns(ours, peer, block_ms=250, rounds=2, warm_up=0)
             cells[-1] += f" ({long.ratio:.3f} sustained)"
     milliseconds = statistics.median(own)
     return f"{', '.join(cells)}; {work / milliseconds * 1e3:.0f} {unit}, {milliseconds:.3f} ms"
