@@ -8,6 +8,7 @@ sweep.py time CANDIDATES [--chip CHIP]  prints them again with times: on the car
 import argparse
 import itertools
 import json
+import math
 import os
 import re
 import subprocess
@@ -18,43 +19,49 @@ from pathlib import Path
 from typing import Any
 
 Row = dict[str, Any]
-UNTUNED = "bench/untuned.tile"
-# Kernel, file, the names of the sizes, and their values in each problem.
+MATMUL, REDUCTION, UPDATE, CONVOLUTION = (
+    f"bench/untuned/programs/{name}.tile"
+    for name in ("matmul", "reduction", "update", "convolution")
+)
+# Kernel, file, the names of the sizes, and their values in each problem. No benchmark has these.
 PROBLEMS = [
     (
         "gemm",
         "examples/gemm.tile",
         "M N K",
-        "1x4096x4096 4x1024x7168 16x14336x4096 16x2048x8192 32x4096x4096 64x8192x2048 "
-        "64x512x8192 128x4096x4096 128x14336x4096 256x4096x14336 256x1024x1024 384x3072x768 "
-        "512x4096x4096 512x512x512 768x4096x4096 1024x1024x1024 1536x1536x4096 2048x2048x2048 "
-        "2048x5120x5120 4096x4096x4096 8192x768x768 16384x128x4096 32768x64x512 8192x8192x256",
+        "1x3584x3584 4x1536x7168 8x3072x5120 16x12288x4096 16x1792x8192 32x4608x4096 48x2304x4608 "
+        "64x8192x2048 64x512x8192 64x18944x3584 96x3584x4608 128x3584x4608 128x13824x5120 "
+        "192x4096x11008 256x3584x18944 256x1024x1024 320x5120x5120 384x3072x768 512x3840x3840 "
+        "512x512x512 640x2304x5120 768x3840x5120 896x1152x1024 1536x1536x4096 2048x2048x2048 "
+        "2304x4608x4608 4096x4096x4096 8192x768x768 11264x1024x4096 16384x128x4096 32768x64x512 "
+        "8192x8192x256",
     ),
-    ("batched", UNTUNED, "B M N K", "8192x64x64x64 512x256x256x128 16384x32x32x32 32x64x64x4096"),
-    ("weight_gradient", UNTUNED, "M N T", "768x768x65536 16x4096x16384 1024x3072x4096"),
-    ("gated_mlp", "examples/gated_mlp.tile", "T F K", "16x14336x4096 512x3072x1024"),
+    ("batched", MATMUL, "B M N K", "6144x64x64x96 384x256x256x96 16384x32x32x32 32x64x64x4096"),
+    ("weight_gradient", MATMUL, "M N T", "640x1024x49152 32x3584x12288 1024x3072x4096"),
+    ("gated_mlp", "examples/gated_mlp.tile", "T F K", "8x11008x4096 512x3072x1024"),
     ("gemm_fp8", "examples/gemm_fp8.tile", "M N K", "16x8192x4096 1024x2048x2048"),
     (
         "gemm_fp8_block",
         "examples/gemm_fp8_block.tile",
         "M N K KB NB",
-        "4096x4096x7168x56x32 128x4096x7168x56x32",
+        "3072x4096x4096x32x32 128x4096x7168x56x32",
     ),
     (
         "gemm_int4",
         "examples/gemm_int4.tile",
         "T N K G",
-        "1x14336x4096x32 16x4096x4096x32 8x4096x14336x112 256x4096x4096x32",
+        "1x13824x5120x40 16x4096x4096x32 8x4096x14336x112 256x4096x4096x32",
     ),
-    ("single", UNTUNED, "M N K", "512x512x512 2048x2048x2048"),
-    ("bytes", UNTUNED, "M N K", "1024x1024x1024 4096x4096x4096"),
-    ("columns", UNTUNED, "T N", "32768x4096 4096x1024 262144x256 512x65536"),
-    ("energy", UNTUNED, "N", "1048576 67108864"),
-    ("wide_softmax", UNTUNED, "T N", "16x131072 128x32768 1024x131072 65536x1024"),
-    ("prefix", UNTUNED, "T N", "1x16777216 512x131072 16384x2048"),
-    ("norm_gradients", UNTUNED, "T N", "16384x4096 65536x768 512x4096"),
-    ("swiglu", UNTUNED, "T N", "8192x14336 16x14336 262144x128"),
-    ("transpose", "examples/transpose.tile", "M N", "8192x8192 1048576x32"),
+    ("convolve", CONVOLUTION, "B H W C F", "64x28x28x128x128 32x64x64x64x96"),
+    ("gemm_f32", MATMUL, "M N K", "512x512x512 2048x2048x2048"),
+    ("gemm_i8", MATMUL, "M N K", "1024x1024x1024 3072x3072x3072"),
+    ("columns", REDUCTION, "T N", "24576x5120 4096x1024 262144x256 512x65536"),
+    ("energy", REDUCTION, "N", "1048576 50331648"),
+    ("wide_softmax", REDUCTION, "T N", "8x151936 128x32768 768x151936 65536x1024"),
+    ("prefix", REDUCTION, "T N", "1x12582912 384x98304 16384x2048"),
+    ("norm_gradients", REDUCTION, "T N", "12288x4096 49152x1024 512x4096"),
+    ("gate_halves", UPDATE, "T N", "8192x11008 16x14336 262144x128"),
+    ("transpose", "examples/transpose.tile", "M N", "6144x10240 1048576x32"),
     ("rmsnorm", "examples/rmsnorm.tile", "T N", "512x4096 32768x4096 524288x256"),
 ]
 # Sets of inputs take turns, until L2 could not hold them.
@@ -75,17 +82,26 @@ def run_hkc(command: str, row: Row, *arguments: str) -> str | None:
     return None if done.returncode else done.stdout
 
 
+def header_of(row: Row) -> str:
+    """What stands between the kernel's name and its body."""
+    return Path(row["file"]).read_text().split(f"kernel {row['kernel']}", 1)[1].split("{")[0]
+
+
 def shapes_of(row: Row) -> dict[str, tuple[str, list[int]]]:
-    """Each tensor's type and shape, from the kernel's first lines."""
-    text = Path(row["file"]).read_text().split(f"kernel {row['kernel']}", 1)[1].split("{")[0]
+    """Each tensor's type and shape."""
+
+    def length(dim: str) -> int:
+        return math.prod(int(row["sizes"].get(factor, factor)) for factor in dim.split(" * "))
+
     return {
-        name: (kind, [int(row["sizes"].get(dim, dim)) for dim in dims.split(", ")])
-        for name, kind, dims in re.findall(r"(\w+): (\w+)\[([^]]*)\]", text)
+        name: (kind, [length(dim) for dim in dims.split(", ")])
+        for name, kind, dims in re.findall(r"(\w+): (\w+)\[([^]]*)\]", header_of(row))
     }
 
 
 def estimate(row: Row, chip: str) -> float | None:
-    sizes = [f"-D{name}={value}" for name, value in row["sizes"].items()]
+    constants = header_of(row).split("(")[0]
+    sizes = [f"{'-D' * (name in constants)}{name}={value}" for name, value in row["sizes"].items()]
     profile = run_hkc("profile", row, "--chip", chip, "--json", *sizes)
     return 1e6 * json.loads(profile)["estimated_seconds"] if profile else None
 

@@ -174,6 +174,14 @@ SmallVector<Operation *> block::accessesOf(AllocOp alloc) {
   return accesses;
 }
 
+std::optional<Fill> block::fillOf(Operation *op) {
+  if (auto box = dyn_cast<CopyBoxOp>(op))
+    return Fill{&box.getBufferMutable(), box.getRingMutable()};
+  if (auto copy = dyn_cast<CopyOp>(op); copy && allocOf(copy.getBuffer()).getResident())
+    return Fill{&copy.getBufferMutable(), copy.getRingMutable()};
+  return std::nullopt;
+}
+
 Digit block::pairDigitOf(ReadOp read) {
   ArrayRef<Digit> digits = allocOf(read.getBuffer()).getLayout().getValue().digits;
   Type element = tile::elementOf(read.getType());

@@ -371,6 +371,8 @@ LogicalResult CopyOp::verify() {
   if (getLayout().getValue().vector * bytesOf(getBuffer().getType()) != 16 ||
       allocOf(getBuffer()).getLayout().getValue().digits.empty())
     return emitOpError("moves vectors of 16 bytes");
+  if (getRing() && !allocOf(getBuffer()).getResident())
+    return emitOpError("can signal a ring only for a resident buffer");
   return success();
 }
 
@@ -380,7 +382,7 @@ LogicalResult CopyBoxOp::verify() {
   unsigned rank = getTensor().getType().getRank();
   if (getCorner().size() != rank || getAxes().size() != rank || rank < 2 || rank > 5)
     return emitOpError("needs a corner and an axis for each of 2 to 5 dimensions");
-  if (failed(verifyContents(*this, getBuffer(), elementOf(getTensor().getType()), getAxes())))
+  if (failed(verifyContents(*this, getBuffer(), landing(getTensor(), getBuffer()), getAxes())))
     return failure();
   return allocOf(getBuffer()).getResident() ? success() : emitOpError("needs a resident buffer");
 }

@@ -126,10 +126,10 @@ LogicalResult MathOp::verify() {
     expected[0] = IntegerType::get(getContext(), 1);
   else if (isQuick || kind == Quiet || kind == Opaque)
     expected.pop_back();
-  bool isDefined = isQuick || kind == LargerNumber ? type.isF32()
-                   : kind == HighProduct           ? type.isUnsignedInteger(32)
-                   : divides                       ? type.isInteger()
-                                                   : kind == Opaque || isa<FloatType>(type);
+  bool isDefined = isQuick || kind == LargerNumber          ? type.isF32()
+                   : kind == UpperWord || kind == LowerWord ? type.isUnsignedInteger(32)
+                   : divides ? type.isInteger()
+                             : kind == Opaque || isa<FloatType>(type);
   if (!isDefined || !llvm::equal(getInputs().getTypes(), expected))
     return emitOpError("'") << stringifyEnum(kind) << "' is not defined on these types";
   return require(*this, divides || !getUniform(), "can be uniform only where it divides");
@@ -144,12 +144,15 @@ static bool repacks(RepackKind kind, TypeRange inputs, Type result) {
     return inputs.size() == 2 && inputs[0].isF32() && inputs[1].isF32() && lengthOf(result) == 2 &&
            isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(result));
   case RepackKind::NibblePair:
+    return inputs.size() == 2 && lengthOf(result) == 2 && getElementTypeOrSelf(result).isBF16() &&
+           getElementTypeOrSelf(inputs[0]).isInteger(4) && lengthOf(inputs[0]) == 4 &&
+           inputs[1].isUnsignedInteger(32);
   case RepackKind::SubtractPairs:
   case RepackKind::MultiplyPairs:
     return inputs.size() == 2 && lengthOf(result) == 2 && getElementTypeOrSelf(result).isBF16() &&
-           llvm::all_of(inputs, [&](Type input) {
-             return kind == RepackKind::NibblePair ? input.isInteger(4) : input == result;
-           });
+           inputs[0] == result && inputs[1] == result;
+  case RepackKind::BitsAs:
+    return inputs.size() == 1 && bytesOf(inputs[0]) == 4 && bytesOf(result) == 4;
   case RepackKind::PartOf:
     return inputs.size() == 2 && isPartOf(result, inputs[0]) && inputs[1].isUnsignedInteger(32);
   case RepackKind::NibbleAt:

@@ -34,6 +34,31 @@ void forEachConsumer(Value value, function_ref<void(Operation *)> visit) {
     }
 }
 
+Value untruncated(Value value) {
+  constexpr int64_t keptBits = 0xFFFFE000;
+  tile::MapOp number = mapOf(value, tile::MapKind::Bitcast);
+  tile::MapOp cut = number ? mapOf(number.getInputs()[0], tile::MapKind::And) : nullptr;
+  tile::MapOp bits = cut ? mapOf(cut.getInputs()[0], tile::MapKind::Bitcast) : nullptr;
+  return bits && constantOf(cut.getInputs()[1]) == keptBits &&
+                 bits.getInputs()[0].getType() == value.getType()
+             ? bits.getInputs()[0]
+             : Value();
+}
+
+bool isDecoded(const Target &target, Value operand) {
+  constexpr size_t mostOps = 16;
+  SetVector<Value> values;
+  values.insert(operand);
+  for (size_t next = 0; next < values.size() && next < mostOps; ++next)
+    if (auto map = Value(values[next]).getDefiningOp<tile::MapOp>())
+      values.insert_range(map.getInputs());
+  return target.hasPairArithmetic && llvm::any_of(values, [&](Value value) {
+           return value.getDefiningOp<tile::LoadOp>() &&
+                  tile::elementOf(value.getType()).isInteger(4) &&
+                  tile::axesOf(value.getType()) == tile::axesOf(operand.getType());
+         });
+}
+
 /// The types that hold every value of both operands, best first.
 static SmallVector<Type> inputTypes(tile::DotOp dot) {
   Builder builder(dot);
@@ -127,6 +152,9 @@ private:
       if (next)
         fed.push_back(next);
     });
+    // Every unit takes its outer operand from registers, so what is decoded stays in them.
+    votes[rhs] += isDecoded(kernel.target(), dot.getLhs()) * kReduced / 2;
+    votes[lhs] += isDecoded(kernel.target(), dot.getRhs()) * kReduced / 2;
     bool lhsIsOuter = votes[rhs] >= votes[lhs];
     // Results that feed the same dot have met on the way, and so should lie alike.
     for (tile::DotOp next : fed)
@@ -159,18 +187,30 @@ private:
 
   bool chooseAtom(tile::DotOp dot, DotPlan &plan, StringRef sparseAxis = {}) const {
     auto score = [&](const MatrixAtom &atom) {
-      return std::tuple(atom.readsShared(), (atom.extent(kOuterAxis) == kLargeSide) == large,
-                        -atom.extent(kSumAxis));
+      return std::tuple(atom.readsShared(), atom.truncates,
+                        (atom.extent(kOuterAxis) == kLargeSide) == large, -atom.extent(kSumAxis));
     };
-    Type scaled = scaledInput(kernel, dot, plan.sumAxis);
-    for (Type input : scaled ? SmallVector<Type>{scaled} : inputTypes(dot)) {
+    bool decodes = size(plan.innerAxis) <= kWidestBesideDecoded && sparseAxis.empty() &&
+                   isDecoded(kernel.target(), dot->getOperand(!plan.lhsIsOuter));
+    Value outer = dot->getOperand(!plan.lhsIsOuter), inner = dot->getOperand(plan.lhsIsOuter);
+    if (const MatrixAtom *scaled = scaledAtom(kernel, outer, inner, plan.sumAxis);
+        scaled && sparseAxis.empty() && tile::elementOf(dot.getType()).isF32()) {
+      plan.atom = scaled;
+      for (Value operand : {outer, inner})
+        if (Type own = tile::elementOf(factorsOf(operand).value_or(ScaledOperand()).data.getType());
+            !plan.input || own.getIntOrFloatBitWidth() > plan.input.getIntOrFloatBitWidth())
+          plan.input = own;
+      return true;
+    }
+    for (Type input : inputTypes(dot)) {
       for (const MatrixAtom &atom : kernel.target().matrixAtoms) {
         int64_t together = countOf(atom.accumulator.waves);
         int64_t asked = kernel.wavesAskedFor(plan.outerAxis), available = asked ? asked : waves;
-        bool fills = together == 1 || (2 * size(plan.outerAxis) > atom.extent(kOuterAxis) &&
-                                       (available == 0 || available >= together));
-        if (fills && atom.scaled == bool(scaled) && atom.sparseAxis == sparseAxis &&
-            atom.input == block::spell(input) &&
+        bool fills =
+            together == 1 || (!decodes && 2 * size(plan.outerAxis) > atom.extent(kOuterAxis) &&
+                              (available == 0 || available >= together));
+        if (fills && (!atom.truncates || llvm::all_of(dot->getOperands(), untruncated)) &&
+            !atom.scaled && atom.sparseAxis == sparseAxis && atom.input == block::spell(input) &&
             atom.result == block::spell(tile::elementOf(dot.getType())) &&
             (!plan.atom || score(atom) > score(*plan.atom)))
           plan.atom = &atom;
@@ -196,8 +236,7 @@ DotPlans planDots(Kernel kernel) { return Planner(kernel).run(); }
 const MatrixAtom &deepestAtom(const Target &target, const DotPlan &plan, int64_t sumExtent) {
   const MatrixAtom *best = plan.atom;
   for (const MatrixAtom &atom : target.matrixAtoms)
-    if (atom.input == best->input && atom.scaled == best->scaled &&
-        atom.accumulator == best->accumulator && atom.sparseAxis == best->sparseAxis &&
+    if (atom.isLike(*best) && atom.accumulator == best->accumulator &&
         sumExtent % atom.extent(kSumAxis) == 0 && atom.extent(kSumAxis) > best->extent(kSumAxis))
       best = &atom;
   return *best;

@@ -39,7 +39,7 @@ static void checkDot(Kernel kernel, tile::DotOp dot, const MatrixAtom *atom) {
     return;
   SetVector<StringRef> types;
   for (const MatrixAtom &each : target.matrixAtoms)
-    if (!isOnLanes(each) && !each.scaled)
+    if (!isOnLanes(each) && !each.scaled && !each.truncates)
       types.insert(each.input);
   std::string lhs = block::spell(dot.getLhs().getType().getElementType()),
               rhs = block::spell(dot.getRhs().getType().getElementType());
@@ -50,7 +50,10 @@ static void checkDot(Kernel kernel, tile::DotOp dot, const MatrixAtom *atom) {
   else if (lhs != rhs || !types.contains(lhs))
     report(dot.getLoc(),
            misses + target.name + " has none for " + lhs + (lhs == rhs ? "" : " and " + rhs),
-           "convert both operands to one of " + llvm::join(types, ", "));
+           "convert both operands to one of " + llvm::join(types, ", ") +
+               (llvm::any_of(target.matrixAtoms, std::mem_fn(&MatrixAtom::truncates))
+                    ? ", or pass both through 'tf32' from std/math.tile"
+                    : ""));
   else
     report(dot.getLoc(), misses + "its tile is too small for them",
            "they take at least 8 along the sum, and 16 along one side");

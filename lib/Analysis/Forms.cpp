@@ -316,7 +316,7 @@ private:
     auto buffer = dyn_cast<block::BufferType>(operand.getType());
     Type element = buffer ? buffer.getElementType() : tile::elementOf(operand.getType());
     bool isPacked = atom.scaled && form >= Form::Placed && element.isUnsignedInteger(8);
-    if (!isPacked && atom.input != block::spell(element))
+    if (!isPacked && atom.inputOf(&own == &atom.inner) != block::spell(element))
       return false;
     if (buffer)
       return form >= Form::Placed && atom.readsShared() && block::allocOf(operand).getFixed();
@@ -360,7 +360,7 @@ private:
 
   Fault checkOwn(block::ConvertOp convert) const {
     const Layout *from = block::layoutOf(convert.getInput());
-    return form >= Form::Local && from && !from->sameThreads(*block::layoutOf(convert.getType()))
+    return form >= Form::Local && from && !from->tradesInto(*block::layoutOf(convert.getType()))
                ? "would move elements between threads"
                : "";
   }
@@ -380,6 +380,9 @@ private:
   Fault checkOwn(block::CopyOp copy) {
     if (!target->asyncCopy || (target->copiesInOrder() && !Kernel::facts(copy.getTensor()).small))
       return "needs direct copies, which its target lacks for this tensor";
+    if (block::allocOf(copy.getBuffer()).getResident() && form >= Form::Expanded &&
+        !(copy.getRing() && copy->getParentOfType<block::RoleOp>()))
+      return "needs a ring and a producer";
     bool isProduced = block::allocOf(copy.getBuffer()).getProduced();
     return checkLayout(copy.getLayout().getValue(), tile::unionOfAxes(copy.getIndices().getTypes()),
                        isProduced ? Target::kProducerWaves : kernel.waves(), true);

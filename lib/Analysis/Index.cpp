@@ -298,4 +298,34 @@ Positional::Positional(Operation *root) {
   });
 }
 
+Digits digitsSharingWork(tile::MapOp flags, const Positional &positional) {
+  constexpr size_t leastOps = 32, mostOps = 1024;
+  if (!tile::elementOf(flags.getType()).isInteger(1) ||
+      !llvm::all_of(flags.getInputs(), positional) ||
+      llvm::any_of(flags.getInputs().getTypes(),
+                   [](Type type) { return tile::elementOf(type).isInteger(1); }))
+    return {};
+  SetVector<Operation *> slice;
+  slice.insert(flags);
+  for (size_t next = 0; next < slice.size() && next < mostOps; ++next)
+    for (Value input : slice[next]->getOperands())
+      if (isa<tile::TileType>(input.getType()))
+        slice.insert(input.getDefiningOp());
+  for (Operation *op : slice) {
+    tile::MapOp quotient = mapOf(op->getResult(0), MapKind::Div);
+    int64_t by = quotient ? constantOf(quotient.getInputs()[1]).value_or(0) : 0;
+    StringRef axis = by > 1 ? Affine(quotient.getInputs()[0]).soleAxis() : "";
+    if (axis.empty() || !llvm::isPowerOf2_64(by))
+      continue;
+    SetVector<Operation *> work;
+    work.insert(op);
+    for (size_t next = 0; next < work.size(); ++next)
+      work.insert_range(llvm::make_filter_range(
+          work[next]->getUsers(), [&](Operation *user) { return slice.contains(user); }));
+    if (work.size() >= leastOps)
+      return digitsOf(axis, by);
+  }
+  return {};
+}
+
 } // namespace hkc

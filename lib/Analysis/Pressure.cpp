@@ -14,6 +14,8 @@ constexpr int64_t kOrdinaryElements = 32;
 
 /// What a producer can do with, and what spares it any spill.
 constexpr int64_t kLeastProducer = 24, kUsualProducer = 40;
+/// A workgroup of no more than this shares its unit with another, or with several, as it is.
+constexpr int64_t kFewRegisters = 88;
 
 static int64_t registersOf(Value value) {
   const Layout *layout = block::layoutOf(value);
@@ -54,25 +56,53 @@ static int64_t addressesAround(Operation *op) {
   return registers;
 }
 
+bool fitsTwice(const Target &target, int64_t sharedBytes) {
+  // The driver keeps a kibibyte for each workgroup.
+  return 2 * sharedBytes + 1024 <= target.sharedBytes;
+}
+
+/// What a producer's lane keeps for a copy: the place of each row, and its indices for the masks.
+static int64_t addressesOf(block::CopyOp copy) {
+  const Layout &layout = copy.getLayout().getValue();
+  int64_t terms = 0;
+  for (Value index : copy.getIndices())
+    terms += int64_t(Affine(index).tiles.size());
+  return terms == 0 ? 0
+                    : (1 + terms) * layout.numRegisters() /
+                          Layout{layout.registers}.extent(layout.registers.front().axis);
+}
+
 RegisterShares registerShares(Kernel kernel) {
   const Target &target = kernel.target();
   int waves = kernel.waves(), all = waves + Target::kProducerWaves;
   bool hasProducer = false, chained = false;
+  int64_t copying = 0, widest = 0;
   kernel->walk([&](Operation *op) {
     auto alloc = dyn_cast<block::AllocOp>(op);
     auto dot = dyn_cast<block::DotOp>(op);
-    hasProducer |= isa<block::CopyBoxOp, block::RoleOp>(op) || (alloc && alloc.getProduced());
+    hasProducer |= block::fillOf(op) || isa<block::RoleOp>(op) || (alloc && alloc.getProduced());
     chained |= dot && dot.getChained();
+    widest = std::max(widest, dot ? kernel.extent(dot.getInnerAxis()) : 0);
+    if (auto copy = dyn_cast<block::CopyOp>(op); copy && copy.getRing())
+      copying = std::max(copying, kUsualProducer) + addressesOf(copy);
   });
   if (!hasProducer)
     return {target.registerBudget(waves), 0};
   // Every wave starts with an equal share, and some targets let the producer hand its own over.
-  int64_t share = target.registerBudget(all) / 8 * 8;
-  if (!target.tma || waves < 2 * Target::kProducerWaves)
-    return {share, share};
-  int64_t kept = chained ? kLeastProducer : kUsualProducer;
-  int64_t taken = (share * all - kept * Target::kProducerWaves) / waves / 8 * 8;
-  return {taken, taken > share ? kept : share};
+  int64_t kept = copying ? copying / 8 * 8 : chained ? kLeastProducer : kUsualProducer;
+  auto shareOut = [&](int workgroups) {
+    int64_t share = target.registerBudget(workgroups * all) / 8 * 8;
+    int64_t taken = (share * all - kept * Target::kProducerWaves) / waves / 8 * 8;
+    bool handsOver =
+        target.tma && workgroups * waves >= 2 * Target::kProducerWaves && taken > share;
+    return RegisterShares{handsOver ? taken : share, handsOver ? kept : share, workgroups > 1};
+  };
+  if (target.tma && waves == Target::kProducerWaves && !kernel.schedule().getOccupancy() &&
+      widest <= kWidestPaired && fitsTwice(target, kernel.sharedBytes()))
+    if (int64_t need = estimatePressure(kernel).registers;
+        need > kFewRegisters && need <= shareOut(2).computing)
+      return shareOut(2);
+  return shareOut(1);
 }
 
 Pressure estimatePressure(Kernel kernel) {

@@ -66,17 +66,16 @@ static bool suitsAtom(Kernel kernel, const ScaledOperand &factors, StringRef axi
          data->getBlock() == sum->getBlock() && index.divisor(sum.getLimit()) % kScaleBlock == 0;
 }
 
-Type scaledInput(Kernel kernel, tile::DotOp dot, StringRef sumAxis) {
-  std::optional<ScaledOperand> lhs = factorsOf(dot.getLhs()), rhs = factorsOf(dot.getRhs());
-  if (!lhs || !rhs)
-    return {};
-  Type input = tile::elementOf(lhs->data.getType());
-  bool suits =
-      input == tile::elementOf(rhs->data.getType()) &&
-      llvm::any_of(kernel.target().matrixAtoms,
-                   [&](auto &atom) { return atom.scaled && atom.input == block::spell(input); }) &&
-      suitsAtom(kernel, *lhs, sumAxis) && suitsAtom(kernel, *rhs, sumAxis);
-  return suits ? input : Type();
+const MatrixAtom *scaledAtom(Kernel kernel, Value outer, Value inner, StringRef sumAxis) {
+  std::optional<ScaledOperand> first = factorsOf(outer), second = factorsOf(inner);
+  if (!first || !second)
+    return nullptr;
+  for (const MatrixAtom &atom : kernel.target().matrixAtoms)
+    if (atom.scaled && atom.input == block::spell(tile::elementOf(first->data.getType())) &&
+        atom.innerInput == block::spell(tile::elementOf(second->data.getType())) &&
+        suitsAtom(kernel, *first, sumAxis) && suitsAtom(kernel, *second, sumAxis))
+      return &atom;
+  return nullptr;
 }
 
 Layout scaleLayout(const Layout &data, StringRef sumAxis) {

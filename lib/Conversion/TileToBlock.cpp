@@ -205,6 +205,12 @@ private:
       Interval range = index.range(name.empty() ? value : axes[name].begin);
       bool below = name.empty() ? isAtMost(value, dim, true) || range.high < index.range(dim).low
                                 : endsWithin(name, dim);
+      if (range.low < 0 && !below && range.fitsInt32() && index.range(dim).fitsInt32() &&
+          !Affine(value).tiles.empty()) {
+        Type word = b.getIntegerType(32, false);
+        access.masks.push_back(expr(value).to(word) < expr(dim).to(word));
+        continue;
+      }
       if (range.low < 0)
         access.masks.push_back(expr(value) >= 0);
       if (!below)
@@ -307,11 +313,14 @@ private:
   }
 
   Value share(Value value, StringRef last) {
+    Value &buffer = shared[{value, b.getInsertionBlock(), last}];
+    if (buffer)
+      return buffer;
     Digits digits = kernel.digits(value.getType());
     std::stable_partition(digits.begin(), digits.end(), [&](Digit d) { return d.axis != last; });
     StringRef name = tile::nameOf(value.getLoc());
-    Value buffer = createBuffer(b, withName(b.getLoc(), name.empty() ? "table" : name),
-                                value.getType(), {binaryFirst(digits)});
+    buffer = createBuffer(b, withName(b.getLoc(), name.empty() ? "table" : name), value.getType(),
+                          {binaryFirst(digits)});
     block::WriteOp::create(b, value, buffer);
     return buffer;
   }
@@ -371,8 +380,10 @@ private:
         return operandOf(b.getArrayAttr(sparse.keptAxis), sparse.values(), plan.input);
       bool isLhs = plan.lhsIsOuter == (side == kOuterAxis);
       Value value = isLhs ? op.getLhs() : op.getRhs();
+      value = plan.atom->truncates ? untruncated(value) : value;
       std::optional<ScaledOperand> factors = plan.atom->scaled ? factorsOf(value) : std::nullopt;
-      Value data = operandOf(op.getAxes(), factors ? factors->data : value, plan.input);
+      Value data = operandOf(op.getAxes(), factors ? factors->data : value,
+                             factors ? tile::elementOf(factors->data.getType()) : plan.input);
       return factors ? block::ScaledOp::create(b, data.getType(), data, factors->scale) : data;
     };
     Value outer = operand(kOuterAxis), inner = operand(kInnerAxis);
@@ -425,6 +436,8 @@ private:
   StoredOperands stored;
   IndexAnalysis index;
   llvm::StringMap<Axis> axes;
+  /// The buffer that holds a tile, for the ops of one block, with this axis last.
+  DenseMap<std::tuple<Value, Block *, StringRef>, Value> shared;
   Atomics atomics{kernel};
 };
 

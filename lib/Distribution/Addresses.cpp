@@ -154,8 +154,8 @@ void Addresses::transfer(Value value, Value fragment, Expr base, const SharedLay
         inShared(base, shared, bytes, {{frame.wave, layout.waves}, {frame.lane, access.lanes}},
                  point.registers);
     if (fragment)
-      fragments.unpack(b.make<wave::SharedReadOp>(type, address, exchange), value, fragment, point,
-                       access.vector);
+      fragments.unpack(b.make<wave::SharedReadOp>(type, address, exchange), value.getType(),
+                       fragment, point, access.vector);
     else
       wave::SharedWriteOp::create(b, address, elements.pack(value, point, access.vector), exchange);
   });

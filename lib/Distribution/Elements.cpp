@@ -132,7 +132,9 @@ Expr Elements::multiplyWords(tile::MapOp op, Point &point) {
     return {};
   Expr left = b.narrow(at(product.getInputs()[0], point), b.u32Type),
        right = b.narrow(at(product.getInputs()[1], point), b.u32Type);
-  return isHigh ? b.math(MathKind::HighProduct, {left, right}) : left * right;
+  if (!isHigh && product->hasOneUse())
+    return left * right;
+  return b.math(isHigh ? MathKind::UpperWord : MathKind::LowerWord, {left, right});
 }
 
 Expr Elements::fuse(Value product, function_ref<Expr()> addend, Point &point) {
@@ -182,7 +184,10 @@ void Elements::assign(Value fragment, Type type, Value value) {
   const Layout *layout = block::layoutOf(type);
   Type narrower = tile::elementOf(type);
   tile::MapOp rounding = fragments.lookup(value) ? nullptr : mapOf(value, tile::MapKind::Convert);
-  if (rounding && !value.hasOneUse() && type == value.getType() &&
+  // LLVM pairs conversions by itself, unless it can move them into their uses or into a selection.
+  if (rounding &&
+      (!value.hasOneUse() ||
+       (kernel.target().hasPairArithmetic && mapOf(rounding.getInputs()[0], MapKind::Select))) &&
       (narrower.isBF16() || narrower.isF16()) && layout &&
       tile::elementOf(rounding.getInputs()[0].getType()).isF32() && !layout->registers.empty() &&
       layout->registers.front().extent == 2) {
@@ -192,7 +197,7 @@ void Elements::assign(Value fragment, Type type, Value value) {
       Value wide = rounding.getInputs()[0];
       Expr pair = b.make<wave::RepackOp>(vectorOf(narrower, 2), wave::RepackKind::ConvertPair,
                                          ValueRange{at(wide, even), at(wide, odd)});
-      fragments.unpack(pair, value, fragment, point, low);
+      fragments.unpack(pair, type, fragment, point, low);
     });
   }
   b.forEach(layout, [&](Point &point) {

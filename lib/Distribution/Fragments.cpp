@@ -62,12 +62,12 @@ SmallVector<Value, 2> Fragments::indicesAt(const Point &point, Value fragment,
           b.placeIn(digits.take_front(within), point.registers)};
 }
 
-void Fragments::unpack(Value data, Value value, Value fragment, const Point &point,
+void Fragments::unpack(Value data, Type type, Value fragment, const Point &point,
                        ArrayRef<Digit> digits) {
-  const Layout *layout = block::layoutOf(value);
+  const Layout *layout = block::layoutOf(type);
   if (isWholeVector(fragment, layout, digits))
     return b.set(data, fragment, indicesAt(point, fragment, layout).front());
-  Type element = tile::elementOf(value.getType());
+  Type element = tile::elementOf(type);
   if (digits.empty())
     return b.set(b.expr(data).to(element), fragment, indicesAt(point, fragment, layout));
   // Where one vector begins like the other, whole registers move.

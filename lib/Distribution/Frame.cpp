@@ -61,11 +61,11 @@ Value Frame::world() {
   return argument(b.getType<wave::WorldType>(), "world", ArgumentKind::World);
 }
 
-void Frame::addProducer() {
+void Frame::addProducer(int64_t occupancy) {
   wave::WorkgroupAttr size = result.getWorkgroup();
   result.setWorkgroupAttr(b.getAttr<wave::WorkgroupAttr>(
       (size.getWaves() + Target::kProducerWaves) * kernel.target().waveSize, size.getWaves(),
-      size.getSharedBytes(), size.getOccupancy()));
+      size.getSharedBytes(), std::max(size.getOccupancy(), occupancy)));
 }
 
 SmallVector<Counter, 2> Frame::threadCounters(const Layout &layout) const {

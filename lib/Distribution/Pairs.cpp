@@ -10,9 +10,13 @@ namespace hkc {
 
 /// `bf16` holds every integer up to this.
 constexpr int64_t kLargestExact = 256;
+/// What `nibble_pair` leaves to add, without a sign and with one.
+constexpr int64_t kUnsignedBias = 143, kSignedBias = 135;
 
 /// What an `f32` was converted from, or null.
 static Value sourceOf(Value value) {
+  if (auto broadcast = value.getDefiningOp<tile::BroadcastOp>())
+    value = broadcast.getInput();
   tile::MapOp widened = mapOf(value, MapKind::Convert);
   return widened ? widened.getInputs()[0] : Value();
 }
@@ -31,7 +35,7 @@ static std::optional<Interval> integersOf(Value value, IndexAnalysis &index) {
     return std::nullopt;
   auto left = integersOf(difference.getInputs()[0], index),
        right = integersOf(difference.getInputs()[1], index);
-  if (!left || !right || !right->within(-kLargestExact, kLargestExact))
+  if (!left || !right || !right->within(kUnsignedBias - kLargestExact, kLargestExact))
     return std::nullopt;
   return *left + -*right;
 }
@@ -54,6 +58,14 @@ bool Elements::decodePairs(Value fragment, Type type, Value value) {
       !tile::elementOf(type).isBF16() || !wide || !tile::elementOf(wide.getType()).isF32() ||
       fragments.lookup(value) || fragments.lookup(wide))
     return false;
+  // Dead positions of the sum take a scale of zero.
+  Value mask;
+  if (tile::MapOp choice = mapOf(wide, MapKind::Select);
+      choice && isZero(choice.getInputs()[2]) &&
+      choice.getInputs()[0].getDefiningOp<block::LiveOp>()) {
+    mask = choice.getInputs()[0];
+    wide = choice.getInputs()[1];
+  }
   // The product of eight bits and nine is exact in `f32`, and so is rounded once either way.
   if (tile::MapOp product = mapOf(wide, MapKind::Mul)) {
     bool isFirst = bool(nibblesIn(product.getInputs()[0], index));
@@ -63,25 +75,37 @@ bool Elements::decodePairs(Value fragment, Type type, Value value) {
       return false;
   }
   Value nibbles = nibblesIn(wide, index);
-  if (!nibbles)
+  Value words = fragments.words.lookup(nibbles);
+  Digit low = layout->registers.front();
+  if (!words || low != block::pairDigitOf(nibbles.getDefiningOp<block::ReadOp>()))
     return false;
 
-  Digit low = layout->registers.front();
+  Digits inWord = digitsOf(low.axis, 8);
+  Digits ofWords = without(block::layoutOf(nibbles)->registers, inWord);
   Type pair = vectorOf(tile::elementOf(type), 2);
+  tile::MapOp difference = mapOf(wide, MapKind::Sub);
+  bool isSigned = !tile::elementOf(nibbles.getType()).isUnsignedInteger();
   b.repeat({layout}, without(layout->registers, low), "i", [&](Point &point) {
     Point even = point.with(b.u32(0), low), odd = point.with(b.u32(1), low);
-    auto both = [&](RepackKind kind, Value tile) -> Value {
-      return b.make<wave::RepackOp>(pair, kind, ValueRange{at(tile, even), at(tile, odd)});
+    Value decoded = b.make<wave::RepackOp>(
+        pair, RepackKind::NibblePair,
+        ValueRange{b.get(words, Value(b.placeIn(ofWords, point.registers))),
+                   b.placeIn(without(inWord, low), frame.threadCounters(*layout)) +
+                       b.placeIn(without(inWord, low), point.registers)});
+    auto combine = [&](RepackKind kind, function_ref<Expr(Point &)> other) {
+      Value both = b.make<wave::RepackOp>(pair, RepackKind::ConvertPair,
+                                          ValueRange{other(even), other(odd)});
+      decoded = b.make<wave::RepackOp>(pair, kind, ValueRange{decoded, both});
     };
-    Value decoded = both(RepackKind::NibblePair, nibbles);
-    auto combine = [&](RepackKind kind, Value other) {
-      decoded = b.make<wave::RepackOp>(pair, kind,
-                                       ValueRange{decoded, both(RepackKind::ConvertPair, other)});
-    };
-    if (tile::MapOp difference = mapOf(wide, MapKind::Sub))
-      combine(RepackKind::SubtractPairs, difference.getInputs()[1]);
-    if (scale)
-      combine(RepackKind::MultiplyPairs, scale);
+    combine(RepackKind::SubtractPairs, [&](Point &own) {
+      Expr zero = difference ? at(difference.getInputs()[1], own) : Expr(b, b.getF32Type(), 0);
+      return zero - (isSigned ? kSignedBias : kUnsignedBias);
+    });
+    if (scale || mask)
+      combine(RepackKind::MultiplyPairs, [&](Point &own) {
+        Expr factor = scale ? at(scale, own) : Expr(b, b.getF32Type(), 1);
+        return mask ? at(mask, own).select(factor, 0) : factor;
+      });
     SmallVector<Value, 2> place = fragments.indicesAt(point, fragment, layout);
     wave::SetPartOp::create(b, fragment, place[0], place[1], decoded);
   });

@@ -34,7 +34,9 @@ static std::string spellRepack(RepackOp op) {
   if (op.getKind() == RepackKind::ConvertPair)
     return with(name, spellType(getElementTypeOrSelf(op.getType())));
   if (op.getKind() == RepackKind::NibblePair)
-    return with(name, op.getInputs()[0].getType().isUnsignedInteger() ? 0 : 8);
+    return with(name, getElementTypeOrSelf(op.getInputs()[0]).isUnsignedInteger() ? 0 : 8);
+  if (op.getKind() == RepackKind::BitsAs)
+    return with(name, spellType(op.getType()));
   return op.getKind() == RepackKind::PartOf ? with(name, lengthOf(op.getType())) : name.str();
 }
 
@@ -95,7 +97,7 @@ std::string calleeOf(Operation *op) {
       HKC_ROW(PublishOp, "publish_to_engines"),
       HKC_ROW(SetRegistersOp,
               with(op.getGrows() ? "grow_registers" : "shrink_registers", op.getCount())),
-      HKC_ROW(RingInitOp, with("ring_initialise", op.getSlots())),
+      HKC_ROW(RingInitOp, with("ring_initialise", op.getSlots(), op.getFillers())),
       HKC_ROW(RingWaitOp, op.getBytes() ? "ring_reserve" : "ring_wait"),
       HKC_ROW(FenceOp, inScope(stringifyEnum(op.getKind()) + "_fence", op.getScope())),
       HKC_ROW(MeetOp, with(op.getWorkgroup() ? "open_run" : "close_launch", op.getFenced())),

@@ -78,6 +78,24 @@ Layout Layout::restrictedTo(ArrayRef<StringRef> axes) const {
   return result;
 }
 
+bool Layout::tradesInto(const Layout &other) const {
+  if (waves != other.waves || lanes.size() != other.lanes.size())
+    return false;
+  int trades = 0;
+  for (auto [mine, theirs] : zip(lanes, other.lanes))
+    if (mine != theirs &&
+        (!is_contained(other.registers, mine) || !is_contained(registers, theirs) || ++trades > 2))
+      return false;
+  return true;
+}
+
+Layout Layout::traded(size_t bit, Digit digit) const {
+  Layout result = *this;
+  std::swap(result.lanes[bit], *find(result.registers, digit));
+  result.vector = 1;
+  return result;
+}
+
 Digits Layout::runAlong(StringRef axis, int64_t limit) const {
   Digits run;
   for (int64_t stride = 1; stride < limit && is_contained(registers, Digit{axis, 2, stride});

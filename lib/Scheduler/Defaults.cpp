@@ -209,7 +209,9 @@ void Defaults::prefer(ScheduleAttr preferred) {
         size && std::exchange(entry.size, size.getInt()) != size.getInt())
       entry.reason = "The cost model prices it lowest for these sizes.";
   preferredWaves = preferred.getWaves();
-  stages = mostStages = std::max<int64_t>(preferred.getStages(), 1);
+  chosenOverlap = preferred.getOverlap();
+  if (preferred.getStages())
+    stages = mostStages = preferred.getStages();
 }
 
 bool Defaults::halveLargest(StringRef why) {
@@ -241,9 +243,19 @@ bool Defaults::freeShared() {
     stages = kernel.target().asyncCopy ? mostStages : stages;
     return true;
   }
+  // With no overlap, a tile holds its buffer only from its first dot to its last.
   if (stages <= 1)
-    return false;
+    return !asked.getLoops() && std::exchange(chosenOverlap, Overlap::None) != Overlap::None;
   joinedStages = --stages;
+  return true;
+}
+
+bool Defaults::dropStage(int64_t least) {
+  if (std::exchange(doubles, false))
+    return true;
+  if (stages <= least)
+    return false;
+  --stages;
   return true;
 }
 
@@ -344,6 +356,7 @@ ScheduleAttr Defaults::propose() const {
 
   const Target &target = kernel.target();
   Overlap overlap = asked.getOverlap() != Overlap::Open                ? asked.getOverlap()
+                    : chosenOverlap != Overlap::Open                   ? chosenOverlap
                     : target.tma                                       ? Overlap::Producer
                     : target.staggeredBarrier && waves == kMatrixWaves ? Overlap::PingPong
                                                                        : Overlap::Interleave;

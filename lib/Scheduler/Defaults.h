@@ -12,7 +12,7 @@ public:
   /// Starts from the largest that can pay, and works on a copy of the kernel.
   Defaults(Kernel original, ScheduleAttr asked);
 
-  /// Starts from these tiles, waves and stages instead.
+  /// Starts from these tiles, waves and stages instead, as far as they are given.
   void prefer(ScheduleAttr preferred);
   /// The present candidate. It keeps all that was asked.
   ScheduleAttr propose() const;
@@ -21,6 +21,8 @@ public:
   /// Each takes one step that frees the resource, if there is one.
   bool freeShared();
   bool freeRegisters();
+  /// Frees shared memory but keeps the tiles, and at least `least` stages.
+  bool dropStage(int64_t least);
 
 private:
   void sizeMatrices(const DotPlans &dots);
@@ -44,6 +46,7 @@ private:
   /// The distinct sets of axes that tiles have.
   llvm::SetVector<llvm::ArrayRef<mlir::StringAttr>> shapes;
   int64_t mostStages = 0, stages = 0, preferredWaves = 0, waveFactor = 1;
+  Overlap chosenOverlap = Overlap::Open;
   /// The most stages, and the present number, for a loop whose dots ping-pong joins.
   int64_t mostJoinedStages = 0, joinedStages = 0;
   /// Whether a tile that waves exchange in a loop could have a second slot, and whether it has.

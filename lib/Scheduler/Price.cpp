@@ -3,6 +3,7 @@
 #include "hkc/Scheduler/Price.h"
 
 #include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Pressure.h"
 
 using namespace mlir;
 
@@ -14,6 +15,8 @@ using Access = Workload::Access;
 
 /// Registers for addresses, counters and temporaries.
 constexpr double kOverhead = 24;
+/// What a producer can leave a lane, where two workgroups share a unit.
+constexpr double kPairedRegisters = 216;
 /// What TMA's stores take of shared memory for each wave.
 constexpr double kStagingBytes = 4096;
 /// The waves and the workgroups that a compute unit holds, in threads and in all.
@@ -22,6 +25,8 @@ constexpr double kUnitThreads = 2048, kUnitWorkgroups = 32;
 constexpr double kHeldStages = 1.25;
 /// A tile that is accessed along two axes passes through shared memory, up to this many elements.
 constexpr double kMostTurned = 8192;
+/// For each term of a gathered vector's address: a producer's nanoseconds, or others' instructions.
+constexpr double kGatherTime = 8, kGatherInstructions = 4;
 /// The bins that a histogram is taken to fill.
 constexpr double kBins = 256;
 /// The rate of a dot of 32 bits or more, against one of 16.
@@ -45,11 +50,13 @@ public:
         waves(double(candidate.waves)), threads(waves * target.waveSize) {}
 
   Cost run() {
+    int64_t widest = 0;
     cost.steps.resize(work.scopes.size());
     for (const Workload::Scope &scope : work.scopes)
       for (const Workload::Dot &dot : scope.dots)
         if (dot.outer != Workload::kNone) {
           isPipelined = true;
+          widest = std::max(widest, candidate.sizes[dot.inner]);
           sharedInner = readsShared(dot) && !dot.isComputed[1] ? dot.inner : sharedInner;
           hasProducer |= target.tma && !work.isTask;
           staysResident |= readsShared(dot) && waves > groupOf(dot) && !work.isTask;
@@ -64,25 +71,29 @@ public:
     }
     Cost::Step &point = cost.steps.front();
     point.busy += speeds.dispatch * !staysResident;
+    point.busy +=
+        candidate.isProduced * Target::kProducerWaves * speeds.pointInstructions * speeds.issue;
     point.waiting += staysResident ? speeds.turn : speeds.prefetchLatency * isPipelined;
     cost.sharedBytes += hasProducer * waves * kStagingBytes;
     if (const Workload::Scope *split = work.splitScope())
       for (const Workload::PerElement &tile : split->carried)
         cost.partialBytes += elements(tile.shape) * tile.amount;
 
-    double all = waves + hasProducer * Target::kProducerWaves;
+    double all = waves + (hasProducer || candidate.isProduced) * Target::kProducerWaves;
     // A producer hands most of its registers to two groups of computing waves.
     bool takesOver = hasProducer && waves >= 2 * Target::kProducerWaves;
     double budget =
         std::min(target.registerBudget(int(takesOver ? waves : all)), target.ordinaryRegisters) -
         16 * takesOver;
+    bool pairs = hasProducer && waves == Target::kProducerWaves &&
+                 cost.registers <= kPairedRegisters && widest <= kWidestPaired;
     cost.resident =
         cost.registers > budget || isRefused
             ? 0
-            : std::floor(std::min({staysResident ? 1 : kUnitWorkgroups,
-                                   kUnitThreads / (all * target.waveSize),
-                                   std::max(4 * target.simdRegisters / (cost.registers * all), 1.0),
-                                   target.sharedBytes / std::max(cost.sharedBytes, 1.0)}));
+            : std::floor(std::min(
+                  {staysResident ? 1 : kUnitWorkgroups, kUnitThreads / (all * target.waveSize),
+                   std::max(4 * target.simdRegisters / (cost.registers * all), 1.0 + pairs),
+                   target.sharedBytes / std::max(cost.sharedBytes, 1.0)}));
     return cost;
   }
 
@@ -96,12 +107,18 @@ private:
     return count;
   }
 
+  /// Whether the waves run in ping-pong.
+  bool takesTurns() const {
+    return target.staggeredBarrier && waves == 2 * Target::kProducerWaves && !candidate.isProduced;
+  }
+
   static double groupOf(const Workload::Dot &dot) {
     return double(countOf(dot.sharedAtom->accumulator.waves));
   }
 
   bool readsShared(const Workload::Dot &dot) const {
     return dot.sharedAtom && waves >= groupOf(dot) &&
+           !(dot.isDecoded && size(dot.inner) <= kWidestBesideDecoded) &&
            2 * size(dot.outer) > double(dot.sharedAtom->extent(kOuterAxis));
   }
 
@@ -157,7 +174,8 @@ private:
   struct Tally {
     /// Nanoseconds of the tensor cores; bytes through shared memory; instructions of each wave.
     double matrix = 0, shared = 0, instructions = 0;
-    double waiting = 0, registers = 0;
+    /// Nanoseconds that the lanes wait, and that a producer spends on addresses.
+    double waiting = 0, gathering = 0, registers = 0;
     bool loads = false, prefetches = false;
   };
 
@@ -189,10 +207,16 @@ private:
       step.reread += bytes;
     }
     bool isOperand = access.kind == Access::Operand;
-    if (!(hasProducer && access.kind != Access::Load && vector > 1 && access.bytes >= 1))
-      tally.instructions += std::ceil(perLane(access.shape) / vector) * speeds.accessInstructions;
+    if (!(candidate.isProduced && isOperand) && !(hasProducer && access.kind != Access::Load &&
+                                                  vector > 1 && (isOperand || access.bytes >= 1)))
+      tally.instructions +=
+          std::ceil(perLane(access.shape) / vector) *
+          (speeds.accessInstructions + isOperand * access.gathered * kGatherInstructions);
     if (access.kind == Access::Load || (isOperand && !target.asyncCopy))
       tally.registers += perLane(access.shape) * (vector > 1 ? access.bytes / 4 : 2);
+    if (isOperand && hasProducer && access.gathered)
+      tally.gathering += bytes / (kVectorBytes * Target::kProducerWaves * target.waveSize) *
+                         (1 + access.gathered) * kGatherTime;
     if (isOperand) {
       tally.shared += bytes;
       tally.prefetches |= inLoop;
@@ -219,13 +243,16 @@ private:
     for (auto left = int64_t(teams); left > 1; left /= 2) {
       bool tall = std::fmod(rows / down, 2 * leastRows) == 0,
            wide = std::fmod(columns / across, 32) == 0;
-      if (tall && (shared || !wide || rows / down > columns / across))
+      bool isSquarer = !dot.isComputed[1] && rows / down > columns / across;
+      if (tall && (shared || dot.isComputed[0] || work.isChained || !wide || isSquarer))
         down *= 2;
       else if (wide)
         across *= 2;
     }
     double rate = (shared ? speeds.matrixFlops : speeds.registerFlops) *
-                  (dot.bytes > 2 ? kWideShare : 2 / dot.bytes) *
+                  (dot.bytes > 2 && !(shared ? dot.sharedAtom : dot.registerAtom)->truncates
+                       ? kWideShare
+                       : 2 / dot.bytes) *
                   (dot.sparse == Workload::kNone ? 1 : 2);
     // Waves that are left over repeat the others' work.
     tally.matrix += 2 * results * depth * teams / (down * across) / rate;
@@ -237,8 +264,8 @@ private:
     if (shared) {
       tally.shared += teams * (outer + inner * rows / down / leastRows);
       if (dot.sharedAtom->lossy && work.isPrecise) {
-        tally.instructions += own;
-        tally.registers += own;
+        tally.instructions += dot.isApart ? 0 : own;
+        tally.registers += dot.isApart ? 0 : own;
       }
     } else {
       // Lanes that multiply for themselves each read their own rows and columns.
@@ -250,7 +277,9 @@ private:
       tally.shared +=
           teams * (outer + inner) / (dot.registerAtom && isOnLanes(*dot.registerAtom) ? 2 : 1);
       tally.instructions += (outer + inner) / (target.waveSize * kVectorBytes);
-      tally.registers += (outer + inner) / (4 * target.waveSize);
+      // Ping-pong holds half of the larger operand at a time.
+      tally.registers +=
+          (outer + inner - takesTurns() * std::max(outer, inner) / 2) / (4 * target.waveSize);
     }
     // An operand that only one wave needs is computed in that wave's registers.
     for (auto [isComputed, isOwn, side] :
@@ -263,7 +292,7 @@ private:
       }
     tally.waiting += speeds.drain / (shared ? teams : waves / 4);
     // A scope's own accumulator is not carried.
-    tally.registers += own - perLane(dot.result);
+    tally.registers += own - (dot.isApart || dot.feeds ? 0 : perLane(dot.result));
   }
 
   void addReduction(const Workload::Reduction &reduction, Tally &tally) const {
@@ -305,11 +334,14 @@ private:
     double vector = tally.instructions * waves * speeds.issue,
            fetch = step.bytes / speeds.fetchBytes;
     double hidden = tally.matrix > 0 ? speeds.exposed : 0;
-    step.busy +=
-        norm({tally.matrix, tally.shared / speeds.sharedBytes, fetch, vector * (1 - hidden)}) +
-        vector * hidden;
+    step.busy += norm({tally.matrix, tally.shared / speeds.sharedBytes, fetch, tally.gathering,
+                       vector * (1 - hidden)}) +
+                 vector * hidden;
     // Few waves cannot issue as fast as the unit could.
     step.waiting += tally.waiting + vector * std::max(speeds.busyWaves / waves - 1, 0.0);
+    if (tally.prefetches && !hasProducer && !candidate.isProduced)
+      step.waiting +=
+          speeds.stalled * std::min(fetch, step.busy - fetch / 2) / (takesTurns() ? 2 : 1);
     if (tally.prefetches) {
       // A tile has the other stages' time to arrive. Without direct copies, registers are a stage.
       double ahead = double(candidate.stages) - (hasProducer ? kHeldStages : 1) + !target.asyncCopy;

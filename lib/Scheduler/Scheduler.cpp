@@ -105,6 +105,23 @@ static ScheduleAttr preferenceFor(Kernel kernel) {
   return space && !best.empty() ? space->preferenceFor(best.front().candidate) : nullptr;
 }
 
+/// One group of waves idles whenever a dot waits for the one before, and a second workgroup on the
+/// unit fills those gaps. That is worth all stages but two, and in a long chain all but one.
+static Trial pairUp(Kernel kernel, Trial alone, Defaults &defaults, TrialRunner runner) {
+  constexpr int64_t longChain = 6;
+  int64_t chained = 0;
+  alone.planned()->walk([&](block::DotOp dot) { chained += dot.getChained(); });
+  if (!kernel.target().tma || alone.schedule.getWaves() != Target::kProducerWaves || !chained ||
+      fitsTwice(kernel.target(), alone.sharedBytes))
+    return alone;
+  ScopedDiagnosticHandler silence(kernel->getContext(), [](Diagnostic &) {});
+  while (defaults.dropStage(chained >= longChain ? 1 : 2))
+    if (FailureOr<Trial> trial = attempt(kernel, defaults.propose(), runner);
+        succeeded(trial) && registerShares(trial->planned()).isPaired)
+      return std::move(*trial);
+  return alone;
+}
+
 /// Steps down from the preferred schedule, or from the largest defaults, until one fits, or none is
 /// left.
 static FailureOr<Trial> search(Kernel kernel, TrialRunner runner, int shrink) {
@@ -119,7 +136,8 @@ static FailureOr<Trial> search(Kernel kernel, TrialRunner runner, int shrink) {
     bool crowded = !trial->registersFit() || trial->pressure.outgrowsDots;
     if (!(trial->sharedFits() ? (crowded || shrink-- > 0) && defaults.freeRegisters()
                               : defaults.freeShared()))
-      return trial;
+      return trial->sharedFits() ? pairUp(kernel, std::move(*trial), defaults, runner)
+                                 : std::move(*trial);
   }
 }
 

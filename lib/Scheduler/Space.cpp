@@ -6,6 +6,8 @@
 
 #include "hkc/Analysis/Dots.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 #include <map>
 
 using namespace mlir;
@@ -21,10 +23,12 @@ constexpr double kCliffWeight = 2, kHopeless = 100;
 /// vary.
 constexpr int64_t kLongestTile = 1 << 14, kMostElements = 1 << 16, kMostInLane = 32;
 /// A lane's share of the dots, below which more waves only add overhead.
-constexpr int64_t kLeastResults = 24;
+constexpr int64_t kLeastResults = 16;
+/// Fewer than four waves are tried where each has one atom.
+constexpr int64_t kAtomResults = 4;
 constexpr size_t kMostAxes = 3;
 /// Plans that give the grid the same points are first compared on this many samples.
-constexpr size_t kTrialSamples = 16;
+constexpr size_t kTrialSamples = 12;
 
 bool isBatchInvariant(Kernel kernel) {
   tile::SettingAttr setting = kernel.setting("batch", "", "");
@@ -80,18 +84,56 @@ std::optional<Space> Space::of(Kernel kernel, const LoopSplit *split) {
   space.context = kernel->getContext();
   if (split)
     space.splitLoop = split->loop->getAttrOfType<StringAttr>(block::kLoopName).str();
-  Defaults defaults(kernel, asked);
-  Plan &start = space.start;
-  do {
-    start.candidate = candidateOf(space.work, defaults.propose());
-    start.cost = costOf(space.work, start.candidate, *target.speeds);
-  } while (start.cost.resident == 0 &&
-           (start.cost.sharedBytes > target.sharedBytes ? defaults.freeShared()
-                                                        : defaults.freeRegisters()));
-  if (start.cost.resident == 0)
+  space.start = space.settle(kernel, nullptr);
+  if (space.start.cost.resident == 0)
     return std::nullopt;
-  space.enumerate();
+  if (space.work.isChained)
+    space.shortenChain(kernel);
+  else
+    space.enumerate();
   return space;
+}
+
+Plan Space::settle(Kernel kernel, ScheduleAttr preferred) const {
+  Defaults defaults(kernel, kernel.schedule());
+  if (preferred)
+    defaults.prefer(preferred);
+  Plan plan;
+  do {
+    plan.candidate = candidateOf(work, defaults.propose());
+    plan.cost = costOf(work, plan.candidate, *work.target->speeds);
+  } while (plan.cost.resident == 0 &&
+           (plan.cost.sharedBytes > work.target->sharedBytes ? defaults.freeShared()
+                                                             : defaults.freeRegisters()));
+  return plan;
+}
+
+void Space::add(const Plan &plan) {
+  plans.push_back(plan);
+  for (int64_t fill = 1; work.splitScope() && double(fill) <= plan.cost.resident;
+       fill *= work.hasAtoms() ? 2 : 4) {
+    plans.push_back(plan);
+    plans.back().candidate.fill = fill;
+  }
+}
+
+/// A chain has too many needs for the model to choose all its sizes. It chooses the rows, which
+/// decide how much is padding and how many points there are, and the defaults follow from those.
+void Space::shortenChain(Kernel kernel) {
+  add(start);
+  for (const Workload::Scope &scope : work.scopes)
+    for (const Workload::Dot &dot : scope.dots)
+      if (dot.feeds && chainAxis == Workload::kNone && !work.axes[dot.outer].size &&
+          work.axes[dot.outer].isCounted)
+        chainAxis = dot.outer;
+  for (int64_t rows : {16, 64}) {
+    if (chainAxis == Workload::kNone || rows >= start.candidate.sizes[chainAxis])
+      return;
+    Candidate shorter = start.candidate;
+    shorter.sizes[chainAxis] = rows;
+    if (Plan plan = settle(kernel, preferenceFor(shorter)); plan.cost.resident > 0)
+      add(plan);
+  }
 }
 
 static Sizes powersOfTwo(int64_t least, int64_t most) {
@@ -115,7 +157,9 @@ static SmallVector<Sizes> sizesForDots(const Workload &work) {
         continue;
       const MatrixAtom &atom = *(dot.sharedAtom ? dot.sharedAtom : dot.registerAtom);
       auto line = int64_t(work.target->stepBytes / dot.bytes);
-      allow(dot.outer, powersOfTwo(16, 256));
+      // A group of waves that reads shared memory takes 64 rows.
+      allow(dot.outer,
+            work.target->tma ? powersOfTwo(16, 256) : Sizes{16, 32, 48, 64, 96, 128, 192, 256});
       allow(dot.inner, {16, 32, 64, 96, 128, 160, 192, 256});
       int64_t least = leastSum(atom),
               most = isOnLanes(atom) ? least : std::min<int64_t>(4 * line, 256);
@@ -139,7 +183,21 @@ void Space::enumerate() {
     if (axis.size || !axis.isCounted || own.empty())
       own = {usual};
   }
-  Sizes waves = hasAtoms ? Sizes{4, 8} : powersOfTwo(1, target.maxWaves());
+  // A producer that is no TMA copies plain operands only, and can feed as few as one wave.
+  bool mayProduce = hasAtoms && !target.tma && target.hasProducer() && !work.isTask &&
+                    llvm::all_of(work.scopes, [](const Workload::Scope &scope) {
+                      return llvm::all_of(scope.accesses,
+                                          [](const Workload::Access &access) {
+                                            return access.kind != Workload::Access::Operand ||
+                                                   (access.vector > 1 && !access.gathered);
+                                          }) &&
+                             llvm::all_of(scope.dots, [](auto &dot) {
+                               return !dot.isComputed[0] && !dot.isComputed[1];
+                             });
+                    });
+  Sizes waves = mayProduce ? Sizes{1, 2, 4, 8}
+                : hasAtoms ? Sizes{4, 8}
+                           : powersOfTwo(1, target.maxWaves());
   Sizes stages = !hasAtoms          ? Sizes{start.candidate.stages}
                  : target.tma       ? Sizes{2, 3, 4, 6, 8}
                  : target.asyncCopy ? Sizes{2, 3, 4}
@@ -166,19 +224,6 @@ void Space::enumerate() {
                        : candidate.sizes[dot.outer] * candidate.sizes[dot.inner];
     return results;
   };
-  auto add = [&] {
-    Cost cost = costOf(work, candidate, *target.speeds);
-    // More stages than this need more room still.
-    if (cost.resident == 0)
-      return false;
-    plans.push_back({candidate, cost});
-    for (int64_t fill = 1; work.splitScope() && double(fill) <= cost.resident;
-         fill *= hasAtoms ? 2 : 4) {
-      plans.push_back({candidate, cost});
-      plans.back().candidate.fill = fill;
-    }
-    return true;
-  };
   auto vary = [&](auto &self, size_t axis) -> void {
     if (axis < sizes.size()) {
       for (int64_t size : sizes[axis]) {
@@ -191,14 +236,26 @@ void Space::enumerate() {
     for (int64_t count : waves) {
       int64_t inLane = largest / (count * target.waveSize);
       candidate.waves = count;
-      if (hasAtoms && count > waves.front() &&
-          resultsOfDots() < kLeastResults * count * target.waveSize)
+      int64_t results = resultsOfDots() / (count * target.waveSize);
+      if (hasAtoms && (count > Target::kProducerWaves
+                           ? results < kLeastResults
+                           : count < Target::kProducerWaves && results != kAtomResults))
         continue;
       if (!hasAtoms && (inLane > kMostInLane || inLane < (count > 1 ? 4 : 1)))
         continue;
-      for (int64_t depth : stages)
-        if (candidate.stages = depth; !add())
-          break;
+      for (bool isProduced : {false, true}) {
+        if (isProduced ? !mayProduce : hasAtoms && count < Target::kProducerWaves)
+          continue;
+        candidate.isProduced = isProduced;
+        for (int64_t depth : stages) {
+          candidate.stages = depth;
+          Cost cost = costOf(work, candidate, *target.speeds);
+          // More stages than this need more room still.
+          if (cost.resident == 0)
+            break;
+          add({candidate, cost});
+        }
+      }
     }
   };
   vary(vary, 0);
@@ -211,7 +268,8 @@ double Space::priceOf(const Plan &plan, const Sample &sample) const {
 std::vector<const Plan *> Space::shortlist(ArrayRef<Sample> samples) const {
   std::map<Sizes, std::vector<const Plan *>> groups;
   for (const Plan &plan : plans) {
-    Sizes key{plan.candidate.fill > 0, plan.candidate.waves};
+    Sizes key{plan.candidate.fill > 0,
+              plan.candidate.waves + plan.candidate.isProduced * Target::kProducerWaves};
     for (const Workload::Range &range : work.scopes.front().ranges)
       key.push_back(range.axis == Workload::kNone ? 0 : plan.candidate.sizes[range.axis]);
     groups[key].push_back(&plan);
@@ -230,7 +288,7 @@ std::vector<const Plan *> Space::shortlist(ArrayRef<Sample> samples) const {
 std::vector<Plan> Space::cover(ArrayRef<Sample> samples, int most, bool besideUsual) const {
   auto logPrices = [&](const Plan &plan) {
     return llvm::map_to_vector<0>(samples, [&](const Sample &sample) {
-      return std::log(priceOf(plan, sample) * (&plan == &start ? kUsualShare : 1));
+      return double(std::log(float(priceOf(plan, sample) * (&plan == &start ? usualShare() : 1))));
     });
   };
   std::vector<const Plan *> rivals = shortlist(samples);
@@ -275,13 +333,19 @@ std::vector<Plan> Space::cheapest(const Sample &sample, size_t most) const {
 std::string Space::directivesFor(Kernel kernel, const Candidate &candidate,
                                  const Sample &sample) const {
   // Of the axes that share a name, the first counts.
-  std::map<std::string, int64_t> settings{{"waves", candidate.waves}};
+  std::map<std::string, int64_t> settings;
+  ScheduleAttr preferred = preferenceFor(candidate);
+  if (preferred.getWaves())
+    settings["waves"] = candidate.waves;
   for (auto [axis, size] : llvm::zip(work.axes, candidate.sizes))
-    if (!axis.size)
+    if (preferred.getTiles().contains(axis.id))
       settings.try_emplace("tile " + kernel.axis(axis.id).getName().str(), size);
   for (auto &[dot, plan] : planDots(kernel).plans)
-    if (auto name = dot->getParentOp()->getAttrOfType<StringAttr>(block::kLoopName))
-      settings["loop " + name.str() + ": stages"] = candidate.stages;
+    if (auto name = dot->getParentOp()->getAttrOfType<StringAttr>(block::kLoopName);
+        name && preferred.getStages())
+      settings["loop " + name.str() +
+               (candidate.isProduced ? ": overlap = producer, stages" : ": stages")] =
+          candidate.stages;
   if (candidate.fill)
     settings["loop " + splitLoop + ": parts"] =
         std::min(int64_t(Counts<double>{work, candidate, sample}.parts()), kMostParts);
@@ -294,12 +358,14 @@ std::string Space::directivesFor(Kernel kernel, const Candidate &candidate,
 ScheduleAttr Space::preferenceFor(const Candidate &candidate) const {
   Builder builder(context);
   NamedAttrList tiles;
-  for (auto [axis, size] : llvm::zip(work.axes, candidate.sizes))
-    if (!axis.size)
+  for (auto [number, axis, size] : llvm::enumerate(work.axes, candidate.sizes))
+    if (work.isChained ? int(number) == chainAxis : !axis.size)
       tiles.set(axis.id, builder.getI64IntegerAttr(size));
   return builder.getAttr<ScheduleAttr>(
-      tiles.getDictionary(context), candidate.waves, builder.getDictionaryAttr({}),
-      candidate.stages, Overlap::Open, 0, 1, ArrayAttr(), GridAttr(), 0, Accumulate::Open);
+      tiles.getDictionary(context), work.isChained ? 0 : candidate.waves,
+      builder.getDictionaryAttr({}), work.isChained ? 0 : candidate.stages,
+      candidate.isProduced ? Overlap::Producer : Overlap::Open, 0, 1, ArrayAttr(), GridAttr(), 0,
+      Accumulate::Open);
 }
 
 } // namespace hkc

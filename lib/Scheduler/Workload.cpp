@@ -133,6 +133,12 @@ private:
   /// A sparse or a scaled atom takes its operands as they are stored.
   void spareDecoding(tile::DotOp dot, const MatrixAtom &atom) {
     for (Value operand : dot->getOperands()) {
+      if (atom.truncates && untruncated(operand).getDefiningOp<tile::LoadOp>()) {
+        for (Value own = operand; own != untruncated(operand);
+             own = own.getDefiningOp()->getOperand(0))
+          spared.insert(own.getDefiningOp());
+        truncated.insert(untruncated(operand));
+      }
       auto sparse = operand.getDefiningOp<tile::SparseOp>();
       std::optional<ScaledOperand> factors = atom.scaled ? factorsOf(operand) : std::nullopt;
       if (!factors && !(sparse && atom.isSparse()))
@@ -151,10 +157,11 @@ private:
   }
 
   bool isOperand(Value value) const {
-    return spared.contains(value.getDefiningOp()) ||
+    auto isDot = [&](Operation *user) { return dots.plans.contains(user); };
+    return spared.contains(value.getDefiningOp()) || truncated.contains(value) ||
            (value.getDefiningOp<tile::LoadOp>() &&
-            llvm::all_of(value.getUsers(),
-                         [&](Operation *user) { return dots.plans.contains(user); }));
+            (work.target->asyncCopy ? llvm::any_of(value.getUsers(), isDot)
+                                    : llvm::all_of(value.getUsers(), isDot)));
   }
 
   template <class Op>
@@ -171,6 +178,8 @@ private:
         access.along = numbers.lookup(along);
         access.vector = facts.aligned ? vectorElements(tensor.getType()) : 1;
       }
+    for (Value index : op.getIndices())
+      access.gathered += int(Affine(index).tiles.size());
     access.bytes *= shares.lookup_or(op, 1.0);
     for (Value index : op.getIndices())
       if (tile::MapOp quotient = mapOf(index, MapKind::Div);
@@ -181,7 +190,7 @@ private:
     if (kind == Workload::Access::Load && access.shape.size() == 2 && access.vector > 1 &&
         isa<scf::ForOp>(op->getParentOp()) &&
         !op->getBlock()->template getOps<tile::DotOp>().empty() && !dots.plans.empty() &&
-        (work.target->tma || (work.target->asyncCopy && access.bytes < 1)))
+        work.target->asyncCopy)
       access.kind = kind = Workload::Access::Operand;
     if constexpr (std::same_as<Op, tile::AtomicOp>) {
       access.isRepeated = succeeded(invariantIndices(op, grid));
@@ -207,15 +216,21 @@ private:
       dot.outer = numbers.lookup(plan.outerAxis);
       dot.inner = numbers.lookup(plan.innerAxis);
       dot.bytes = bytesOf(plan.input);
+      forEachConsumer(op, [&](Operation *user) { dot.feeds |= isa<tile::DotOp>(user); });
+      dot.isDecoded = isDecoded(*work.target, op->getOperand(!plan.lhsIsOuter));
+      dot.isApart = !op->hasOneUse() || !isa<tile::MapOp>(*op->user_begin()) ||
+                    cast<tile::MapOp>(*op->user_begin()).getKind() != MapKind::Add;
+      work.isChained |= dot.feeds;
       if (plan.atom->isSparse())
         dot.sparse = plan.atom->sparseAxis == kOuterAxis ? dot.outer : dot.inner;
       for (const MatrixAtom &atom : work.target->matrixAtoms)
-        if (atom.input == plan.atom->input && atom.sparseAxis == plan.atom->sparseAxis &&
-            atom.scaled == plan.atom->scaled)
+        if (atom.isLike(*plan.atom))
           (atom.readsShared() ? dot.sharedAtom : dot.registerAtom) = &atom;
       for (bool isInner : {false, true}) {
         Value operand = op->getOperand(plan.lhsIsOuter == isInner);
-        dot.isComputed[isInner] = !isOperand(operand);
+        dot.isComputed[isInner] =
+            !isOperand(operand) || (!work.target->tma && operand.getDefiningOp<tile::LoadOp>() &&
+                                    !llvm::all_of(operand.getUsers(), llvm::IsaPred<tile::DotOp>));
       }
     } else {
       for (Type type : op->getOperandTypes())
@@ -300,6 +315,7 @@ private:
   /// What an atom takes the place of, and by operand the share of a dense tile that it loads.
   DenseSet<Operation *> spared;
   DenseMap<Operation *, double> shares;
+  DenseSet<Value> truncated;
   tile::GridOp grid;
   Workload work;
   llvm::StringMap<int> numbers;
@@ -311,12 +327,10 @@ private:
 
 std::optional<Workload> Workload::of(Kernel kernel, const LoopSplit *split) {
   DotPlans dots = planDots(kernel);
-  bool feeds = false;
-  for (auto &[dot, plan] : dots.plans)
-    forEachConsumer(dot->getResult(0), [&](Operation *user) { feeds |= isa<tile::DotOp>(user); });
-  if (feeds || presenceOf(kernel).points)
+  if (presenceOf(kernel).points)
     return std::nullopt;
-  return Counter(kernel, dots, split).run();
+  Workload work = Counter(kernel, dots, split).run();
+  return work.isChained && work.isTask ? std::nullopt : std::optional(std::move(work));
 }
 
 const Workload::Scope *Workload::splitScope() const {

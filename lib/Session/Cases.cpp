@@ -22,10 +22,10 @@ using llvm::Error;
 
 namespace {
 
-constexpr int kSamples = 384, kCasesOfTask = 3, kCasesOfJoin = 3;
+constexpr int kSamples = 384, kCasesOfTask = 3, kCasesOfJoin = 4;
 /// Samples span from 2^this many bytes to 2^that many. What a join reads is bounded by the chip.
 constexpr double kLeastLogBytes = 20, kMostLogBytes = 31, kLeastJoinLogBytes = 13,
-                 kMostJoinLogBytes = 25;
+                 kMostJoinLogBytes = 25, kMostLogParts = 9;
 /// What the temps of a split that a directive asks for may take.
 constexpr double kMostTempBytes = 1 << 30;
 /// Where no tile size is known, a stretch of a loop is a multiple of this.
@@ -90,7 +90,7 @@ public:
       const Plan &usual = space->usual();
       prices.push_back(
           timeOf(Counts<Formula>{space->work, usual.candidate, lengths}, usual.cost, speeds) *
-          Space::kUsualShare);
+          space->usualShare());
       added.push_back(cases.front());
     }
     entry.chooser = Formula::argmin(prices);
@@ -255,14 +255,17 @@ private:
       if (parameter.role == HKC_ROLE_SIZE && !tied.contains(index))
         free.push_back(index);
     for (Space::Sample &lengths : samples) {
-      // Sizes are of like magnitude, but one may be much smaller or much larger: a batch, say.
+      // Sizes are of like magnitude, but one may be much smaller or much larger. Mostly that is the
+      // first, which counts rows or requests.
       auto shares =
           llvm::map_to_vector(sizes, [&](auto) { return std::lerp(leastShare, 1.0, draw()); });
       if (double kind = draw(); kind < 0.6 && !free.empty())
-        shares[free[engine() % free.size()]] =
+        shares[free[draw() < 0.6 ? 0 : engine() % free.size()]] =
             kind < 0.4 ? leastShare * std::sqrt(draw()) : 1 + draw();
       double logBytes = isJoin ? std::lerp(kLeastJoinLogBytes, kMostJoinLogBytes, draw())
                                : std::lerp(kLeastLogBytes, kMostLogBytes, draw());
+      // A loop has few parts, unless its grid is tiny.
+      double parts = std::exp2(1 + kMostLogParts * std::pow(draw(), 2));
       double scale = largestLog / 2;
       for (int round = 2; round <= bisections; ++round) {
         for (auto [size, share] : llvm::zip(sizes, shares)) {
@@ -271,6 +274,9 @@ private:
           int exponent = std::max(int(bits) - digits, 0);
           size = bundle::Word(std::exp2(bits - exponent)) << exponent;
         }
+        if (std::optional<uint32_t> index = entry.findParameter(kPartsParameter.str());
+            index && isJoin)
+          sizes[*index] = bundle::Word(parts);
         for (const auto &[index, expr] : tied)
           sizes[index] = expr.evaluate(sizes);
         lengths = llvm::map_to_vector<4>(exprs, [&](const bundle::Expr &expr) {

@@ -14,13 +14,14 @@ constexpr size_t kMostBoxDims = 5;
 /// A fixed swizzle repeats after this many rows. A slab must start on 128 bytes.
 constexpr int64_t kSwizzledRows = 8, kLeastSlabRows = 4;
 
-bool isBox(Kernel kernel, Value tensor, ValueRange indices, Type type, size_t rank) {
+bool isBox(Kernel kernel, Value tensor, ValueRange indices, Type type, size_t rank, bool asPairs) {
   TensorFacts facts = Kernel::facts(tensor);
   // Its coordinates have 32 bits. A task has no waves to spare for a producer. Tensor maps
   // describe this rank's tensors.
   if (!kernel.target().tma || tensor != tile::baseOf(tensor) || kernel.isTask() ||
       !kernel.narrow() || !facts.aligned || indices.size() < 2 || indices.size() > kMostBoxDims ||
-      tile::axesOf(type).size() != rank || tile::elementOf(type).getIntOrFloatBitWidth() < 8)
+      tile::axesOf(type).size() != rank ||
+      tile::elementOf(type).getIntOrFloatBitWidth() < (asPairs ? 4 : 8))
     return false;
   auto tiled =
       llvm::filter_to_vector(indices, [](Value v) { return isa<tile::TileType>(v.getType()); });
@@ -30,18 +31,7 @@ bool isBox(Kernel kernel, Value tensor, ValueRange indices, Type type, size_t ra
          });
 }
 
-bool isKnownToProducer(block::LoadOp load) {
-  SetVector<Value> needed;
-  for (Value index : load.getIndices())
-    needed.insert_range(llvm::make_first_range(Affine(index).scalars));
-  for (Operation *op = load->getParentOp(); !isa<tile::KernelOp>(op); op = op->getParentOp()) {
-    if (auto loop = dyn_cast<scf::ForOp>(op))
-      needed.insert_range(op->getOperands().take_front(loop.getNumControlOperands()));
-    else if (isa<scf::IfOp>(op))
-      needed.insert(op->getOperand(0));
-    else
-      return false;
-  }
+static bool areKnownToProducer(SetVector<Value> needed) {
   for (size_t next = 0; next < needed.size(); ++next) {
     Value value = needed[next];
     if (Operation *op = value.getDefiningOp(); op && isRepeatable(op))
@@ -55,14 +45,43 @@ bool isKnownToProducer(block::LoadOp load) {
     else if (op || !(stepsOf(value) || isa<tile::KernelOp>(value.getParentBlock()->getParentOp())))
       return false;
   }
-  return !mayChange(load.getTensor());
+  return true;
+}
+
+bool isKnownToProducer(block::LoadOp load, bool byLanes) {
+  SetVector<Value> needed;
+  if (byLanes)
+    needed.insert_range(load->getOperands());
+  for (Value index : load.getIndices())
+    needed.insert_range(llvm::make_first_range(Affine(index).scalars));
+  for (Operation *op = load->getParentOp(); !isa<tile::KernelOp>(op); op = op->getParentOp()) {
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      needed.insert_range(op->getOperands().take_front(loop.getNumControlOperands()));
+    else if (isa<scf::IfOp>(op))
+      needed.insert(op->getOperand(0));
+    else
+      return false;
+  }
+  return areKnownToProducer(std::move(needed)) && !mayChange(load.getTensor());
+}
+
+bool producerKeepsStep(Kernel kernel) {
+  SetVector<Value> needed;
+  WalkResult walked = kernel->walk([&](Operation *op) {
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      needed.insert_range(op->getOperands().take_front(loop.getNumControlOperands()));
+    else if (isa<scf::IfOp>(op))
+      needed.insert(op->getOperand(0));
+    return isa<scf::WhileOp, block::MeetOp>(op) ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return !walked.wasInterrupted() && areKnownToProducer(std::move(needed));
 }
 
 bool fillsSlabs(Kernel kernel, Type type, StringRef major) {
-  int bytes = block::bytesOf(type);
-  return !major.empty() && kernel.extent(major) * bytes % (2 * kVectorBytes) == 0 &&
+  int64_t bits = std::max(tile::elementOf(type).getIntOrFloatBitWidth(), 4U);
+  return !major.empty() && kernel.extent(major) * bits % (8 * 2 * kVectorBytes) == 0 &&
          kernel.numElements(type) / kernel.extent(major) % kLeastSlabRows == 0 &&
-         kernel.numElements(type) * bytes % (kSwizzledRows * kBoxRowBytes) == 0;
+         kernel.numElements(type) * bits % (8 * kSwizzledRows * kBoxRowBytes) == 0;
 }
 
 Operation *startOfRoles(Kernel kernel) {
@@ -73,6 +92,37 @@ Operation *startOfRoles(Kernel kernel) {
   return last;
 }
 
+static void makeResident(block::LoadOp load, block::AllocOp alloc) {
+  if (LoopSchedule loop(load->getParentOp()); loop.hasDots)
+    alloc.setSlots(loop.stages);
+  alloc.setResident(true);
+}
+
+void copyInProducer(ImplicitLocOpBuilder &b, block::LoadOp load, block::AllocOp alloc,
+                    Layout layout) {
+  Kernel kernel = load->getParentOfType<tile::KernelOp>();
+  // The producer's layouts then meet none of the other waves'.
+  Positional positional(kernel.op);
+  IRMapping own;
+  auto repeat = [&](auto &self, Value value) -> Value {
+    if (!positional(value) && !own.contains(value)) {
+      Operation *op = value.getDefiningOp();
+      for (Value operand : op->getOperands())
+        self(self, operand);
+      OpBuilder(op).clone(*op, own);
+    }
+    return own.lookupOrDefault(value);
+  };
+  auto repeatAll = [&](ValueRange values) {
+    return llvm::map_to_vector(values, [&](Value value) { return repeat(repeat, value); });
+  };
+  layout.waves.resize(llvm::Log2_32(kernel.waves()));
+  makeResident(load, alloc);
+  block::CopyOp::create(b, load.getTensor(), repeatAll(load.getIndices()),
+                        repeatAll(load.getMasks()), alloc,
+                        block::LayoutAttr::get(b.getContext(), layout), Value());
+}
+
 block::CopyBoxOp copyBox(ImplicitLocOpBuilder &b, block::LoadOp load, block::AllocOp alloc) {
   SmallVector<Value> corner;
   SmallVector<StringRef> axes;
@@ -81,20 +131,20 @@ block::CopyBoxOp copyBox(ImplicitLocOpBuilder &b, block::LoadOp load, block::All
     corner.push_back(scalarPart(b, sum));
     axes.push_back(sum.soleAxis());
   }
-  if (LoopSchedule loop(load->getParentOp()); loop.hasDots)
-    alloc.setSlots(loop.stages);
-  alloc.setResident(true);
+  makeResident(load, alloc);
   return block::CopyBoxOp::create(b, load.getTensor(), corner, alloc, Value(),
                                   b.getStrArrayAttr(axes));
 }
 
 SharedLayout slabLayout(Kernel kernel, Type type, StringRef major, StringRef minor) {
   int bytes = block::bytesOf(type);
-  Digits row = digitsOf(major, kernel.extent(major));
-  llvm::erase_if(row, [&](Digit d) { return d.extent != 2 || d.stride * bytes >= kBoxRowBytes; });
+  Digit pair = tile::elementOf(type).getIntOrFloatBitWidth() == 4 ? Digit{major, 2, 1} : Digit{};
+  Digits row = without(digitsOf(major, kernel.extent(major)), pair);
+  llvm::erase_if(row, [&](Digit d) { return d.extent != 2; });
+  row.truncate(std::min<size_t>(row.size(), llvm::Log2_32(kBoxRowBytes / bytes)));
   SharedLayout layout{row, fixedSwizzle(int(countOf(row)) * bytes, bytes)};
   layout.digits.append(digitsOf(minor, kernel.extent(minor)));
-  layout.digits.append(without(kernel.digits(type, major), layout.digits));
+  layout.digits.append(without(without(kernel.digits(type, major), pair), layout.digits));
   return layout;
 }
 

@@ -5,7 +5,8 @@ hkc_add_library(HkcTransforms MLIR
           InsertBarriers.cpp InsertRings.cpp
           LowerExchanges.cpp MapGrid.cpp MatrixLayouts.cpp PinSums.cpp PlaceOperands.cpp
           PrivatiseAtomics.cpp PropagateLayouts.cpp RecogniseDots.cpp RelaxArithmetic.cpp
-          SolveSwizzles.cpp SplitLoop.cpp StageLoads.cpp StageStores.cpp UnrollArithmetic.cpp
+          ShareDraws.cpp SolveSwizzles.cpp SplitLoop.cpp StageLoads.cpp StageStores.cpp
+          UnrollArithmetic.cpp WidenStores.cpp
           Overlap/EdgeMasks.cpp Overlap/Expand.cpp Overlap/Peel.cpp Overlap/Plan.cpp
           Overlap/Planner.cpp Overlap/Roles.cpp
   LINK HkcAnalysis HkcWaveDialect

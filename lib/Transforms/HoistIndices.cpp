@@ -38,7 +38,9 @@ struct HoistIndicesPass : KernelPass<impl::HoistIndicesPassBase<HoistIndicesPass
   LogicalResult runOn(Kernel kernel) override {
     Positional positional(kernel.op);
     kernel->walk([&](tile::MapOp map) {
-      if (isSlow(map) && positional(map) && entersLoop(map, positional))
+      if (positional(map) && isa<tile::TileType>(map.getType()) &&
+          ((isSlow(map) && entersLoop(map, positional)) ||
+           !digitsSharingWork(map, positional).empty()))
         map->setAttr(block::kKept, UnitAttr::get(&getContext()));
     });
     return success();

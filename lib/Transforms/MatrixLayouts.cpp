@@ -77,6 +77,14 @@ private:
     return run;
   }
 
+  /// Whether lanes work on what they read of a load: to make this operand, or beside it.
+  bool isComputed(Value operand) {
+    Operation *load = sourceOf(operand);
+    return !atom.scaled && !atom.isSparse() && kernel.target().asyncCopy &&
+           isa_and_present<block::LoadOp>(load) &&
+           !llvm::all_of(load->getUsers(), llvm::IsaPred<block::DotOp>);
+  }
+
   int rank(StringRef axis) {
     return axis == dot.getInnerAxis() ? 2 : int(axis == dot.getOuterAxis());
   }
@@ -131,11 +139,12 @@ private:
       left /= count;
     }
     // Square shares read the least. A chain keeps its inner axis whole, and so does a unit that
-    // reads the whole inner operand for itself.
+    // reads the whole inner operand for itself. No two waves compute the same operand.
     auto appeal = [&](StringRef axis) {
-      bool whole = dot.getChained() || atom.readsShared();
-      return std::tuple(rank(axis) == 0, whole && rank(axis) == 1,
-                        kernel.extent(axis) / split[axis], rank(axis));
+      bool whole = dot.getChained() || atom.readsShared() || isComputed(dot.getOuter());
+      int shared = whole ? 1 : isComputed(dot.getInner()) ? 2 : 0;
+      return std::tuple(rank(axis) == 0, rank(axis) == shared, kernel.extent(axis) / split[axis],
+                        rank(axis));
     };
     for (; left > 1; left /= 2) {
       llvm::erase_if(free, [&](StringRef axis) { return room(axis) < 2; });

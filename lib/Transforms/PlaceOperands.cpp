@@ -93,9 +93,11 @@ public:
       if (!sliced.empty())
         slice(sliced);
     }
-    for (Operation *load : staged)
-      if (load->use_empty())
-        load->erase();
+    for (Operation *load : staged) {
+      if (!load->use_empty())
+        readForOthers(cast<block::LoadOp>(load));
+      load->erase();
+    }
     for (block::DotOp dot : exchanging)
       sinkSumsBehind(dot);
     return success();
@@ -199,16 +201,61 @@ private:
     return block::ScaledOp::create(b, placed.getType(), placed, own);
   }
 
+  static bool isOperandUse(OpOperand &use) {
+    return isa<block::DotOp>(use.getOwner()) && use.getOperandNumber() != kSumOperand;
+  }
+  static bool feedsOnlyDots(Operation *load) { return llvm::all_of(load->getUses(), isOperandUse); }
+
+  /// Gives the users that a staged load has left a read of its buffer, ahead of its dots. Where no
+  /// two waves hold the same of an operand, that is the operand's own read.
+  void readForOthers(block::LoadOp load) {
+    block::AllocOp alloc = buffers.lower_bound({load, {}, {}, 0})->second;
+    Operation *first = load->getBlock()->getTerminator();
+    block::ReadOp read;
+    SmallVector<Operation *> users(load->getUsers());
+    llvm::append_range(users, alloc->getUsers());
+    for (Operation *user : users) {
+      Operation *here = load->getBlock()->findAncestorOpInBlock(*user);
+      bool fills = isa<block::CopyOp, block::CopyBoxOp, block::WriteOp, block::WaitOp>(user) &&
+                   llvm::is_contained(user->getOperands(), alloc.getResult());
+      if (!fills && here->isBeforeInBlock(first))
+        first = here;
+      if (auto own = dyn_cast<block::ReadOp>(here);
+          own && !block::layoutOf(own.getType())->replicates())
+        read = own;
+    }
+    for (Operation *user : llvm::to_vector(alloc->getUsers()))
+      if (isa<block::WaitOp>(user) && first->isBeforeInBlock(user))
+        user->moveBefore(first);
+    b.setInsertionPoint(first);
+    if (!read)
+      read = block::ReadOp::create(b, load.getLoc(), load.getType(), alloc);
+    else if (read != first)
+      read->moveBefore(first);
+    load.replaceAllUsesWith(read.getResult());
+  }
+
   /// Notes the loads that go to shared memory as they are, and those that a producer can issue.
   void classify(const Operand &operand) {
     auto load = operand.value().getDefiningOp<block::LoadOp>();
-    if (!load || llvm::any_of(load->getUses(), [](OpOperand &use) {
-          return !isa<block::DotOp>(use.getOwner()) || use.getOperandNumber() == kSumOperand;
-        }))
+    // Other users in a loop of dots read the same buffer.
+    if (!load || !(feedsOnlyDots(load) ||
+                   (overlapOf(load) != Overlap::Open && target.asyncCopy &&
+                    !isInvariantOuter(operand) && operand.dot->getBlock() == load->getBlock() &&
+                    !operand.atom->scaled && !operand.atom->isSparse())))
       return;
     staged.insert(load);
     invariants += isInvariantOuter(operand);
-    hasProducer |= wantsProducer(load) && canBox(load, operand);
+    hasProducer |= wantsProducer(load) && (canBox(load, operand) || canGather(load, operand));
+  }
+
+  /// Whether the producer's lanes can copy what is no box, and signal as TMA would.
+  bool canGather(block::LoadOp load, const Operand &operand) const {
+    return target.tma && !kernel.isTask() && kernel.waves() >= Target::kProducerWaves &&
+           !operand.atom->isSparse() && wantsProducer(load) &&
+           majorAxis(operand, load.getAlong()) == load.getAlong() &&
+           int64_t(load.getWidth()) * block::bytesOf(load.getType()) == kVectorBytes &&
+           isKnownToProducer(load, /*byLanes=*/true);
   }
 
   bool wantsProducer(block::LoadOp load) const {
@@ -223,7 +270,8 @@ private:
     auto overhangs = load.getOverhangsAttr();
     bool sumsDead = overhangs && llvm::any_of(load->getUsers(), [&](Operation *user) {
                       return llvm::any_of(overhangs, [&](Attribute axis) {
-                        return !llvm::is_contained(tile::axesOf(user->getResultTypes()[0]), axis);
+                        return !isa<block::DotOp>(user) ||
+                               !llvm::is_contained(tile::axesOf(user->getResultTypes()[0]), axis);
                       });
                     });
     return !sumsDead && majorAxis(operand, load.getAlong()) == load.getAlong() &&
@@ -271,6 +319,11 @@ private:
       inRegisters = std::min<size_t>(order.size(), llvm::Log2_64(perLane));
       order.append(without(select(load.getAlong(), INT64_MAX), order));
     }
+    // Each row has an address to work out, so a lane takes as few of them as whole lines allow.
+    if (target.tma && major == load.getAlong()) {
+      order.append(without(select(major, kBoxRowBytes / block::bytesOf(load.getType())), order));
+      llvm::copy_if(digits, std::back_inserter(order), [&](Digit d) { return d.axis != major; });
+    }
     order.append(without(digits, order));
     Layout layout = dealLayout(order, inRegisters, target.waveSize, waves);
     layout.vector = vector;
@@ -297,14 +350,20 @@ private:
     block::AllocOp &alloc = buffers[{load, major, fixed ? minor : "", operand.layout.sliceBegin}];
     if (alloc)
       return alloc;
-    b.setInsertionPoint(load);
+    bool isLate = overlapOf(load) == Overlap::None && isRepeatable(load) && feedsOnlyDots(load);
+    b.setInsertionPoint(isLate ? load->getBlock()->findAncestorOpInBlock(*operand.dot) : load);
     b.setLoc(withName(load.getLoc(), {}));
     alloc = bufferFor(operand, major, fixed, sliced);
     if (box) {
       copyBox(b, load, alloc);
       return alloc;
     }
-    Layout layout = loadLayout(load, alloc.getLayout().getValue().digits, major, kernel.waves());
+    ArrayRef<Digit> digits = alloc.getLayout().getValue().digits;
+    if (canGather(load, operand)) {
+      copyInProducer(b, load, alloc, loadLayout(load, digits, major, Target::kProducerWaves));
+      return alloc;
+    }
+    Layout layout = loadLayout(load, digits, major, kernel.waves());
     layout.sliceAxis = operand.layout.sliceAxis;
     layout.sliceBegin = operand.layout.sliceBegin;
     bool direct =
@@ -313,13 +372,15 @@ private:
         (!target.copiesInOrder() || (Kernel::facts(load.getTensor()).small &&
                                      !layout.lanes.back().replicates() && canSwizzleSource(load)));
     if (direct && !target.tma && wantsProducer(load) &&
-        llvm::all_of(load->getOperands(), Positional(kernel.op))) {
-      layout = loadLayout(load, alloc.getLayout().getValue().digits, major, Target::kProducerWaves);
+        llvm::all_of(load->getOperands(), Positional(kernel.op)) &&
+        (LoopSchedule(load->getParentOp()).bindsOverlap ||
+         (isKnownToProducer(load, /*byLanes=*/true) && producerKeepsStep(kernel)))) {
+      layout = loadLayout(load, digits, major, Target::kProducerWaves);
       alloc.setProduced(true);
     }
     if (direct) {
       block::CopyOp::create(b, load.getTensor(), load.getIndices(), load.getMasks(), alloc,
-                            block::LayoutAttr::get(b.getContext(), layout));
+                            block::LayoutAttr::get(b.getContext(), layout), Value());
       b.setInsertionPoint(load->getBlock()->findAncestorOpInBlock(*operand.dot));
       block::WaitOp::create(b, alloc, 0);
       return alloc;

@@ -160,6 +160,13 @@ private:
   bool suits(const Tie &tie, const Layout &layout) const {
     if (auto scan = dyn_cast<block::ScanOp>(tie.op))
       return block::wavesAreHighest(layout, scan.getAxis());
+    // A running sum lies as its terms do, and is converted once behind its loop.
+    if (tile::MapOp sum =
+            isa<scf::ForOp>(tie.op) ? mapOf(tie.exact.back()->get(), tile::MapKind::Add) : nullptr)
+      return llvm::all_of(sum.getInputs(), [&](Value term) {
+        return !term.getDefiningOp<block::ReduceOp>() || layouts.contains(term) ||
+               term.getType() != tie.type;
+      });
     if (auto read = dyn_cast<block::ReadOp>(tie.op))
       return block::pairDigitOf(read).replicates() ||
              llvm::is_contained(layout.registers, block::pairDigitOf(read));

@@ -20,7 +20,7 @@ namespace hkc {
 namespace {
 
 /// No name in source starts like these.
-constexpr StringLiteral kParts = "hk_parts", kPart = "hk_part", kPartial = "hk_partial";
+constexpr StringLiteral kPart = "hk_part", kPartial = "hk_partial";
 
 /// One dimension of a temp, in terms of the original kernel.
 struct Dim {
@@ -78,7 +78,7 @@ public:
         b(withName(loop.getLoc(), {}), grid) {
     for (StringRef name : {kTarget, kFacts, kSchedule, kPreferred})
       kernel.op->removeAttr(name);
-    parts = addParameter(kParts, tile::Role::Size, b.getI64Type());
+    parts = addParameter(kPartsParameter, tile::Role::Size, b.getI64Type());
     for (unsigned position : llvm::seq(loop.getNumResults()))
       dims.push_back(dimsOf(original, split, position));
   }

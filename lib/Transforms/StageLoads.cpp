@@ -33,38 +33,52 @@ static block::AllocOp throughBox(ImplicitLocOpBuilder &b, Kernel kernel, block::
   Type type = load.getType();
   if (LoopSchedule(load->getParentOp()).overlap != Overlap::Producer ||
       load->getBlock()->getOps<block::CopyBoxOp>().empty() || load.getOverhangs() ||
-      !isBox(kernel, load.getTensor(), load.getIndices(), type) ||
+      !isBox(kernel, load.getTensor(), load.getIndices(), type, 2, /*asPairs=*/true) ||
       !fillsSlabs(kernel, type, load.getAlong()) || !isKnownToProducer(load))
     return {};
   SmallVector<StringRef> axes = block::axisNames(type);
+  bool isPacked = tile::elementOf(type).getIntOrFloatBitWidth() == 4;
   block::AllocOp alloc =
-      createBuffer(b, b.getLoc(), type,
+      createBuffer(b, b.getLoc(), isPacked ? b.getIntegerType(8, false) : type,
                    slabLayout(kernel, type, load.getAlong(), axes[axes[0] == load.getAlong()]));
   alloc.setFixed(true);
   copyBox(b, load, alloc);
   return alloc;
 }
 
-/// The buffer that a direct copy fills with the pairs of a four-bit tile, or null. In registers
-/// they would be unpacked as they arrive, and so could not be prefetched.
+/// Whether the load is only turned into an operand, of which no two waves hold the same.
+static bool becomesOperand(block::LoadOp load) {
+  Value value = load;
+  while (value.hasOneUse() && isa<tile::MapOp>(*value.user_begin()))
+    value = value.user_begin()->getResult(0);
+  auto operand = value.hasOneUse() ? dyn_cast<block::ConvertOp>(*value.user_begin()) : nullptr;
+  return operand && !block::layoutOf(operand.getType())->replicates() &&
+         tile::axesOf(value.getType()) == tile::axesOf(load.getType()) &&
+         load.getAlong() == block::layoutOf(operand.getType())->registers.front().axis;
+}
+
+/// The buffer that a direct copy fills, or null. It takes what becomes an operand, and the pairs of
+/// a four-bit tile, which in registers would be unpacked as they arrive and so not be prefetched.
 static block::AllocOp throughCopy(ImplicitLocOpBuilder &b, Kernel kernel, block::LoadOp load) {
   const Target &target = kernel.target();
   Type type = load.getType();
-  Digits digits =
-      binaryFirst(without(kernel.digits(type, load.getAlong()), Digit{load.getAlong(), 2, 1}));
-  if (!target.asyncCopy || tile::elementOf(type).getIntOrFloatBitWidth() != 4 ||
+  bool isPacked = tile::elementOf(type).getIntOrFloatBitWidth() == 4;
+  Digits digits = binaryFirst(without(kernel.digits(type, load.getAlong()),
+                                      isPacked ? Digit{load.getAlong(), 2, 1} : Digit{}));
+  if (!target.asyncCopy || !(isPacked || becomesOperand(load)) ||
       kernel.extent(load.getAlong()) % vectorElements(type) != 0)
     return {};
-  Layout layout = dealLayout(digits, llvm::Log2_32(kVectorBytes), target.waveSize, kernel.waves());
-  layout.vector = kVectorBytes;
+  int64_t vector = kVectorBytes / block::bytesOf(type);
+  Layout layout = dealLayout(digits, llvm::Log2_64(vector), target.waveSize, kernel.waves());
+  layout.vector = vector;
   if (target.copiesInOrder() &&
       (!Kernel::facts(load.getTensor()).small || layout.lanes.back().replicates() ||
        !llvm::all_of(load->getOperands(), Positional(kernel.op))))
     return {};
-  block::AllocOp alloc = createBuffer(
-      b, b.getLoc(), tile::valueType(tile::axesOf(type), b.getIntegerType(8, false)), {digits});
+  block::AllocOp alloc =
+      createBuffer(b, b.getLoc(), isPacked ? b.getIntegerType(8, false) : type, {digits});
   block::CopyOp::create(b, load.getTensor(), load.getIndices(), load.getMasks(), alloc,
-                        block::LayoutAttr::get(b.getContext(), layout));
+                        block::LayoutAttr::get(b.getContext(), layout), Value());
   block::WaitOp::create(b, alloc, 0);
   return alloc;
 }

@@ -3,6 +3,7 @@
 !i = !tile.tile<[i], i64>
 !t = !tile.tile<[i], f32, #block.layout<registers [i:4], lanes [i:64*4], waves [i:2*256], vector 4>>
 !other = !tile.tile<[i], f32, #block.layout<registers [i:4*128], lanes [i:64], waves [i:2*64], vector 1>>
+!traded = !tile.tile<[i], f32, #block.layout<registers [i:2, i:2*4], lanes [i:2*2, i:32*8], waves [i:2*256], vector 1>>
 
 tile.kernel @k attributes {
     axes = [#tile.axis<"i", "i", 512, 512>],
@@ -24,4 +25,7 @@ tile.kernel @k attributes {
   // CHECK: %[[SHARES:.*]] = block.read
   // CHECK-NEXT: block.reduce max %[[SHARES]] {{.*}} -> f32
   %peak = block.reduce max %x : (!t) -> f32
+  // Lanes that trade one digit with their registers need no buffer.
+  // CHECK-NEXT: block.convert %[[X]]
+  %shuffled = block.convert %x : (!t) -> !traded
 }

@@ -93,6 +93,7 @@ void propose(llvm::json::Object &row, StringRef target, size_t count, MLIRContex
     row["waves"] = candidate.waves;
     row["stages"] = candidate.stages;
     row["fill"] = candidate.fill;
+    row["produced"] = candidate.isProduced;
     row["schedule"] = pinned->space.directivesFor(pinned->kernel, candidate, {});
     llvm::outs() << llvm::json::Value(llvm::json::Object(row)) << "\n";
   }
@@ -115,7 +116,8 @@ std::vector<Problem> readProblems(const llvm::MemoryBuffer &file, StringRef targ
       problem = {name, pinned->space.work};
     Candidate candidate{.waves = row.getInteger("waves").value_or(1),
                         .stages = row.getInteger("stages").value_or(1),
-                        .fill = problem.work.splitScope() ? row.getInteger("fill").value_or(0) : 0};
+                        .fill = problem.work.splitScope() ? row.getInteger("fill").value_or(0) : 0,
+                        .isProduced = row.getBoolean("produced").value_or(false)};
     for (const Workload::Axis &axis : problem.work.axes)
       candidate.sizes.push_back(
           std::max<int64_t>(tiles->getInteger(pinned->nameOf(axis)).value_or(axis.size), 1));
@@ -203,9 +205,9 @@ double rankCorrelation(ArrayRef<double> a, ArrayRef<double> b) {
 
 void report(ArrayRef<Problem> problems, const Speeds &speeds) {
   auto describe = [](const Candidate &c) {
-    return llvm::formatv("{0:$[x]} w{1} s{2} f{3}",
+    return llvm::formatv("{0:$[x]} w{1} s{2} f{3}{4}",
                          llvm::make_range(c.sizes.begin(), c.sizes.end()), c.waves, c.stages,
-                         c.fill)
+                         c.fill, c.isProduced ? " p" : "")
         .str();
   };
   std::array<std::vector<double>, 2> regrets, correlations;

@@ -13,7 +13,8 @@ struct DotPlan {
   /// The axes that the atom's own stand for. Other axes of the operands only repeat it.
   llvm::StringRef outerAxis, innerAxis, sumAxis;
   bool lhsIsOuter = true;
-  /// The type that both operands convert to, exactly.
+  /// The type that both operands convert to, exactly. Scaled ones keep theirs, and this is the
+  /// wider.
   mlir::Type input;
   /// The shallowest atom of the family that was chosen.
   const MatrixAtom *atom = nullptr;
@@ -28,6 +29,15 @@ struct DotPlans {
 /// Plans every `tile.dot` that suits the matrix units. An axis whose size is open counts as large,
 /// and so does the number of waves.
 DotPlans planDots(Kernel kernel);
+
+/// Whether lanes decode an operand two at a time, from integers of four bits.
+bool isDecoded(const Target &target, mlir::Value operand);
+/// Up to this inner extent, decoding is most of the work. It is quicker where the unit takes both
+/// operands from registers, since the sum may then be in any order.
+constexpr int64_t kWidestBesideDecoded = 32;
+
+/// What `value` is with its low bits cleared as in TF32, or null.
+mlir::Value untruncated(mlir::Value value);
 
 /// The atom of the plan's family with the longest sum that divides `sumExtent`.
 const MatrixAtom &deepestAtom(const Target &target, const DotPlan &plan, int64_t sumExtent);

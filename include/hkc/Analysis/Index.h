@@ -102,6 +102,10 @@ private:
   llvm::DenseSet<mlir::Value> values;
 };
 
+/// For a positional tile of flags that takes long to compute from `position / n`, where `n` is a
+/// power of two: the digits of the position that the quotient drops. Otherwise nothing.
+Digits digitsSharingWork(tile::MapOp flags, const Positional &positional);
+
 } // namespace hkc
 
 #endif

@@ -21,8 +21,17 @@ struct Pressure {
 /// The registers that a computing lane may use, and those that a producer's lane keeps.
 struct RegisterShares {
   int64_t computing = 0, producing = 0;
+  /// Whether the shares are those of two workgroups on one compute unit.
+  bool isPaired = false;
 };
 RegisterShares registerShares(Kernel kernel);
+
+/// One instruction's registers must fit the share that a wave starts with. This bounds the inner
+/// axis of a dot in paired workgroups.
+constexpr int64_t kWidestPaired = 192;
+
+/// Whether two workgroups with so much shared memory each fit one compute unit.
+bool fitsTwice(const Target &target, int64_t sharedBytes);
 
 Pressure estimatePressure(Kernel kernel);
 

@@ -13,8 +13,9 @@ struct ScaledOperand {
 };
 std::optional<ScaledOperand> factorsOf(mlir::Value operand);
 
-/// The type of both operands' data, if a scaled atom can take their factors as they are; or null.
-mlir::Type scaledInput(Kernel kernel, tile::DotOp dot, llvm::StringRef sumAxis);
+/// The scaled atom that can take these operands of a dot as they are stored, or null.
+const MatrixAtom *scaledAtom(Kernel kernel, mlir::Value outer, mlir::Value inner,
+                             llvm::StringRef sumAxis);
 
 /// The layout of an operand's scales, given that of its data.
 Layout scaleLayout(const Layout &data, llvm::StringRef sumAxis);

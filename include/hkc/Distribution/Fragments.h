@@ -27,13 +27,16 @@ public:
   void bindUniform(mlir::Value value, mlir::Value fragment);
   void forget(mlir::Value tile) { tiles.erase(tile); }
 
+  /// For a tile of four bits that was read in whole words: those words, in its registers' order.
+  llvm::DenseMap<mlir::Value, mlir::Value> words;
+
   /// Registers for this lane's share of a value of `type`, or for a scalar.
   mlir::Value declare(mlir::Type type, const llvm::Twine &name);
   mlir::Value declareFor(mlir::Value value);
   llvm::SmallVector<mlir::Value, 2> indicesAt(const Point &point, mlir::Value fragment,
                                               const Layout *layout);
-  /// Spreads one vector over the elements of `value` along `digits`.
-  void unpack(mlir::Value data, mlir::Value value, mlir::Value fragment, const Point &point,
+  /// Spreads one vector over the elements along `digits` of a fragment of `type`.
+  void unpack(mlir::Value data, mlir::Type type, mlir::Value fragment, const Point &point,
               llvm::ArrayRef<Digit> digits);
 
   /// Whether something behind `op` needs the value, if only through results that are not yet built.

@@ -18,7 +18,7 @@ public:
                        mlir::Value parameter = {}, int64_t dim = 0);
   mlir::Value world();
   /// Makes room in the workgroup for a producer's waves.
-  void addProducer();
+  void addProducer(int64_t occupancy = 1);
 
   llvm::SmallVector<Counter, 2> threadCounters(const Layout &layout) const;
   /// Whether this thread is the first that holds its elements.

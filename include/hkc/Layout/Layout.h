@@ -61,6 +61,11 @@ struct Layout {
   bool sameThreads(const Layout &other) const {
     return lanes == other.lanes && waves == other.waves;
   }
+  /// Whether `other` differs only in that up to two lane bits have traded digits with registers.
+  /// Shuffles then move a tile from one to the other.
+  bool tradesInto(const Layout &other) const;
+  /// This layout, with the digit of lane `bit` and `digit` of the registers in each other's places.
+  Layout traded(size_t bit, Digit digit) const;
   /// The lowest digits of `axis` that are all in registers, counting to at most `limit`.
   Digits runAlong(llvm::StringRef axis, int64_t limit) const;
 

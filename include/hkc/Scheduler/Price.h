@@ -19,6 +19,8 @@ struct Candidate {
   int64_t waves = 1, stages = 1;
   /// If not 0, the loop is split into as many parts as give each compute unit this many workgroups.
   int64_t fill = 0;
+  /// Where a producer is a choice, whether there is one.
+  bool isProduced = false;
 
   bool operator==(const Candidate &) const = default;
 };
@@ -137,6 +139,14 @@ Number timeOf(const Counts<Number> &counts, const Cost &cost, const Speeds &spee
   Number time =
       bound({unit, traffic / speeds.l2Bytes, fromHbm / speeds.hbmBytes, points * atomics}) +
       present * cost.lastAtomics + speeds.launch;
+  // A chain's padded rows take the registers and the shared memory that longer steps would have.
+  constexpr double paddingCost = 0.7;
+  for (const Workload::Range &range : work.scopes.front().ranges)
+    if (work.isChained && range.axis != Workload::kNone) {
+      Number tiles = max(counts.lengthOf(range.length), Number(1)) /
+                     double(counts.candidate.sizes[range.axis]);
+      time = time * (Number(1 + paddingCost) - tiles / ceil(tiles) * paddingCost);
+    }
   if (!isSplit)
     return time;
   // With one part nothing bounds the temp, so that is priced out.

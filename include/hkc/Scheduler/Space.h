@@ -22,9 +22,10 @@ public:
   using Sample = llvm::SmallVector<double, 4>;
 
   /// What the scheduler takes where it prices nothing. It has been tuned on large problems, so
-  /// another must be cheaper by a margin.
+  /// another must be cheaper by a margin: a wide one where dots are chained, whose overlap the
+  /// model does not see.
   const Plan &usual() const { return start; }
-  static constexpr double kUsualShare = 0.94;
+  double usualShare() const { return work.isChained ? 0.7 : 0.94; }
 
   /// Up to `most` plans, each of which saves the most beside those before it, and with
   /// `besideUsual` that one. It ends where one would save little.
@@ -43,11 +44,18 @@ public:
 
 private:
   void enumerate();
+  void shortenChain(Kernel kernel);
+  /// Steps down from the defaults, or from a preference, to a plan that fits if any does.
+  Plan settle(Kernel kernel, ScheduleAttr preferred) const;
+  /// Adds a plan, and its forms with a split loop.
+  void add(const Plan &plan);
   double priceOf(const Plan &plan, const Sample &sample) const;
   std::vector<const Plan *> shortlist(llvm::ArrayRef<Sample> samples) const;
 
   mlir::MLIRContext *context = nullptr;
   std::string splitLoop;
+  /// Of a chain: the axis that its first dot gives to waves, if that is open.
+  int chainAxis = Workload::kNone;
   Plan start;
   std::vector<Plan> plans;
 };

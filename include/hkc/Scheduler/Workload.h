@@ -8,8 +8,8 @@
 namespace hkc {
 
 struct Workload {
-  /// Nothing for a kernel that the model does not cover: one whose dots feed one another, or whose
-  /// points must all be resident.
+  /// Nothing for a kernel that the model does not cover: one whose points must all be resident, or
+  /// a task whose dots feed one another.
   static std::optional<Workload> of(Kernel kernel, const LoopSplit *split = nullptr);
 
   static constexpr int kNone = -1;
@@ -50,6 +50,8 @@ struct Workload {
     /// element.
     int groupedAxis = kNone;
     int64_t group = 1;
+    /// The terms of its indices that are loaded, or computed for each position.
+    int gathered = 0;
     /// A load of what an earlier loop has read; an atomic whose addresses all points share.
     bool isRepeated = false;
     /// An atomic that a persistent workgroup makes once, for all its points.
@@ -64,8 +66,14 @@ struct Workload {
     double bytes = 0;
     /// The side, if any, that takes half the bytes and half the time.
     int sparse = kNone;
-    /// Of the outer and the inner operand: whether it is computed, and not just loaded.
+    /// Of the outer and the inner operand: whether lanes work on it, or it is just loaded.
     std::array<bool, 2> isComputed{};
+    /// Whether the outer one is decoded in pairs.
+    bool isDecoded = false;
+    /// Whether its result is a tile of its own, and not only added to another.
+    bool isApart = false;
+    /// Whether another dot takes its result, or a function of it.
+    bool feeds = false;
   };
   struct Reduction {
     Shape input, result;
@@ -102,6 +110,8 @@ struct Workload {
   const Target *target = nullptr;
   /// A task has no producer.
   bool isTask = false;
+  /// Whether any dot feeds another.
+  bool isChained = false;
   /// Whether a lossy atom's steps are summed outside it.
   bool isPrecise = true;
   llvm::SmallVector<Axis, 0> axes;

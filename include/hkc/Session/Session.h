@@ -14,7 +14,7 @@ namespace hkc::driver {
 
 /// The most cases that the cost model adds to a kernel: where all are compiled, and where each is
 /// compiled only when a call needs it.
-constexpr int kCasesAheadOfTime = 16, kCasesJustInTime = 28;
+constexpr int kCasesAheadOfTime = 24, kCasesJustInTime = 40;
 
 /// What every subcommand takes: `FILE [--kernel NAME] [-D NAME=INT]... [--schedule TEXT]`.
 struct Request {

@@ -69,14 +69,24 @@ struct MatrixAtom {
   int widestInner = 0;
   /// The unit accumulates in fewer bits than `result` has, so long sums must be added outside it.
   bool lossy = false;
+  /// It reads only the bits of an `f32` that TF32 has.
+  bool truncates = false;
   /// Each operand comes with a power of two for every `kScaleBlock` of the sum: one for each lane.
   bool scaled = false;
+  /// The inner operand's type, where that may differ from the outer one's.
+  llvm::StringRef innerInput;
   /// The own axis of the operand that keeps two of every four values, if one does. That operand's
   /// layout lacks the sum's lowest digit, and the layout of its `index` words the lowest four. A
   /// lane digit of `index` beyond the atom's own sum holds the next instruction's words.
   llvm::StringRef sparseAxis;
   Layout index;
 
+  llvm::StringRef inputOf(bool isInner) const { return isInner && scaled ? innerInput : input; }
+  /// Whether both take the same operands, in the same way.
+  bool isLike(const MatrixAtom &other) const {
+    return input == other.input && innerInput == other.innerInput && scaled == other.scaled &&
+           truncates == other.truncates && sparseAxis == other.sparseAxis;
+  }
   bool readsShared() const { return widestInner > 0; }
   bool isSparse() const { return !sparseAxis.empty(); }
   int64_t extent(llvm::StringRef axis) const {

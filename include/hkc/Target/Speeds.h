@@ -23,6 +23,8 @@ struct Speeds {
   double latency, prefetchLatency, barrier, shuffle, drain;
   /// The share of a dot loop's other instructions that its dots do not hide.
   double exposed;
+  /// The share of their fetching in which waves that make their own copies do nothing else.
+  double stalled;
   /// A compute unit's time to start a workgroup, and the time of an empty launch.
   double dispatch, launch;
   /// What a resident workgroup waits between one point and the next.

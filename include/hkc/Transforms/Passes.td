@@ -103,6 +103,8 @@ def PrivatiseAtomicsPass : Hkc_Pass<"block-privatise-atomics", "Block"> {
 def HoistIndicesPass : Hkc_Pass<"block-hoist-indices", "Block"> {
   let summary = "Computes quotients of positions once, outside the loops that use them";
   let details = [{
+    It also keeps the flags that `block-share-draws` may take.
+
     ```mlir
     %y = tile.map div %p, %W;              scf.for ... { block.load %X[%y, ...] }    // before
     %y = tile.map div %p, %W {block.kept}; scf.for ... { block.load %X[%y, ...] }    // after
@@ -197,6 +199,20 @@ def DeferSumsPass : Hkc_Pass<"block-defer-sums", "LaidOut"> {
   }];
 }
 
+def ShareDrawsPass : Hkc_Pass<"block-share-draws", "LaidOut"> {
+  let summary = "Has one lane compute the costly flags of all positions that share a quotient";
+  let details = [{
+    Random bits are the usual case: four neighbours take theirs from one block of the generator.
+
+    ```mlir
+    %drops = tile.map lt (... %j / 4 ...) : <registers [j:2, i:2*8], lanes [j:2*2, ...]>    // before
+
+    %own = tile.map lt (... %j / 4 ...) : <registers [j:4], lanes [i:2*8, ...]>             // after
+    %drops = block.convert %own
+    ```
+  }];
+}
+
 def LowerExchangesPass : Hkc_Pass<"block-lower-exchanges", "LaidOut"> {
   let summary = "Sends through shared memory what must move between threads";
   let details = [{
@@ -220,9 +236,10 @@ def SolveSwizzlesPass : Hkc_Pass<"block-solve-swizzles", "Local"> {
 }
 
 def InsertRingsPass : Hkc_Pass<"block-insert-rings", "Local"> {
-  let summary = "Guards the buffers that TMA fills with rings";
+  let summary = "Guards the buffers that TMA or a producer's lanes fill with rings";
   let details = [{
-    Buffers that are in use over the same ops share a ring. A load of one row rides with them.
+    Buffers that are in use over the same ops, or read for the same dot, share a ring.
+    A load of one row rides with them.
 
     ```mlir
     block.copy_box ... to %buffer; block.dot %a, %buffer, ...    // before
@@ -241,6 +258,16 @@ def StageStoresPass : Hkc_Pass<"block-stage-stores", "Local"> {
     ```mlir
     block.store %c, %C[%m, %n] if (%m_live, %n_live)    // before
     block.store %c, %C[%m, %n] if () through %staging   // after
+    ```
+  }];
+}
+
+def WidenStoresPass : Hkc_Pass<"block-widen-stores", "Local"> {
+  let summary = "Has lanes trade the narrow parts of a row, so that each stores a whole vector";
+  let details = [{
+    ```mlir
+    block.store %c, ... : <registers [n:2, n:4*8], lanes [n:4*2, ...]>                     // before
+    block.store (block.convert %c), ... : <registers [n:8], lanes [n:4*8, ...]>            // after
     ```
   }];
 }

@@ -10,6 +10,9 @@
 
 namespace hkc {
 
+/// The size that the kernels of a split loop gain: the number of parts.
+constexpr llvm::StringLiteral kPartsParameter = "hk_parts";
+
 struct SplitProgram {
   /// It has the kernel's parameters, and then the number of parts, which is at least 1.
   tile::ProgramOp program;

@@ -29,8 +29,9 @@ static LogicalResult convert(Kernel kernel) {
     fragments.setScalar(parameter, argument);
 
   RewritePatternSet patterns(b.getContext());
-  for (auto *add : {addControlFlowPatterns, addGlobalMemoryPatterns, addOrderingPatterns,
-                    addRegisterPatterns, addScanPatterns, addSharedMemoryPatterns})
+  for (auto *add :
+       {addControlFlowPatterns, addGlobalMemoryPatterns, addOrderingPatterns, addRegisterPatterns,
+        addScanPatterns, addSharedMemoryPatterns, addTradePatterns})
     add(patterns, parts);
   std::unique_ptr<Extension> rarePaths = createRarePaths(parts);
   SmallVector<Extension *> extensions{rarePaths.get()};

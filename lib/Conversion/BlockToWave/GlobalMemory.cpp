@@ -41,7 +41,7 @@ struct LowerLoad : WavePattern<block::LoadOp> {
             ValueRange{data, (address.uniform + address.varying).to(b.u32Type)});
       if (!layout && (mayChange(tensor) || tensor != tile::baseOf(tensor)))
         data = b.make<wave::UniformOp>(type, data);
-      fragments.unpack(data, op, fragment, point, run);
+      fragments.unpack(data, op.getType(), fragment, point, run);
     });
     fragments.bind(op, fragment);
   }

@@ -13,6 +13,7 @@ void addOrderingPatterns(mlir::RewritePatternSet &patterns, const Parts &parts);
 void addRegisterPatterns(mlir::RewritePatternSet &patterns, const Parts &parts);
 void addScanPatterns(mlir::RewritePatternSet &patterns, const Parts &parts);
 void addSharedMemoryPatterns(mlir::RewritePatternSet &patterns, const Parts &parts);
+void addTradePatterns(mlir::RewritePatternSet &patterns, const Parts &parts);
 std::unique_ptr<Extension> createRarePaths(const Parts &parts);
 
 } // namespace hkc

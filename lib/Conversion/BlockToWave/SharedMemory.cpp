@@ -49,13 +49,45 @@ struct LowerRead : WavePattern<block::ReadOp> {
                                      address, exchangeOf(*access.atom));
       fragments.unpack(b.make<wave::RepackOp>(vectorOf(storageOf(op.getType()), countOf(run)),
                                               wave::RepackKind::UnpackNibbles, Value(bytes)),
-                       op, fragment, point, run);
+                       op.getType(), fragment, point, run);
+    });
+  }
+
+  /// Reads each word that holds any of the lane's elements. Whichever form goes unused is dropped.
+  void readWords(block::ReadOp op, Digit pair) const {
+    const Layout &layout = *block::layoutOf(op.getType());
+    const SharedLayout &shared = sharedLayoutOf(op.getBuffer());
+    Digits inWord = digitsOf(pair.axis, 8), ofWords = without(layout.registers, inWord);
+    Layout ofBytes{without(inWord, pair), layout.lanes, layout.waves};
+    ofBytes.registers.append(ofWords);
+    for (Digit &digit : llvm::concat<Digit>(ofBytes.lanes, ofBytes.waves))
+      digit = llvm::is_contained(inWord, digit) ? Digit() : digit;
+    SharedAccess access = planAccess(ofBytes, shared, 1, false, target.copyAtoms);
+    if (ArrayRef(access.vector).take_front(2) != ArrayRef(inWord).drop_front())
+      return;
+    Type storage = storageOf(op.getType()), word = vectorOf(storage, 4);
+    Value words = fragments.words[op] =
+        b.variable(tile::nameOf(op.getLoc()) + "_words", word, countOf(ofWords));
+    b.repeat({&layout}, without(ofWords, access.vector), "i", [&](Point &point) {
+      Expr address = addresses.inShared(addresses.baseOf(op.getBuffer()), shared, 1,
+                                        {{frame.wave, ofBytes.waves}, {frame.lane, access.lanes}},
+                                        point.registers);
+      Expr bytes = b.make<wave::SharedReadOp>(vectorOf(storage, countOf(access.vector)), address,
+                                              exchangeOf(*access.atom));
+      b.repeat(point, without(access.vector, inWord), "w", [&](Point &each) {
+        b.set(b.make<wave::RepackOp>(word, wave::RepackKind::PartOf,
+                                     ValueRange{bytes, each.registers.back().value * 4}),
+              words, Value(b.placeIn(ofWords, each.registers)));
+      });
     });
   }
 
   void lower(block::ReadOp op) const override {
     Value fragment = fragments.declareFor(op);
-    if (Digit pair = block::pairDigitOf(op); !pair.replicates())
+    Digit pair = block::pairDigitOf(op);
+    if (!pair.replicates() && target.hasPairArithmetic)
+      readWords(op, pair);
+    if (!pair.replicates())
       unpack(op, fragment, pair);
     else
       addresses.transfer(op, fragment, addresses.baseOf(op.getBuffer()),
@@ -94,8 +126,8 @@ struct LowerGather : WavePattern<block::GatherOp> {
       Expr address =
           addresses.baseOf(op.getBuffer()) +
           (offset ^ addresses.swizzled(offset, shared.swizzle)) * block::bytesOf(storage);
-      fragments.unpack(b.make<wave::SharedReadOp>(storage, address, wave::Exchange::Plain), op,
-                       fragment, point, {});
+      fragments.unpack(b.make<wave::SharedReadOp>(storage, address, wave::Exchange::Plain),
+                       op.getType(), fragment, point, {});
     });
     fragments.bind(op, fragment);
   }
@@ -137,6 +169,8 @@ struct LowerCopy : WavePattern<block::CopyOp> {
     b.onlyIf(frame.isOwner(&layout), [&] {
       b.repeat({&layout}, repeatsOf(layout), "i", [&](Point &point) { atom.issue(op, point); });
     });
+    if (op.getRing())
+      return;
     atom.finish();
     wave::IssuedOp::create(b, numberOf(kernel, op.getBuffer()));
   }

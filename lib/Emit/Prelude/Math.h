@@ -97,12 +97,14 @@ HK_DEVICE f64 with_sign_of(f64 size, f64 x) { return __builtin_copysign(size, x)
 HK_DEVICE auto fused(auto a, auto b, auto c) { return __builtin_elementwise_fma(a, b, c); }
 
 //: reciprocal_of
-// Within 1 ulp. Subnormal arguments and results count as zero.
+// Within 1 ulp. Subnormal arguments and results count as zero. LLVM sees late whether x is
+// constant, and so would not share what follows from a reciprocal that `Folds`.
+template <bool Folds = true>
 HK_DEVICE f32 reciprocal_of(f32 x) {
 #if defined(__AMDGCN__)
   return __builtin_amdgcn_rcpf(x);
 #elif defined(__CUDA_ARCH__)
-  return __builtin_constant_p(x) ? 1 / x : __nvvm_rcp_approx_ftz_f(x);
+  return Folds && __builtin_constant_p(x) ? 1 / x : __nvvm_rcp_approx_ftz_f(x);
 #else
   return 1 / x;
 #endif
@@ -122,6 +124,23 @@ HK_DEVICE T high_product(T a, T b) {
     return (unsigned __int128)a * b >> 64;
 }
 
+//: word_of_product upper_word lower_word
+// Where both words are wanted, LLVM would make two multiplications of one.
+template <bool Upper>
+HK_DEVICE u32 word_of_product(u32 a, u32 b) {
+#ifdef __NVPTX__
+  u32 low, high;
+  asm("{.reg .u64 p; mul.wide.u32 p, %2, %3; mov.b64 {%0, %1}, p;}"
+      : "=r"(low), "=r"(high)
+      : "r"(a), "r"(b));
+  return Upper ? high : low;
+#else
+  return u32(u64(a) * b >> 32 * Upper);
+#endif
+}
+HK_DEVICE u32 upper_word(u32 a, u32 b) { return word_of_product<true>(a, b); }
+HK_DEVICE u32 lower_word(u32 a, u32 b) { return word_of_product<false>(a, b); }
+
 //: quotient
 // Of unsigned words or double words, and 0 where b is 0. Elements and iterations that share b share
 // its inverse. The built-in division would not, and on AMD it is wrong for 24-bit values.
@@ -129,7 +148,7 @@ template <class T>
 HK_DEVICE T quotient(T a, T b) {
   // The inverse approaches 2^bits / b from below, by Newton's steps, and ends within 1 of it.
   constexpr f32 almost_all = f32(~T(0)) * (1 - 0x1p-21f);
-  T inverse = T(almost_all * reciprocal_of(f32(b | (b == 0)))) * (b != 0);
+  T inverse = T(almost_all * reciprocal_of<false>(f32(b | (b == 0)))) * (b != 0);
 #pragma unroll
   for (u32 step = 0; step < sizeof(T) / 4; ++step)
     inverse += high_product(inverse, 0 - b * inverse);
@@ -167,8 +186,6 @@ HK_DEVICE T divide(T a, T b) {
   } else if constexpr (__is_same(T, f64)) {
     return a / b;
   } else {
-    if (__builtin_constant_p(b) && b > 0 && (b & (b - 1)) == 0)
-      return T(a >> __builtin_ctzll(b));
     using Unsigned = typename WordFor<sizeof(T)>::type;
     const Unsigned x = a < 0 ? 0 - Unsigned(a) : a, y = b < 0 ? 0 - Unsigned(b) : b;
     const bool negative = (a < 0) != (b < 0);
@@ -178,6 +195,9 @@ HK_DEVICE T divide(T a, T b) {
       magnitude = uniform_quotient(raised, y);
     else
       magnitude = quotient(raised, y);
+    // Behind this test, the work above could not be shared.
+    if (__builtin_constant_p(b) && b > 0 && (b & (b - 1)) == 0)
+      return T(a >> __builtin_ctzll(b));
     return T(negative ? 0 - magnitude : magnitude);
   }
 }
@@ -201,7 +221,8 @@ HK_DEVICE T remainder_of(T a, T b) {
     }
     return with_sign_of(rest != 0 && (a < 0) != (b < 0) ? divisor - rest : rest, b);
   } else {
-    return b == 0 ? T(0) : T(u64(a) - u64(divide<Uniform>(a, b)) * u64(b));
+    const T rest = T(u64(a) - u64(divide<Uniform>(a, b)) * u64(b));
+    return b == 0 ? T(0) : rest;
   }
 }
 

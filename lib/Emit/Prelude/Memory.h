@@ -44,6 +44,12 @@ HK_DEVICE void set_part(vec<T, M> &whole, u32 first, vec<T, N> part) {
   whole = __builtin_bit_cast(vec<T, M>, words);
 }
 
+//: bits_as
+template <class T>
+HK_DEVICE T bits_as(auto value) {
+  return __builtin_bit_cast(T, value);
+}
+
 //: wrapping_add
 template <class T>
 HK_DEVICE T wrapping_add(T a, T b) {
@@ -75,16 +81,21 @@ HK_DEVICE i64 step_towards(i64 now, i64 end, i64 step) {
 }
 
 //: convert_pair
-// One instruction rounds both. The empty statement keeps LLVM from splitting it among their uses.
+// One instruction rounds both. LLVM would split it among their uses.
 template <class T>
 HK_DEVICE vec<T, 2> convert_pair(f32 low, f32 high) {
+#ifdef __NVPTX__
+  u32 word;
+  if constexpr (__is_same(T, f16))
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  else
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return __builtin_bit_cast(vec<T, 2>, word);
+#else
   if constexpr (__is_same(T, f16))
     low = opaque(low), high = opaque(high);
-  u32 word = __builtin_bit_cast(u32, (vec<T, 2>{T(low), T(high)}));
-#ifdef __NVPTX__
-  asm("" : "+r"(word));
+  return {T(low), T(high)};
 #endif
-  return __builtin_bit_cast(vec<T, 2>, word);
 }
 
 //: byte_at

@@ -21,7 +21,7 @@ MatrixAtom mfma(llvm::StringRef input, llvm::StringRef result, int size, int dep
 /// share of B is a run from each half of the sum.
 MatrixAtom smfmac(llvm::StringRef input, llvm::StringRef result, int depth, bool split);
 /// The MX instruction. A lane holds 32 four-bit elements in one run, and 8-bit ones in two.
-MatrixAtom scaledMfma(llvm::StringRef input);
+MatrixAtom scaledMfma(llvm::StringRef outer, llvm::StringRef inner);
 
 } // namespace hkc::amd
 

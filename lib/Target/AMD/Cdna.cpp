@@ -91,8 +91,10 @@ Target describeGfx950() {
     target.matrixAtoms.push_back(smfmac(input, "f32", 64, true));
   for (StringRef input : {"i8", "f8e4m3", "f8e5m2"})
     target.matrixAtoms.push_back(smfmac(input, input == "i8" ? "i32" : "f32", 128, true));
-  for (StringRef input : {"f8e4m3", "f8e5m2", "f4e2m1"})
-    target.matrixAtoms.push_back(scaledMfma(input));
+  constexpr StringLiteral microscaled[] = {"f8e4m3", "f8e5m2", "f4e2m1"};
+  for (StringRef outer : microscaled)
+    for (StringRef inner : microscaled)
+      target.matrixAtoms.push_back(scaledMfma(outer, inner));
   for (int bytes : {1, 2, 4, 8})
     target.copyAtoms.push_back(plainCopy(false, bytes, 64, std::min(64, 256 / bytes)));
   // Lanes 0-3, 12-15 and 20-27.

@@ -80,29 +80,35 @@ static Helper defineSmfmac(const MatrixAtom &atom) {
   return {atom.name, text + "}\n"};
 }
 
-MatrixAtom scaledMfma(StringRef input) {
+MatrixAtom scaledMfma(StringRef outer, StringRef inner) {
   constexpr int size = 16, depth = 128;
-  MatrixAtom atom = mfma(input, "f32", size, depth, ("_scaled_" + input).str());
+  MatrixAtom atom = mfma(outer, "f32", size, depth,
+                         ("_scaled_" + outer + (inner == outer ? "" : "_" + inner.str())).str());
   atom.scaled = true;
-  if (input.starts_with("f8"))
-    for (Layout *layout : {&atom.outer, &atom.inner}) {
-      layout->registers.back().stride = depth / 2;
-      for (Digit &digit : layout->lanes)
-        digit.stride /= digit.axis == kSumAxis ? 2 : 1;
-    }
+  atom.innerInput = inner;
+  for (auto [layout, input] : {std::pair{&atom.outer, outer}, {&atom.inner, inner}}) {
+    if (!input.starts_with("f8"))
+      continue;
+    layout->registers.back().stride = depth / 2;
+    for (Digit &digit : layout->lanes)
+      digit.stride /= digit.axis == kSumAxis ? 2 : 1;
+  }
   return atom;
 }
 
 static Helper defineScaled(const MatrixAtom &atom) {
-  bool packed = atom.input == "f4e2m1";
+  auto typeOf = [](StringRef input) {
+    return input == "f4e2m1" ? "vec<u8, 16>" : formatv("vec<{0}, 32>", input).str();
+  };
+  auto formatOf = [](StringRef input) { return input == "f4e2m1" ? 4 : int(input == "f8e5m2"); };
   return {atom.name,
           formatv("HK_DEVICE void {0}(vec<f32, 4> &sum, {1} outer, e8m0 outer_scale,\n"
-                  "    {1} inner, e8m0 inner_scale) {{\n"
+                  "    {2} inner, e8m0 inner_scale) {{\n"
                   "  sum = __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(\n"
-                  "      eight_words(inner), eight_words(outer), sum, {2}, {2}, 0, inner_scale, 0, "
+                  "      eight_words(inner), eight_words(outer), sum, {3}, {4}, 0, inner_scale, 0, "
                   "outer_scale);\n}\n",
-                  atom.name, packed ? "vec<u8, 16>" : formatv("vec<{0}, 32>", atom.input).str(),
-                  packed ? 4 : int(atom.input == "f8e5m2"))};
+                  atom.name, typeOf(atom.input), typeOf(atom.innerInput), formatOf(atom.innerInput),
+                  formatOf(atom.input))};
 }
 
 static Helper defineMfma(const MatrixForm &form) {

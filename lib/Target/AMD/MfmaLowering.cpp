@@ -69,6 +69,7 @@ struct LowerCluster : WavePattern<block::ClusterOp> {
         wave::InterleaveOp::create(b, steps);
       }
       b.pin(fragments.lookup(dot));
+      fragments.pinResultsBefore(op);
       if (!op.getJoined())
         wave::BarrierOp::create(b, readsAsItGoes ? BarrierKind::ToLoadAfterReads
                                                  : BarrierKind::ToLoad);

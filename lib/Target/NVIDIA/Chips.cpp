@@ -42,7 +42,7 @@ static Target describeCuda(StringRef name) {
   target.laneRegisters = 255;
   target.dynamicShared = target.predicatesLanes = target.hasPairArithmetic = true;
   target.asyncCopy = &kCpAsync;
-  for (StringRef input : {"bf16", "f16", "i8"})
+  for (StringRef input : {"bf16", "f16", "tf32", "i8"})
     target.matrixAtoms.push_back(tensorCore(input, input == "i8" ? "i32" : "f32", false));
   target.matrixAtoms.push_back(outerProduct());
   for (bool writes : {false, true})
@@ -75,7 +75,7 @@ Target describeSm90a() {
   target.speeds = &kHopperSpeeds;
   // WGMMA accumulates them in about 14 bits.
   target.f8DotNoise = 0x1p-8;
-  for (StringRef input : {"bf16", "f16", "i8", "f8e4m3", "f8e5m2"})
+  for (StringRef input : {"bf16", "f16", "tf32", "i8", "f8e4m3", "f8e5m2"})
     target.matrixAtoms.push_back(tensorCore(input, input == "i8" ? "i32" : "f32", true));
   for (StringRef input : {"bf16", "f16", "i8", "f8e4m3", "f8e5m2"})
     target.matrixAtoms.push_back(sparseCore(input, input == "i8" ? "i32" : "f32"));

@@ -5,6 +5,7 @@
 
 #include "hkc/Distribution/Atoms.h"
 
+#include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Pressure.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -23,8 +24,15 @@ struct CpAsyncLowering : AsyncCopyLowering {
     Expr to = addresses.inShared(addresses.baseOf(buffer), sharedLayoutOf(buffer),
                                  block::bytesOf(buffer.getType()),
                                  frame.threadCounters(*point.layout), point.registers);
-    Address address =
-        addresses.locate(op.getTensor(), op.getIndices(), op.getMasks(), point, b.u64Type);
+    // Rows that are gathered keep an offset each, and one word holds that in a small tensor.
+    bool isShort = Kernel::facts(op.getTensor()).small && !isPacked(op.getTensor()) &&
+                   llvm::any_of(op.getIndices(), [](Value i) { return !Affine(i).tiles.empty(); });
+    Address address = addresses.locate(op.getTensor(), op.getIndices(), op.getMasks(), point,
+                                       isShort ? b.u32Type : b.u64Type);
+    if (isShort) {
+      address.varying = (address.uniform + address.varying).to(b.u64Type);
+      address.uniform = address.own = Expr(b, b.u64Type, 0);
+    }
     auto [base, offset, live] = addresses.throughPointer(op.getTensor(), address);
     wave::CopyOp::create(b, to, base, offset, live);
   }
@@ -63,11 +71,23 @@ private:
   SmallVector<Value> boxCorner(Value tensor, ValueRange indices, ArrayRef<StringRef> axes,
                                ArrayRef<Counter> counters);
   Expr ringBarriers(Value ring);
+  /// Runs `body` in the one thread of the producer that drives TMA.
+  void inLeader(function_ref<void()> body);
 
   /// The variable in which the current role counts its uses of each ring.
   DenseMap<Value, Value> ringCounts;
   bool producing = false;
+  /// Whether all of the producer's threads run, to make direct copies.
+  bool isCrew = false;
 };
+
+bool hasCopies(Value ring) { return llvm::any_of(ring.getUsers(), llvm::IsaPred<block::CopyOp>); }
+
+void TmaLowering::inLeader(function_ref<void()> body) {
+  if (!isCrew)
+    return body();
+  b.onlyIf(frame.wave.equals(0), [&] { b.onlyIf(b.make<wave::ElectOp>(b.boolType), body); });
+}
 
 /// A tensor's dimensions, innermost first.
 SmallVector<int64_t> mapOrder(Value tensor) {
@@ -85,6 +105,7 @@ Value TmaLowering::tensorMap(Value tensor, ArrayRef<StringRef> axes, ArrayRef<Di
   auto extents = llvm::map_to_vector(order, [&](int64_t dim) { return sides.extent(axes[dim]); });
   bool isRow = extents[0] == countOf(box);
   int64_t swizzle = isRow ? 0 : extents[0] * block::bytesOf(tensor.getType());
+  extents[0] *= isPacked(tensor) ? 2 : 1;
   return frame.argument(b.getType<wave::TensorMapType>(order, extents, swizzle),
                         kernel.parameter(tensor).getName().getValue() + "_map",
                         wave::ArgumentKind::TensorMap, tensor);
@@ -98,8 +119,12 @@ SmallVector<Value> TmaLowering::boxCorner(Value tensor, ValueRange indices,
     Expr start = index.uniformRange(sum).within(-(1 << 30), (1 << 30) + (1 << 29))
                      ? elements.uniformPart(sum, b.u32Type)
                      : elements.clampedUniformPart(sum);
-    return start +
-           b.project(counters, [&](const Digit &d) { return d.axis == axes[dim] ? d.stride : 0; });
+    start = start +
+            b.project(counters, [&](const Digit &d) { return d.axis == axes[dim] ? d.stride : 0; });
+    // A map of four bits counts bytes.
+    return isPacked(tensor) && dim == Kernel::facts(tensor).unitDim
+               ? (start.to(b.i32Type) >> 1).to(b.u32Type)
+               : start;
   });
 }
 
@@ -118,12 +143,15 @@ void TmaLowering::load(block::CopyBoxOp op) {
     return d.axis != major && d.stride * d.extent <= kLongestBoxSide;
   }));
   Value map = tensorMap(op.getTensor(), axes, box);
-  b.repeat({}, without(shared.digits, box), "i", [&](Point &point) {
-    Expr offset = b.placeIn(shared.digits, point.registers);
-    Expr to = addresses.baseOf(op.getBuffer()) + offset * block::bytesOf(op.getBuffer().getType());
-    Expr slot = ringBarriers(op.getRing());
-    wave::TmaLoadOp::create(b, to, map, slot,
-                            boxCorner(op.getTensor(), op.getCorner(), axes, point.registers));
+  inLeader([&] {
+    b.repeat({}, without(shared.digits, box), "i", [&](Point &point) {
+      Expr offset = b.placeIn(shared.digits, point.registers);
+      Expr to =
+          addresses.baseOf(op.getBuffer()) + offset * block::bytesOf(op.getBuffer().getType());
+      Expr slot = ringBarriers(op.getRing());
+      wave::TmaLoadOp::create(b, to, map, slot,
+                              boxCorner(op.getTensor(), op.getCorner(), axes, point.registers));
+    });
   });
 }
 
@@ -170,18 +198,30 @@ void TmaLowering::store(block::StoreOp op) {
 void TmaLowering::acquire(block::AcquireOp op) {
   auto ring = op.getRing().getDefiningOp<block::RingOp>();
   Expr count = b.get(ringCounts[ring]), round = count / ring.getSlots() % 2;
-  wave::RingWaitOp::create(b, ringBarriers(ring), round,
-                           producing ? b.u32(int64_t(ring.getBytes())) : Expr());
+  if (!producing)
+    wave::RingWaitOp::create(b, ringBarriers(ring), round, Value());
+  // Only threads that fill a slot wait for it. Any other could fall a whole round behind.
+  if (producing && hasCopies(ring))
+    wave::RingWaitOp::create(b, ringBarriers(ring) + kRingSlotBytes / 2, round ^ 1, Value());
+  if (producing && ring.getBytes() > 0)
+    inLeader([&] {
+      wave::RingWaitOp::create(b, ringBarriers(ring), round, b.u32(int64_t(ring.getBytes())));
+    });
   fragments.setScalar(op, count);
 }
 
 void TmaLowering::release(block::ReleaseOp op) {
   Value count = ringCounts[op.getRing()];
   // TMA must not overwrite what this thread's own reads have yet to fetch.
-  if (isa_and_present<block::ReadOp>(op->getPrevNode()))
+  Operation *before = op->getPrevNode();
+  auto dot = dyn_cast_if_present<block::DotOp>(before);
+  if (isa_and_present<block::ReadOp>(before) ||
+      (dot && !findAtom(target, dot.getAtom())->readsShared()))
     wave::PublishOp::create(b);
   if (!producing)
     wave::RingReleaseOp::create(b, ringBarriers(op.getRing()));
+  else if (hasCopies(op.getRing()))
+    wave::RingFillOp::create(b, ringBarriers(op.getRing()));
   // Two rounds tell a slot and its parity, and a count that stays below that never wraps.
   Expr next = b.get(count) + 1;
   b.set(next.equals(2 * op.getRing().getDefiningOp<block::RingOp>().getSlots())
@@ -190,15 +230,21 @@ void TmaLowering::release(block::ReleaseOp op) {
 }
 
 void TmaLowering::splitRoles(block::RoleOp op) {
-  frame.addProducer();
+  RegisterShares shares = registerShares(kernel);
+  frame.addProducer(shares.isPaired ? 2 * (kernel.waves() / Target::kProducerWaves + 1) : 1);
   auto rings = kernel.body().getOps<block::RingOp>();
+  Block *setUp = nullptr;
   b.onlyIf(frame.isOwner(nullptr), [&] {
-    for (block::RingOp ring : rings)
-      wave::RingInitOp::create(b, fragments.scalar(ring), ring.getSlots());
+    setUp = b.getInsertionBlock();
+    for (block::RingOp ring : rings) {
+      isCrew |= hasCopies(ring);
+      wave::RingInitOp::create(b, fragments.scalar(ring), ring.getSlots(),
+                               (ring.getBytes() > 0) +
+                                   hasCopies(ring) * Target::kProducerWaves * target.waveSize);
+    }
   });
   wave::BarrierOp::create(b, wave::BarrierKind::WithProducer);
 
-  RegisterShares shares = registerShares(kernel);
   bool handsOver = shares.computing != shares.producing;
   auto branch = scf::IfOp::create(b, Value(frame.wave >= kernel.waves()), true);
   OpBuilder::InsertionGuard guard(b);
@@ -212,9 +258,16 @@ void TmaLowering::splitRoles(block::RoleOp op) {
   producing = true;
   if (handsOver)
     wave::SetRegistersOp::create(b, shares.producing);
-  b.onlyIf(frame.wave.equals(kernel.waves()), [&] {
-    b.onlyIf(b.make<wave::ElectOp>(b.boolType), [&] { lowerRole(op.getProducer()); });
-  });
+  if (isCrew) {
+    llvm::SaveAndRestore own(frame.wave, (frame.wave % Target::kProducerWaves).named("producer"));
+    lowerRole(op.getProducer());
+    wave::CommitCopiesOp::create(b);
+    wave::WaitOp::create(b, wave::Counter::Copies, 0);
+  } else {
+    b.onlyIf(frame.wave.equals(kernel.waves()), [&] {
+      b.onlyIf(b.make<wave::ElectOp>(b.boolType), [&] { lowerRole(op.getProducer()); });
+    });
+  }
 
   b.setInsertionPointToStart(branch.elseBlock());
   producing = false;
@@ -231,6 +284,11 @@ void TmaLowering::splitRoles(block::RoleOp op) {
           return s.getStaging() ? WalkResult::interrupt() : WalkResult::advance();
         }).wasInterrupted())
     wave::WaitOp::create(b, wave::Counter::TmaStores, 0);
+
+  b.setInsertionPointToStart(setUp);
+  for (Value argument : frame.result.getBody()->getArguments())
+    if (isa<wave::TensorMapType>(argument.getType()))
+      wave::PrefetchMapOp::create(b, argument);
 }
 
 } // namespace

@@ -52,13 +52,13 @@ HK_DEVICE void grow_registers() {
 //: ring_initialise ring_wait ring_reserve ring_release
 // Each slot of a ring has a barrier that says it is full and, 8 bytes on, one that says it is
 // empty.
-template <int Slots>
+template <int Slots, int Fillers>
 HK_DEVICE void ring_initialise(u32 ring) {
   for (u32 slot = ring; slot < ring + 16 * Slots; slot += 16)
     asm volatile(
-        "mbarrier.init.shared::cta.b64 [%0], 1; mbarrier.init.shared::cta.b64 [%0 + 8], %1;"
+        "mbarrier.init.shared::cta.b64 [%0], %2; mbarrier.init.shared::cta.b64 [%0 + 8], %1;"
         :
-        : "r"(slot), "n"(WAVES)
+        : "r"(slot), "n"(WAVES), "n"(Fillers)
         : "memory");
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
@@ -84,6 +84,11 @@ HK_DEVICE void ring_release(u32 slot) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0 + 8];" ::"r"(slot) : "memory");
 }
 
+//: ring_fill
+HK_DEVICE void ring_fill(u32 slot) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(slot) : "memory");
+}
+
 //: TensorMap HK_CONSTANT HK_BOX
 struct alignas(64) TensorMap {
   u64 opaque[16];
@@ -104,6 +109,11 @@ struct alignas(64) TensorMap {
   asm volatile(text::"r"(address), "l"(&map), "r"(slot), "r"(c[0]), "r"(c[1]), "r"(c[2]),          \
                "r"(c[3]), "r"(c[4])                                                                \
                : "memory")
+
+//: prefetch_map
+HK_DEVICE void prefetch_map(const TensorMap &map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
 
 //: box_load
 #define HK_BOX_LOAD(rank, corner)                                                                  \
@@ -184,14 +194,15 @@ HK_DEVICE void pin_sparse_index(vec<u16, 2> (&words)[N]) {
 //: add_vector
 template <int N>
 HK_DEVICE void add_vector(f32 *base, u64 offset, bool live, vec<f32, N> terms) {
-  if (!live)
-    return;
   if constexpr (N == 2)
-    asm volatile(
-        "red.relaxed.gpu.global.add.v2.f32 [%0], {%1, %2};" ::"l"(byte_at<f32>(base, offset)),
-        "f"(terms[0]), "f"(terms[1]));
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %1, 0;"
+                 "@p red.relaxed.gpu.global.add.v2.f32 [%0], {%2, %3};}"
+                 :
+                 : "l"(byte_at<f32>(base, offset)), "r"(u32(live)), "f"(terms[0]), "f"(terms[1]));
   else
-    asm volatile("red.relaxed.gpu.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(
-                     byte_at<f32>(base, offset)),
-                 "f"(terms[0]), "f"(terms[1]), "f"(terms[2]), "f"(terms[3]));
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %1, 0;"
+                 "@p red.relaxed.gpu.global.add.v4.f32 [%0], {%2, %3, %4, %5};}"
+                 :
+                 : "l"(byte_at<f32>(base, offset)), "r"(u32(live)), "f"(terms[0]), "f"(terms[1]),
+                   "f"(terms[2]), "f"(terms[3]));
 }

@@ -86,11 +86,11 @@ HK_READ_MATRICES(shared_read_matrices, "")
 HK_READ_MATRICES(shared_read_transposed, ".trans")
 
 //: copy_to_shared
-// Sixteen bytes, or zeros.
+// Sixteen bytes; or zeros, and then the address is not used.
 HK_DEVICE void copy_to_shared(u32 to, const void *base, u64 offset, bool live) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+  asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p;}"
                :
-               : "r"(to), "l"(byte_at<char>(base, live ? offset : 0)), "r"(live ? 16 : 0)
+               : "r"(to), "l"(byte_at<char>(base, offset)), "r"(u32(live))
                : "memory");
 }
 
@@ -175,10 +175,11 @@ HK_DEVICE vec<bf16, 2> subtract_pairs(vec<bf16, 2> a, vec<bf16, 2> b) {
 HK_DEVICE vec<bf16, 2> multiply_pairs(vec<bf16, 2> a, vec<bf16, 2> b) {
   return fused_pairs(__builtin_bit_cast(u32, a), __builtin_bit_cast(u32, b), 0x80008000);
 }
-// As the low bits of 128, four bits count ones. `Sign` is 8 if they have one.
+// As the low bits of -128, four bits count down in ones. `Sign` is 8 if they have one.
 template <u32 Sign>
-HK_DEVICE vec<bf16, 2> nibble_pair(u8 low, u8 high) {
-  constexpr u32 base = (0x4300 + Sign) * 0x10001;
-  const u32 byte = (low & 15) | (high & 15) << 4;
-  return fused_pairs(base, 0xBF80BF80, (byte * 0x1001 & 0xF000F) ^ base);
+HK_DEVICE vec<bf16, 2> nibble_pair(auto bytes, u32 byte) {
+  const u32 word = __builtin_bit_cast(u32, bytes);
+  u32 pair = __nvvm_prmt(word, word >> 4, byte * 0x1111 + 0x4400);
+  asm("lop3.b32 %0, %0, 0xF000F, %1, 0x6A;" : "+r"(pair) : "n"((0xC30F ^ Sign) * 0x10001));
+  return __builtin_bit_cast(vec<bf16, 2>, pair);
 }

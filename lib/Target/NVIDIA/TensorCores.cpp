@@ -29,9 +29,10 @@ MatrixAtom outerProduct() {
 MatrixAtom tensorCore(StringRef input, StringRef result, bool warpgroup) {
   MatrixAtom atom{warpgroup ? &kWgmma : &kMmaSync};
   atom.name = formatv("{0}_{1}", warpgroup ? "wgmma" : "mma", input);
-  atom.input = input;
+  atom.truncates = input == "tf32";
+  atom.input = atom.truncates ? "f32" : input;
   atom.result = result;
-  int64_t word = isSixteenBit(input) ? 2 : 4;
+  int64_t word = atom.truncates ? 1 : isSixteenBit(input) ? 2 : 4;
   for (auto [layout, axis] : {std::pair{&atom.outer, kOuterAxis}, {&atom.inner, kInnerAxis}}) {
     addBits(layout->registers, kSumAxis, 1, word);
     addBits(layout->lanes, kSumAxis, word, 4 * word);
@@ -80,6 +81,10 @@ static std::string ptxType(StringRef type) {
       .str();
 }
 
+static std::string inputType(const MatrixAtom &atom) {
+  return atom.truncates ? "tf32" : ptxType(atom.input);
+}
+
 /// `pattern` formatted with each of `count` numbers from `first`, joined by commas.
 static std::string listOf(const char *pattern, int64_t first, int64_t count, int64_t perLine = 0,
                           StringRef lineBreak = "") {
@@ -102,7 +107,7 @@ static Helper defineOuterProduct(const MatrixForm &form) {
 
 static Helper defineMmaSync(const MatrixForm &form) {
   const MatrixAtom &atom = *form.atom;
-  std::string types = formatv("{0}.{1}.{1}.{0}", ptxType(atom.result), ptxType(atom.input));
+  std::string types = formatv("{0}.{1}.{1}.{0}", ptxType(atom.result), inputType(atom));
   return {
       atom.name,
       formatv(
@@ -147,7 +152,7 @@ static Helper defineWgmma(const MatrixForm &form) {
       "    \"{5}}, \"\n    \"{6}, %{7}{12}, add{8};}\"\n    : {9}\n"
       "    : {10}, \"l\"(inner), \"r\"(u32(add)){13} : \"memory\");\n}\n",
       sums + outers + 1, form.innerExtent, atom.extent(kSumAxis), ptxType(atom.result),
-      ptxType(atom.input), listOf("%{0}", 0, sums, 16, " \"\n    \""),
+      inputType(atom), listOf("%{0}", 0, sums, 16, " \"\n    \""),
       form.outerInShared ? outer : "{" + outer + "}", sums + outers, flags,
       listOf(atom.result == "f32" ? "\"+f\"(d[{0}])" : "\"+r\"(d[{0}])", 0, sums, 7, "\n      "),
       form.outerInShared ? "\"l\"(outer)" : listOf("\"r\"(a[{0}])", 0, 4),

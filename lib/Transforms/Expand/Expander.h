@@ -24,6 +24,8 @@ struct OpenAxis {
 /// Each of these builds the op's results and returns them.
 llvm::SmallVector<mlir::Value> expandArgmax(tile::ReduceOp op, OpenAxis axis);
 llvm::SmallVector<mlir::Value> expandTopK(tile::TopKOp op, OpenAxis axis);
+/// The same by a threshold, where that is quicker; otherwise it builds and returns nothing.
+llvm::SmallVector<mlir::Value> selectTopK(tile::TopKOp op, OpenAxis axis);
 
 /// Replaces each `tile.print` and `tile.assert`, and records their messages on the module.
 mlir::LogicalResult expandMessages(mlir::ModuleOp module);

@@ -80,6 +80,8 @@ SmallVector<Value> expandArgmax(tile::ReduceOp op, OpenAxis axis) {
 }
 
 SmallVector<Value> expandTopK(tile::TopKOp op, OpenAxis axis) {
+  if (SmallVector<Value> selected = selectTopK(op, axis); !selected.empty())
+    return selected;
   tile::Builder b(op);
   Search search(b, op.getInput(), axis);
   Type element = tile::elementOf(op.getInput().getType());

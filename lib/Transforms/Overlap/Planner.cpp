@@ -45,11 +45,11 @@ struct Transfer {
 
 /// Whether `op` fills a buffer for a producer, or waits for that.
 bool isProducers(Operation *op) {
-  return TypeSwitch<Operation *, bool>(op)
-      .Case([](block::CopyBoxOp) { return true; })
-      .Case<block::CopyOp, block::WaitOp>(
-          [](auto own) { return block::allocOf(own.getBuffer()).getProduced(); })
-      .Default(false);
+  return block::fillOf(op) || TypeSwitch<Operation *, bool>(op)
+                                  .Case<block::CopyOp, block::WaitOp>([](auto own) {
+                                    return block::allocOf(own.getBuffer()).getProduced();
+                                  })
+                                  .Default(false);
 }
 
 class Planner {
@@ -141,6 +141,15 @@ private:
   bool isWorthPrefetching(block::LoadOp load) const {
     constexpr int64_t few = 4;
     const Layout *layout = block::layoutOf(load.getType());
+    if (overlap == Overlap::Producer && kernel.target().tma) {
+      SetVector<Operation *> users(llvm::from_range, load->getUsers());
+      for (size_t next = 0; next < users.size(); ++next)
+        users.insert_range(users[next]->getUsers());
+      if (llvm::all_of(users, [](Operation *op) { return isRepeatable(op) || isProducers(op); }))
+        return false;
+      if (!layout)
+        return true;
+    }
     return layout && (!asked.hasDots || tile::axesOf(load.getType()).size() > 1 ||
                       (overlap != Overlap::PingPong && layout->numRegisters() <= few));
   }
@@ -161,7 +170,7 @@ private:
         for (Transfer &transfer : transfers)
           if (transfer.isDirect() && wait.getBuffer() == transfer.buffer.getResult())
             transfer.landing = wait;
-      if (auto copy = dyn_cast<block::CopyOp>(op); copy && !holdsPipeline)
+      if (auto copy = dyn_cast<block::CopyOp>(op); copy && !holdsPipeline && !copy.getRing())
         if (block::AllocOp buffer = ownBuffer(copy, copy.getBuffer()))
           add(copy, buffer, nullptr);
       auto load = dyn_cast<block::LoadOp>(op);
@@ -293,7 +302,7 @@ private:
     });
     std::string obstacle = overlap == Overlap::PingPong ? planPingPong() : "";
     if (overlap == Overlap::Producer && !produced)
-      obstacle = "no operand of a dot in it is a plain box of a tensor that is only read";
+      obstacle = "no operand of a dot in it can be copied straight from a tensor that is only read";
     if (!obstacle.empty()) {
       if (asked.bindsOverlap && !(overlap == Overlap::Producer && lacksFacts()))
         return refuse("overlap") << "cannot use '"
@@ -374,6 +383,18 @@ private:
     add(block::ClusterOp::create(b, false, joinedFrom && number + 1 != joinedFrom));
   }
 
+  /// Arithmetic behind the last dot that needs nothing of it can run between its instructions.
+  void hideBehindLastDot() {
+    auto last = llvm::find_if(llvm::reverse(order), llvm::IsaPred<block::ClusterOp>);
+    Operation *end = *last, *dot = end->getPrevNode();
+    size_t place = last.base() - order.begin() - 1;
+    for (; place + 1 < order.size() &&
+           isa<tile::MapOp, block::ReduceOp, block::LiveOp>(order[place + 1]) &&
+           !llvm::is_contained(order[place + 1]->getOperands(), dot->getResult(0));
+         ++place)
+      std::swap(order[place], order[place + 1]);
+  }
+
   void arrange() {
     auto body = llvm::to_vector(llvm::make_pointer_range(loop.getBody()->without_terminator()));
     for (const Transfer &transfer : transfers)
@@ -405,6 +426,8 @@ private:
       if (op == hiding)
         refillAll(0);
     }
+    if (overlap == Overlap::PingPong && !joinedFrom)
+      hideBehindLastDot();
   }
 
   /// An asynchronous last dot that only adds to an accumulator can run while the lanes work on the

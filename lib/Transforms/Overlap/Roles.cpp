@@ -30,15 +30,15 @@ public:
     SetVector<Operation *> moved;
     kernel->walk([&](Operation *op) {
       auto step = op->getAttrOfType<block::StepAttr>(block::kStep);
-      auto box = dyn_cast<block::CopyBoxOp>(op);
-      if (!step || !step.getProducer() || bool(box) != (meeting == Meeting::Rings))
+      std::optional<block::Fill> fill = block::fillOf(op);
+      if (!step || !step.getProducer() || fill.has_value() != (meeting == Meeting::Rings))
         return;
       op->removeAttr(block::kStep);
       moved.insert(op);
-      if (box ? !box.getRing() : !isa<block::CopyOp, block::WaitOp>(op))
+      if (fill ? fill->ring.empty() : !isa<block::CopyOp, block::WaitOp>(op))
         obstacle = op;
-      else if (box)
-        ringed[box.getRing()].push_back(box);
+      else if (fill)
+        ringed[fill->ring[0].get()].push_back(op);
     });
     if (moved.empty())
       return success();
@@ -150,8 +150,8 @@ private:
             b.setInsertionPointToStart(&to.front());
             copy(from.front());
           }
-      } else if (auto box = dyn_cast<block::CopyBoxOp>(op)) {
-        copyBox(box);
+      } else if (std::optional<block::Fill> fill = block::fillOf(&op)) {
+        copyFill(&op, *fill);
       } else {
         LoopPlan::eraseStep(b.clone(op, copies));
       }
@@ -159,16 +159,17 @@ private:
   }
 
   /// The first copy to a ring waits for a slot, and the last hands it over.
-  void copyBox(block::CopyBoxOp box) {
-    ArrayRef<block::CopyBoxOp> all = ringed[box.getRing()];
-    b.setLoc(withName(box.getLoc(), {}));
-    Value &turn = turns[box.getRing()];
-    if (box == all.front())
-      turn = block::AcquireOp::create(b, b.getIntegerType(32, false), box.getRing());
-    Value slot = block::SlotOp::create(b, box.getBuffer().getType(), box.getBuffer(), turn, 0);
-    cast<block::CopyBoxOp>(b.clone(*box, copies)).getBufferMutable().set(slot);
-    if (box == all.back())
-      block::ReleaseOp::create(b, box.getRing());
+  void copyFill(Operation *op, const block::Fill &fill) {
+    Value ring = fill.ring[0].get(), buffer = fill.buffer->get();
+    ArrayRef<Operation *> all = ringed[ring];
+    b.setLoc(withName(op->getLoc(), {}));
+    Value &turn = turns[ring];
+    if (op == all.front())
+      turn = block::AcquireOp::create(b, b.getIntegerType(32, false), ring);
+    Value slot = block::SlotOp::create(b, buffer.getType(), buffer, turn, 0);
+    b.clone(*op, copies)->setOperand(fill.buffer->getOperandNumber(), slot);
+    if (op == all.back())
+      block::ReleaseOp::create(b, ring);
   }
 
   Kernel kernel;
@@ -181,7 +182,7 @@ private:
   Operation *obstacle = nullptr;
   IRMapping copies;
   /// By ring: the copies that signal it, and the producer's turn.
-  DenseMap<Value, SmallVector<block::CopyBoxOp>> ringed;
+  DenseMap<Value, SmallVector<Operation *>> ringed;
   DenseMap<Value, Value> turns;
 };
 

@@ -158,6 +158,16 @@ block.copy %X[%i] if() to %b {layout = #block.layout<registers [], lanes [i:64],
 
 // -----
 
+%b = block.alloc {layout = #block.shared<[i:256], swizzle []>, slots = 1} : !block.buffer<f32>
+%X = "test.value"() : () -> !tile.tensor<f32, 1>
+%i = "test.value"() : () -> !tile.tile<[i], i64>
+%ring = "test.value"() : () -> !block.ring
+// expected-error @below {{can signal a ring only for a resident buffer}}
+block.copy %X[%i] if() to %b signals %ring {layout = #block.layout<registers [i:4], lanes [i:64*4], waves [], vector 4>}
+    : !tile.tensor<f32, 1>, !tile.tile<[i], i64>, !block.buffer<f32>, !block.ring
+
+// -----
+
 %b = "test.value"() : () -> !block.buffer<f32>
 // expected-error @below {{needs a block.alloc, or one of its slots}}
 block.wait %b {pending = 0} : <f32>

@@ -436,8 +436,8 @@ wave.kernel @k for "gfx950" <threads = 64, waves = 1> [] {
 
 wave.kernel @k for "sm_90a" <threads = 32, waves = 1> [] {
   %x = tile.constant 1.0 : f32
-  // expected-error @+1 {{'high_product' is not defined on these types}}
-  %y = wave.math high_product %x, %x : (f32, f32) -> f32
+  // expected-error @+1 {{'upper_word' is not defined on these types}}
+  %y = wave.math upper_word %x, %x : (f32, f32) -> f32
 }
 
 // -----

@@ -199,3 +199,30 @@ def linear_recurrence(make, s, c):
     for step in range(1, s):
         h[:, step] += decay[:, step] * h[:, step - 1]
     return Data({"Decay": decay, "X": x}, {"H": rounded(h, "f32")})
+
+
+@cases(
+    """kernel best<TOP, SIZE>(X: $kind[T, N], out Value: $kind[T, 3, TOP], out Place: i32[T, 3, TOP]) {
+      grid t in tiles(T), n in tiles(N, size = SIZE) {
+        axis rank = TOP
+        let part = n.begin / SIZE
+        Value[t, part, rank], Place[t, part, rank] = topk[n](X[t, n], rank)
+      }
+    }""",
+    {"kind": "f32", "TOP": 50, "SIZE": 1000},
+    {"kind": "bf16", "TOP": 16, "SIZE": 64},
+    long=[{"kind": "f16", "TOP": 128, "SIZE": 2048}],
+)
+def many_ranks(make, kind, TOP, SIZE):
+    """Ties, both zeros, infinities, rows with too few numbers, and a short last tile."""
+    n = 2 * SIZE + 7
+    x = make.normal("f32", 7, n)
+    x[1], x[2], x[3] = np.round(x[1]), np.where(x[2] > 0, 0.0, -0.0), -np.inf
+    x[4, x[4] < 2.2], x[5], x[6, ::3] = np.nan, np.nan, np.inf
+    x = cast(x, kind)
+    value, place = np.full((7, 3, TOP), -np.inf), np.full((7, 3, TOP), -1)
+    for t, part in np.ndindex(7, 3):
+        row = wide(x[t, part * SIZE : (part + 1) * SIZE])
+        order = np.argsort(-row, kind="stable")[: min(TOP, (~np.isnan(row)).sum())]
+        value[t, part, : len(order)], place[t, part, : len(order)] = row[order], order + part * SIZE
+    return Data({"X": x}, {"Value": cast(value, kind), "Place": cast(place, "i32")})

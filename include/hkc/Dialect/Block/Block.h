@@ -45,6 +45,14 @@ AllocOp allocOf(mlir::Value buffer);
 /// The ops that use a buffer, directly or through its slots.
 llvm::SmallVector<mlir::Operation *> accessesOf(AllocOp alloc);
 
+/// For an op that fills a resident buffer, as TMA or the producer's lanes do: its operands for that
+/// buffer and for the ring that it signals.
+struct Fill {
+  mlir::OpOperand *buffer;
+  mlir::MutableOperandRange ring;
+};
+std::optional<Fill> fillOf(mlir::Operation *op);
+
 /// The digit that tells apart the two elements of a byte, if `read` unpacks them.
 Digit pairDigitOf(ReadOp read);
 

@@ -25,7 +25,7 @@ def Block_Dialect : Dialect {
     | `block.usually_one` | A product | Its second factor is mostly 1 in all lanes, so testing for that pays |
     | `block.rarely` | A selection | Its condition is mostly false in a whole wave |
     | `block.predicated` | A selection | It is `where(c, x, exp2(x))`, which one predicated instruction computes |
-    | `block.kept` | A tile of indices | It is computed where it stands, and so has a layout |
+    | `block.kept` | A tile made of positions | It is computed where it stands, and so has a layout |
     | `block.parallel` | A loop | Its iterations are the grid's points |
     | `block.unrolled` | A loop | It is unrolled |
     | `block.turns` | A loop | Its buffers' turn advances; true on the last such loop of a pipeline |
@@ -231,6 +231,9 @@ def Block_AtomicOp : Block_Op<"atomic", [AttrSizedOperandSegments]> {
 
 def Block_ConvertOp : Block_Op<"convert", [Pure]> {
   let summary = "The same values in another layout";
+  let description = [{
+    Once exchanges are lowered, values stay in their threads or are traded among a wave's lanes.
+  }];
   let arguments = (ins Tile_TileType:$input);
   let results = (outs Tile_TileType:$result);
   let assemblyFormat = "$input attr-dict `:` functional-type($input, $result)";
@@ -321,7 +324,7 @@ def Block_AllocOp : Block_Op<"alloc"> {
     |---|---|
     | `offset` | In bytes, once it has been chosen |
     | `fixed` | Hardware dictates the swizzle |
-    | `resident` | TMA uses the buffer in its own time, so its space is never reused |
+    | `resident` | TMA or a producer uses the buffer in its own time, so its space is never reused |
     | `staging` | It stages stores. Those of one size take turns in one place. |
     | `produced` | Producer waves copy to it |
     | `turns` | Each iteration of its planned loop will have the next slot |
@@ -382,11 +385,15 @@ def Block_ScatterAddOp : Block_Op<"scatter_add"> {
 
 def Block_CopyOp : Block_Op<"copy", [AttrSizedOperandSegments]> {
   let summary = "Starts a `block.load` that lands in a buffer without passing through registers";
+  let description = [{
+    A copy to a resident buffer is the producer's, and signals a ring as TMA does.
+  }];
   let arguments = (ins Arg<Tile_TensorType, "", [MemRead]>:$tensor, Variadic<Block_Value>:$indices,
                        Variadic<Block_Value>:$masks, Arg<Block_Buffer, "", [MemWrite]>:$buffer,
-                       Block_LayoutAttr:$layout);
+                       Block_LayoutAttr:$layout, Optional<Block_RingType>:$ring);
   let assemblyFormat = [{
-    $tensor `[` $indices `]` `if` `(` $masks `)` `to` $buffer attr-dict `:` type(operands)
+    $tensor `[` $indices `]` `if` `(` $masks `)` `to` $buffer (`signals` $ring^)? attr-dict `:`
+    type(operands)
   }];
 }
 
@@ -452,14 +459,14 @@ def Block_ClusterOp : Block_Op<"cluster"> {
 
 def Block_RoleOp : Block_Op<"role", [SingleBlock, NoTerminator, NoRegionArguments,
                                    HasParent<"::hkc::tile::KernelOp">]> {
-  let summary = "Runs one region on a loading thread of its own, and one on the computing waves";
+  let summary = "Runs one region on threads that only load, and one on the computing waves";
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
   let assemblyFormat = "`producer` $producer `consumer` $consumer attr-dict";
 }
 
 def Block_RingOp : Block_Op<"ring", [HasParent<"::hkc::tile::KernelOp">]> {
-  let summary = "A full and an empty barrier for each of `slots` slots of `bytes` bytes";
-  let arguments = (ins Block_Count<1, 64>:$slots, Block_Count<1, 0x7FFFFFFF>:$bytes,
+  let summary = "A full and an empty barrier for each of `slots` slots, to which TMA brings `bytes`";
+  let arguments = (ins Block_Count<1, 64>:$slots, Block_Count<0, 0x7FFFFFFF>:$bytes,
                        Block_Offset:$offset);
   let results = (outs Block_RingType:$result);
   let assemblyFormat = "attr-dict";

@@ -181,6 +181,12 @@ def Wave_BufferCopyOp : Wave_EffectOp<"buffer_copy", Wave_Copies # Wave_Stays, [
   let assemblyFormat = "$buffer `[` $offset `+` $start `]` `to` $address attr-dict";
 }
 
+def Wave_PrefetchMapOp : Wave_EffectOp<"prefetch_map", Wave_Stays> {
+  let summary = "Brings a tensor map to TMA's cache";
+  let arguments = (ins Wave_TensorMapType:$map);
+  let assemblyFormat = "$map attr-dict `:` qualified(type($map))";
+}
+
 def Wave_TmaLoadOp : Wave_EffectOp<"tma_load", Wave_Copies> {
   let summary = "Has TMA copy the box at `corner` to `address`, and count its bytes at `slot`";
   let arguments = (ins UI32:$address, Wave_TensorMapType:$map, UI32:$slot, Variadic<UI32>:$corner);

@@ -62,7 +62,11 @@ def Wave_SetRegistersOp : Wave_EffectOp<"set_registers", Wave_Stays> {
 
 def Wave_RingInitOp : Wave_EffectOp<"ring_init", Wave_Orders> {
   let summary = "Sets up a full and an empty barrier for each of `slots` slots, 16 bytes apart";
-  let arguments = (ins UI32:$ring, Wave_Range<1, 255>:$slots);
+  let description = [{
+    A slot is full when `fillers` threads have arrived, and TMA has brought what they expect.
+  }];
+  let arguments = (ins UI32:$ring, Wave_Range<1, 255>:$slots,
+                       DefaultValuedOptionalAttr<Wave_Range<1, 1024>, "1">:$fillers);
   let assemblyFormat = "$ring `slots` $slots attr-dict";
 }
 
@@ -74,6 +78,12 @@ def Wave_RingWaitOp : Wave_EffectOp<"ring_wait", Wave_Orders> {
 
 def Wave_RingReleaseOp : Wave_EffectOp<"ring_release", Wave_Orders> {
   let summary = "This wave has finished with a slot";
+  let arguments = (ins UI32:$slot);
+  let assemblyFormat = "$slot attr-dict";
+}
+
+def Wave_RingFillOp : Wave_EffectOp<"ring_fill", Wave_Orders> {
+  let summary = "Arrives at a slot's full barrier, once this lane's copies have landed";
   let arguments = (ins UI32:$slot);
   let assemblyFormat = "$slot attr-dict";
 }

@@ -48,10 +48,10 @@ def Wave_IdKind : Wave_Enum<"IdKind", "a number of the hardware's",
   ["lane", "wave", "workgroup", "task_lane", "task_wave"]>;
 def Wave_MathKind : Wave_Enum<"MathKind", "a function that the language lacks",
   ["fused", "plus", "minus", "quiet", "opaque", "larger_number", "quick_exp", "quick_exp2",
-   "quick_sigmoid", "quick_exp2_unless", "divide", "remainder_of", "cdiv", "high_product"]>;
+   "quick_sigmoid", "quick_exp2_unless", "divide", "remainder_of", "cdiv", "upper_word", "lower_word"]>;
 def Wave_RepackKind : Wave_Enum<"RepackKind", "a move among the parts of registers",
   ["convert_pair", "part_of", "nibble_at", "pack_nibbles", "unpack_nibbles", "nibble_pair",
-   "subtract_pairs", "multiply_pairs"]>;
+   "subtract_pairs", "multiply_pairs", "bits_as"]>;
 def Wave_DisguiseKind : Wave_Enum<"DisguiseKind", "a value that compilers must not see through",
   ["afresh", "one_unless", "lowest_after"]>;
 def Wave_PinKind : Wave_Enum<"PinKind", "what is pinned",

@@ -110,6 +110,9 @@ def Wave_RepackOp : Wave_Op<"repack", [Pure]> {
     | `part_of` | the elements of vector `a` from `b` on, in whole registers |
     | `nibble_at` | the half of byte `a` that holds the element numbered `b` |
     | `pack_nibbles`, `unpack_nibbles` | 4-bit elements two to a byte, or one to a byte again |
+    | `nibble_pair` | byte `b` of the word `a` as two `bf16`: its halves less 143, or if signed less 135 |
+    | `subtract_pairs`, `multiply_pairs` | that of two pairs of `bf16` |
+    | `bits_as` | the same four bytes, as another type |
   }];
   let arguments = (ins Wave_RepackKind:$kind, Variadic<Wave_Data>:$inputs);
   let results = (outs Wave_Data:$result);
