@@ -68,8 +68,8 @@ PROBLEMS = [
 ROTATED_BYTES = 120e6
 
 
-def problems() -> Iterator[Row]:
-    for kernel, file, names, shapes in PROBLEMS:
+def problems(table: list[tuple[str, str, str, str]]) -> Iterator[Row]:
+    for kernel, file, names, shapes in table:
         for shape in shapes.split():
             sizes = dict(zip(names.split(), map(int, shape.split("x")), strict=True))
             yield {"file": file, "kernel": kernel, "sizes": sizes}
@@ -99,10 +99,10 @@ def shapes_of(row: Row) -> dict[str, tuple[str, list[int]]]:
     }
 
 
-def estimate(row: Row, chip: str) -> float | None:
+def estimate(row: Row, chip: str | None) -> float | None:
     constants = header_of(row).split("(")[0]
     sizes = [f"{'-D' * (name in constants)}{name}={value}" for name, value in row["sizes"].items()]
-    profile = run_hkc("profile", row, "--chip", chip, "--json", *sizes)
+    profile = run_hkc("profile", row, f"--chip={chip}", "--json", *sizes)
     return 1e6 * json.loads(profile)["estimated_seconds"] if profile else None
 
 
@@ -120,7 +120,13 @@ def measure(rows: list[Row], pool: ThreadPoolExecutor, folder: str) -> Iterator[
     from torch_tools import microseconds_in_graph
 
     types = {"bf16": torch.bfloat16, "f32": torch.float32, "f8": torch.float8_e4m3fn}
-    types |= {"i8": torch.int8, "i32": torch.int32, "u8": torch.uint8, "u4": torch.uint8}
+    types |= {
+        "f16": torch.float16,
+        "i8": torch.int8,
+        "i32": torch.int32,
+        "u8": torch.uint8,
+        "u4": torch.uint8,
+    }
 
     def tensors(row: Row) -> dict[str, Any]:
         return {
@@ -140,6 +146,13 @@ def measure(rows: list[Row], pool: ThreadPoolExecutor, folder: str) -> Iterator[
         yield microseconds_in_graph(hkc.load(path)[row["kernel"]], sets) if path else None
 
 
+def times(
+    rows: list[Row], chip: str | None, pool: ThreadPoolExecutor, folder: str
+) -> Iterator[float | None]:
+    """In microseconds: estimated for the chip, or with none, measured on the card."""
+    return pool.map(estimate, rows, itertools.repeat(chip)) if chip else measure(rows, pool, folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -149,15 +162,11 @@ def main() -> None:
     parser.add_argument("--chip")
     options = parser.parse_args()
     if options.command == "problems":
-        print(*map(json.dumps, problems()), sep="\n")
+        print(*map(json.dumps, problems(PROBLEMS)), sep="\n")
         return
     rows = [json.loads(line) for line in options.candidates]
     with ThreadPoolExecutor(os.cpu_count()) as pool, tempfile.TemporaryDirectory() as folder:
-        if options.chip:
-            times = pool.map(estimate, rows, itertools.repeat(options.chip))
-        else:
-            times = measure(rows, pool, folder)
-        for row, time in zip(rows, times, strict=True):
+        for row, time in zip(rows, times(rows, options.chip, pool, folder), strict=True):
             if time:
                 print(json.dumps(row | {"microseconds": round(time, 2)}), flush=True)
 

@@ -202,7 +202,8 @@ def linear_recurrence(make, s, c):
 
 
 @cases(
-    """kernel best<TOP, SIZE>(X: $kind[T, N], out Value: $kind[T, 3, TOP], out Place: i32[T, 3, TOP]) {
+    """kernel best<TOP, SIZE>(X: $kind[T, N], out Value: $kind[T, 3, TOP],
+                              out Place: i32[T, 3, TOP]) {
       grid t in tiles(T), n in tiles(N, size = SIZE) {
         axis rank = TOP
         let part = n.begin / SIZE
