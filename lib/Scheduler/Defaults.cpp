@@ -263,8 +263,10 @@ bool Defaults::hasWideAccumulator(int64_t waves) const {
   const Target &target = kernel.target();
   return llvm::any_of(planDots(kernel).plans, [&](auto &dot) {
     const DotPlan &plan = dot.second;
+    // Fewer rows are no relief, since each wave then holds all of an operand.
+    int64_t rows = std::max(sizeOf(plan.outerAxis), kSquareSide);
     return !open.contains(plan.innerAxis) &&
-           sizeOf(plan.outerAxis) * sizeOf(plan.innerAxis) >=
+           rows * sizeOf(plan.innerAxis) >=
                target.registerBudget(int(waves)) * target.waveSize * waves;
   });
 }

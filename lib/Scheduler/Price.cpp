@@ -15,6 +15,8 @@ using Access = Workload::Access;
 
 /// Registers for addresses, counters and temporaries.
 constexpr double kOverhead = 24;
+/// The most that a dot's operands take, where it reads them piece by piece.
+constexpr double kStreamedRegisters = 24;
 /// What a producer can leave a lane, where two workgroups share a unit.
 constexpr double kPairedRegisters = 216;
 /// What TMA's stores take of shared memory for each wave.
@@ -277,9 +279,10 @@ private:
       tally.shared +=
           teams * (outer + inner) / (dot.registerAtom && isOnLanes(*dot.registerAtom) ? 2 : 1);
       tally.instructions += (outer + inner) / (target.waveSize * kVectorBytes);
-      // Ping-pong holds half of the larger operand at a time.
-      tally.registers +=
+      // Ping-pong holds half of the larger operand at a time. A chain's dots read as they go.
+      double held =
           (outer + inner - takesTurns() * std::max(outer, inner) / 2) / (4 * target.waveSize);
+      tally.registers += work.isChained ? std::min(held, kStreamedRegisters) : held;
     }
     // An operand that only one wave needs is computed in that wave's registers.
     for (auto [isComputed, isOwn, side] :

@@ -128,16 +128,27 @@ static FailureOr<Trial> search(Kernel kernel, TrialRunner runner, int shrink) {
   Defaults defaults(kernel, kernel.schedule());
   if (ScheduleAttr preferred = preferenceFor(kernel))
     defaults.prefer(preferred);
+  // Where fixed axes fill the registers, smaller tiles free too few of them to be worth having.
+  constexpr double worthFreeing = 0.9;
+  std::optional<Trial> largest;
   while (true) {
     FailureOr<Trial> trial = attempt(kernel, defaults.propose(), runner);
     if (failed(trial))
       return failure();
     defaults.giveReasons(kernel);
+    if (!trial->sharedFits()) {
+      if (!defaults.freeShared())
+        return trial;
+      continue;
+    }
     bool crowded = !trial->registersFit() || trial->pressure.outgrowsDots;
-    if (!(trial->sharedFits() ? (crowded || shrink-- > 0) && defaults.freeRegisters()
-                              : defaults.freeShared()))
-      return trial->sharedFits() ? pairUp(kernel, std::move(*trial), defaults, runner)
-                                 : std::move(*trial);
+    bool goesOn = (crowded || shrink-- > 0) && defaults.freeRegisters();
+    if (!largest || shrink > 0 || trial->registersFit() ||
+        trial->pressure.elements != largest->pressure.elements ||
+        double(trial->pressure.registers) < worthFreeing * double(largest->pressure.registers))
+      largest = std::move(*trial);
+    if (!goesOn)
+      return pairUp(kernel, std::move(*largest), defaults, runner);
   }
 }
 

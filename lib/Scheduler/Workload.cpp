@@ -13,8 +13,8 @@ using hkc::tile::MapKind;
 
 namespace hkc {
 
-/// The steps of a loop whose length depends on data.
-constexpr double kUnknownSteps = 8;
+/// The steps of a loop whose length depends on data; in a chain, whose steps vary, its length.
+constexpr double kUnknownSteps = 8, kUnknownLength = 1024;
 
 constexpr double kScanInstructions = 8;
 
@@ -109,7 +109,9 @@ private:
     auto size = step.getDefiningOp<tile::SizeOp>();
     std::optional<int64_t> first = constantOf(lower), by = constantOf(step);
     if (!length || !first || (!size && by.value_or(0) < 1))
-      return {{kUnknownSteps}};
+      return size && dots.chained
+                 ? Workload::Range{{kUnknownLength}, numbers.lookup(size.getAxis())}
+                 : Workload::Range{{kUnknownSteps}};
     if (length->index == Workload::kNone)
       length->factor = std::max(length->factor - double(*first), 0.0);
     if (!size)

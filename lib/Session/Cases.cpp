@@ -255,13 +255,15 @@ private:
       if (parameter.role == HKC_ROLE_SIZE && !tied.contains(index))
         free.push_back(index);
     for (Space::Sample &lengths : samples) {
-      // Sizes are of like magnitude, but one may be much smaller or much larger. Mostly that is the
-      // first, which counts rows or requests.
+      // Sizes are of like magnitude, but one may be 1, much smaller or much larger. Mostly that is
+      // the first, which counts rows or requests.
       auto shares =
           llvm::map_to_vector(sizes, [&](auto) { return std::lerp(leastShare, 1.0, draw()); });
       if (double kind = draw(); kind < 0.6 && !free.empty())
         shares[free[draw() < 0.6 ? 0 : engine() % free.size()]] =
-            kind < 0.4 ? leastShare * std::sqrt(draw()) : 1 + draw();
+            kind < 0.06  ? 0
+            : kind < 0.4 ? leastShare * std::sqrt(draw())
+                         : 1 + draw();
       double logBytes = isJoin ? std::lerp(kLeastJoinLogBytes, kMostJoinLogBytes, draw())
                                : std::lerp(kLeastLogBytes, kMostLogBytes, draw());
       // A loop has few parts, unless its grid is tiny.
