@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     cases_faults,
     cases_gemm,
     cases_library,
+    cases_math,
     cases_operands,
     cases_rows,
     cases_sparse,
