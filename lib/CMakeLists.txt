@@ -27,10 +27,12 @@ add_subdirectory(Distribution)
 add_subdirectory(Conversion)
 add_subdirectory(Transforms)
 add_subdirectory(Transforms/Wave)
+add_subdirectory(Loops)
+add_subdirectory(Gradient)
 add_subdirectory(Emit)
 add_subdirectory(Editor)
 
 # libstdc++ 12's own stable_sort and stable_partition call a function that it has deprecated.
-foreach(target HkcLayout HkcConversion HkcTransforms)
+foreach(target HkcLayout HkcConversion HkcGradient HkcTransforms)
   target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
 endforeach()

@@ -3,6 +3,7 @@
 
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Dialect/Tile/Tile.h"
+#include "hkc/Dialect/Tile/WholeAxis.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -70,7 +71,7 @@ static LogicalResult verifyParameters(Operation *entry) {
 LogicalResult KernelOp::verify() {
   llvm::StringSet<> ids;
   for (auto axis : getAxes().getAsRange<AxisAttr>())
-    if (!ids.insert(axis.getId()).second || axis.getSize() < 0)
+    if (!ids.insert(axis.getId()).second || axis.getSize() < kWholeAxis)
       return emitOpError("declares axis ") << axis.getId() << " twice, or with a negative size";
   return verifyParameters(*this);
 }

@@ -101,9 +101,11 @@ typedef struct HkcCompileOptions {
   const HkcDefine *defines;
   size_t defineCount;
   const char *schedule;
-  const char *emit;        /* "bundle" by default. */
-  int32_t allEntries;      /* --all */
-  int32_t spillsAreErrors; /* --no-spills */
+  const char *emit;          /* "bundle" by default. */
+  int32_t allEntries;        /* --all */
+  int32_t spillsAreErrors;   /* --no-spills */
+  const char *const *wanted; /* --wrt */
+  size_t wantedCount;
 } HkcCompileOptions;
 
 /* The output is what `hkc compile` writes. It always compiles. */
@@ -119,7 +121,7 @@ typedef struct HkcNamedArgument {
  * if it is there. It is for one target and one entry, and takes no other options but the defines
  * and the schedule. Compile-time integers are solved from shapes. No tensor is read, and one that
  * is left out is row-major and aligned. Arguments that a launch would refuse give the launch's
- * status. */
+ * status. With "gradient" for `emit`, the output is that source, for the integers so solved. */
 HkcStatus hkcCompileFor(const HkcSource *source, const HkcCompileOptions *options,
                         const HkcNamedArgument *arguments, size_t count, const HkcResult **result);
 

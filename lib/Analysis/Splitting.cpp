@@ -17,6 +17,9 @@ namespace hkc {
 constexpr size_t kMostDims = 6;
 /// How far a carried value's update is followed.
 constexpr int kDeepest = 64;
+constexpr std::pair<MapKind, ReduceKind> kCombiners[] = {{MapKind::Add, ReduceKind::Sum},
+                                                         {MapKind::Max, ReduceKind::Max},
+                                                         {MapKind::Min, ReduceKind::Min}};
 
 /// All that is computed from `roots`, or under their control.
 static DenseSet<Value> reachOf(ValueRange roots) {
@@ -53,23 +56,33 @@ public:
     Type element = tile::elementOf(old.getType());
     if (!tile::hasArithmetic(tile::formatOf(element)) || element.getIntOrFloatBitWidth() < 32)
       return std::nullopt;
-    for (auto [by, kind] : {std::pair(MapKind::Add, ReduceKind::Sum),
-                            {MapKind::Max, ReduceKind::Max},
-                            {MapKind::Min, ReduceKind::Min}})
+    for (auto [by, kind] : kCombiners)
       if (gathers(next, old, by))
         return {{kind}};
     if (trailsPeak(position))
       return {{ReduceKind::Max}};
-    return fadedSum(old, next);
+    return loop->hasAttr(kRepaired) ? promised(next) : fadedSum(old, next);
+  }
+
+  /// Whether what the loop writes, and where, is the same whatever it carries.
+  bool writesFreely() {
+    return !loop.walk([&](Operation *op) {
+                  bool isOwn = op != loop && writesTensors(op);
+                  return isOwn && !llvm::all_of(op->getOperands(),
+                                                [&](Value input) { return isFree(input); })
+                             ? WalkResult::interrupt()
+                             : WalkResult::advance();
+                })
+                .wasInterrupted();
   }
 
   /// Whether every maximum that only trails the largest value is the reference of some sum. What it
   /// is exactly then depends on the tiles, and the sums make up for that.
-  bool usesTrailingPeaks(ArrayRef<LoopSplit::Carried> all) {
-    return llvm::all_of(llvm::seq<unsigned>(all.size()), [&](unsigned position) {
-      return !trailsPeak(position) ||
-             llvm::any_of(all, [&](auto &sum) { return sum.fade && sum.peak == position; });
-    });
+  bool usesTrailingPeaks() {
+    return loop->hasAttr(kRepaired) ||
+           llvm::all_of(llvm::seq(loop.getNumResults()), [&](unsigned position) {
+             return !trailsPeak(position) || llvm::is_contained(references, position);
+           });
   }
 
 private:
@@ -98,6 +111,13 @@ private:
     auto branch = dyn_cast_if_present<scf::IfOp>(op);
     return branch && isFree(branch.getCondition()) && from(branch.thenYield().getOperand(number)) &&
            from(branch.elseYield().getOperand(number));
+  }
+
+  static std::optional<LoopSplit::Carried> promised(Value next) {
+    for (auto [by, kind] : kCombiners)
+      if (tile::MapOp update = mapOf(next, by))
+        return {{kind, update.getInputs()[0]}};
+    return std::nullopt;
   }
 
   /// `where(top > peak + margin, top, peak)`.
@@ -148,8 +168,10 @@ private:
       auto peak = unsigned(llvm::find(carried, earlier) - carried.begin());
       if (peak < carried.size() && standsFor(shift, loop.getYieldedValues()[peak]) &&
           (trailsPeak(peak) || gathers(loop.getYieldedValues()[peak], earlier, MapKind::Max)) &&
-          isWeighted(sum.getInputs()[1 - way / 2], base, shift))
-        return {{ReduceKind::Sum, peak, fade}};
+          isWeighted(sum.getInputs()[1 - way / 2], base, shift)) {
+        references.push_back(peak);
+        return {{ReduceKind::Sum, product}};
+      }
     }
     return std::nullopt;
   }
@@ -192,9 +214,22 @@ private:
 
   scf::ForOp loop;
   DenseSet<Value> carriedOn;
+  /// The positions of the maxima that sums are relative to.
+  SmallVector<unsigned> references;
   int visits = 0;
 };
 } // namespace
+
+std::optional<SmallVector<ReduceKind>> accumulationsOf(scf::ForOp loop) {
+  Recurrences recurrences(loop);
+  SmallVector<ReduceKind> kinds;
+  for (unsigned position : llvm::seq(loop.getNumResults()))
+    if (std::optional<LoopSplit::Carried> carried = recurrences.classify(position))
+      kinds.push_back(carried->kind);
+    else
+      return std::nullopt;
+  return recurrences.usesTrailingPeaks() ? std::optional(kinds) : std::nullopt;
+}
 
 bool writesTensors(Operation *op) {
   return op
@@ -254,7 +289,10 @@ public:
 
   std::optional<LoopSplit> run() {
     scf::ForOp loop = split.loop;
-    if (!hasOutsideRange(loop) || !checkEffects())
+    Recurrences recurrences(loop);
+    split.writesAtOnce =
+        writesTensors(loop) && loop.getNumResults() > 0 && recurrences.writesFreely();
+    if (!checkEffects() || !(hasOutsideRange(loop) || (isCutShort(loop) && !split.spreadsJoin())))
       return std::nullopt;
     // The two kernels may tile the loop differently.
     if (auto size = loop.getStep().getDefiningOp<tile::SizeOp>())
@@ -262,15 +300,13 @@ public:
         if (!llvm::all_of(value.getUsers(),
                           [&](Operation *user) { return loop->isAncestor(user); }))
           return std::nullopt;
-    Recurrences recurrences(loop);
     for (unsigned position : llvm::seq(loop.getNumResults())) {
       std::optional<LoopSplit::Carried> carried = recurrences.classify(position);
       if (!carried || !findPlace(loop.getResult(position), *carried))
         return std::nullopt;
       split.carried.push_back(*carried);
     }
-    if (!recurrences.usesTrailingPeaks(split.carried) ||
-        (split.carried.empty() && !split.hasEffects))
+    if (!recurrences.usesTrailingPeaks() || (split.carried.empty() && !split.hasEffects))
       return std::nullopt;
     return split;
   }
@@ -295,10 +331,17 @@ private:
            (loop.getStep().getDefiningOp<tile::SizeOp>() || constantOf(loop.getStep()) > 0);
   }
 
+  /// Whether the loop walks tiles of such a range, and may end before that does.
+  bool isCutShort(scf::ForOp loop) const {
+    tile::MapOp least = mapOf(loop.getUpperBound(), MapKind::Min);
+    return least && isOutside(least.getInputs()[1]) && isOutside(loop.getLowerBound()) &&
+           loop.getStep().getDefiningOp<tile::SizeOp>();
+  }
+
   bool checkEffects() {
     scf::ForOp loop = split.loop;
-    split.hasEffects = writesTensors(loop);
-    if (split.hasEffects && !writesApart(loop))
+    split.hasEffects = writesTensors(loop) && !split.writesAtOnce;
+    if (writesTensors(loop) && !writesApart(loop))
       return false;
     bool isLater = false, canSpread = true;
     for (Operation &op : *grid.getBody()) {

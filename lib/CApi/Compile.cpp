@@ -4,6 +4,8 @@
 
 #include "Call.h"
 #include "hkc/Driver/Jit.h"
+#include "hkc/Driver/Problem.h"
+#include "hkc/Driver/Rewritten.h"
 #include "hkc/Host/Errors.h"
 
 using namespace llvm;
@@ -28,11 +30,13 @@ static Expected<CompileRequest> readOptions(const HkcCompileOptions *options) {
   HKC_LET(targets, readList(options->targets, options->targetCount, "targets"));
   HKC_LET(entries, readList(options->entries, options->entryCount, "entries"));
   HKC_LET(defines, readList(options->defines, options->defineCount, "defines"));
+  HKC_LET(wanted, readList(options->wanted, options->wantedCount, "wanted tensors"));
   CompileRequest request{.source = {.schedule = StringRef(options->schedule).str()},
                          .entries = {entries.begin(), entries.end()},
                          .allEntries = options->allEntries != 0,
                          .targets = {targets.begin(), targets.end()},
                          .emit = StringRef(options->emit).empty() ? "bundle" : options->emit,
+                         .wanted = {wanted.begin(), wanted.end()},
                          .spillsAreErrors = options->spillsAreErrors != 0};
   for (const HkcDefine &define : defines)
     request.source.defines[define.name] = define.value;
@@ -54,7 +58,7 @@ HkcStatus hkcCompileFor(const HkcSource *source, const HkcCompileOptions *option
   return capi::call(result, [&](const Listener &listener) -> Expected<std::string> {
     HKC_LET(request, readOptions(options));
     if (request.targets.size() != 1 || request.entries.size() > 1 || request.allEntries ||
-        request.emit != "bundle" || request.spillsAreErrors)
+        (request.emit != "bundle" && request.emit != "gradient") || request.spillsAreErrors)
       return capi::misuse("hkcCompileFor takes one target, at most one entry, defines and a "
                           "schedule, and no other option");
     if (!request.entries.empty())
@@ -65,6 +69,10 @@ HkcStatus hkcCompileFor(const HkcSource *source, const HkcCompileOptions *option
       if (argument.value.kind != HKC_ABSENT && !named.emplace(argument.name, argument.value).second)
         return capi::misuse("'" + StringRef(argument.name) + "' is given twice");
     HKC_LET(session, capi::reopen(source, listener));
+    if (request.emit == "gradient") {
+      HKC_RETURN_IF_ERROR(inferDefines(*session, request.source, {}, shapesOf(named)));
+      return printGradient(*session, request.source, request.targets.front(), request.wanted);
+    }
     return compileForArguments(*session, request.source, named, request.targets.front());
   });
 }

@@ -1,1 +1,1 @@
-hkc_add_library(HkcDriver MLIR SOURCES Compile.cpp Jit.cpp Problem.cpp LINK HkcVariants)
+hkc_add_library(HkcDriver MLIR SOURCES Compile.cpp Jit.cpp Problem.cpp Rewritten.cpp LINK HkcGradient HkcVariants)

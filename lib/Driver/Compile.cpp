@@ -3,6 +3,7 @@
 #include "hkc/Driver/Compile.h"
 
 #include "hkc/Bundle/Header.h"
+#include "hkc/Driver/Rewritten.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Tuning.h"
 #include "hkc/Support/Words.h"
@@ -24,14 +25,27 @@ using namespace hkc::driver;
 
 namespace {
 
-enum class Emit : uint8_t { Mlir, Hip, Cuda, Assembly, Object, Bundle, Header, Schedule };
+enum class Emit : uint8_t {
+  Tile,
+  Gradient,
+  Mlir,
+  Hip,
+  Cuda,
+  Assembly,
+  Object,
+  Bundle,
+  Header,
+  Schedule
+};
 
 struct EmitKind {
   Emit emit;
   StringLiteral name, ending;
   FileFormat format;
 };
-constexpr EmitKind emitKinds[] = {{Emit::Mlir, "mlir", ".mlir", FileFormat::Mlir},
+constexpr EmitKind emitKinds[] = {{Emit::Tile, "tile", "", FileFormat::Unknown},
+                                  {Emit::Gradient, "gradient", "", FileFormat::Unknown},
+                                  {Emit::Mlir, "mlir", ".mlir", FileFormat::Mlir},
                                   {Emit::Hip, "hip", ".hip", FileFormat::DeviceSource},
                                   {Emit::Cuda, "cuda", ".cu", FileFormat::DeviceSource},
                                   {Emit::Assembly, "asm", ".s", FileFormat::Assembly},
@@ -54,7 +68,8 @@ Expected<Emit> chooseEmit(const CompileRequest &request) {
     return request.emit.empty() ? !ending.empty() && ending.equals_insensitive(candidate.ending)
                                 : request.emit == candidate.name;
   });
-  constexpr StringLiteral kinds = "mlir, hip, cuda, asm, object, bundle, header or schedule";
+  constexpr StringLiteral kinds =
+      "tile, gradient, mlir, hip, cuda, asm, object, bundle, header or schedule";
   if (kind == std::end(emitKinds) && request.emit.empty())
     return usageError("the name '" + request.output + "' does not say what to write; add --emit " +
                       kinds);
@@ -72,10 +87,12 @@ Expected<Emit> chooseEmit(const CompileRequest &request) {
 }
 
 Error checkRequest(const CompileRequest &request, Emit emit) {
-  if (request.targets.empty() && emit != Emit::Mlir)
+  if (request.targets.empty() && emit > Emit::Mlir)
     return usageError("name a target: --target " + listOf(targetNames()));
   for (const std::string &target : request.targets)
     HKC_RETURN_IF_ERROR(checkTarget(target));
+  if (!request.wanted.empty() && emit != Emit::Gradient)
+    return usageError("--wrt goes with --emit gradient");
   bool several = request.targets.size() > 1 || request.entries.size() > 1 || request.allEntries;
   if (several && !is_contained({Emit::Bundle, Emit::Header, Emit::Schedule}, emit))
     return usageError("only a bundle, a header or a schedule can hold several targets or kernels");
@@ -164,6 +181,13 @@ public:
       targets.insert("");
     for (StringRef target : targets)
       for (Request &entry : entries) {
+        if (emit < Emit::Mlir) {
+          HKC_RETURN_IF_ERROR((emit == Emit::Tile
+                                   ? printRewritten(session, entry, target)
+                                   : printGradient(session, entry, target, request.wanted))
+                                  .moveInto(text));
+          continue;
+        }
         entry.mostCases = emit == Emit::Bundle || emit == Emit::Header ? kCasesAheadOfTime : 0;
         HKC_LET(instance, session.instantiate(entry, target));
         HKC_RETURN_IF_ERROR(add(instance));

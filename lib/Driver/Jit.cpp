@@ -89,19 +89,23 @@ static Expected<HkcTensor> parseView(StringRef name, StringRef text) {
   return view;
 }
 
+std::map<std::string, Shape> driver::shapesOf(const NamedArguments &given) {
+  std::map<std::string, Shape> shapes;
+  for (const auto &[name, argument] : given)
+    if (const HkcTensor &view = argument.as.tensor;
+        argument.kind == HKC_TENSOR && view.rank >= 0 && view.rank <= HKC_MAX_RANK)
+      shapes[name] = {view.shape, view.shape + view.rank};
+  return shapes;
+}
+
 Expected<std::string> driver::compileForArguments(Session &session, Request request,
                                                   const NamedArguments &given, StringRef target,
                                                   Assignments words) {
   HKC_RETURN_IF_ERROR(checkTarget(target));
-  std::map<std::string, Shape> shapes;
-  for (const auto &[name, argument] : given) {
-    const HkcTensor &view = argument.as.tensor;
-    if (argument.kind == HKC_TENSOR && view.rank >= 0 && view.rank <= HKC_MAX_RANK)
-      shapes[name] = {view.shape, view.shape + view.rank};
-    else if (argument.kind == HKC_INT && name == bundle::ranksParameter)
-      words[name] = std::to_string(argument.as.i);
-  }
-  HKC_RETURN_IF_ERROR(inferDefines(session, request, words, shapes));
+  if (auto ranks = given.find(bundle::ranksParameter);
+      ranks != given.end() && ranks->second.kind == HKC_INT)
+    words[ranks->first] = std::to_string(ranks->second.as.i);
+  HKC_RETURN_IF_ERROR(inferDefines(session, request, words, shapesOf(given)));
   HKC_LET(instance, session.instantiate(request, target));
 
   const bundle::Entry &entry = instance.entry();

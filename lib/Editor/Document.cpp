@@ -180,7 +180,8 @@ void Document::plan() {
       if (index->parses)
         record(diagnostic, entry.standIns);
     });
-    if (!entry.module || failed(runPipeline(*entry.module, {.stopAfter = "tile-expand"})))
+    if (!entry.module ||
+        failed(runPipeline(*entry.module, {.target = {target}, .stopAfter = "tile-expand"})))
       continue;
     for (auto kernel : entry.module->getOps<tile::KernelOp>()) {
       FailureOr<Inspection> inspection =

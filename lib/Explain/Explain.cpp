@@ -113,7 +113,8 @@ Expected<json::Value> describeKernel(const Instance &instance, const VariantChoi
   HKC_LET(compiled, compileVariant(instance, choice));
   const Instance::Kernel &original = instance.kernels[choice.kernel];
   mlir::OwningOpRef<mlir::ModuleOp> module = instance.expanded.get().clone();
-  auto kernel = module->lookupSymbol<tile::KernelOp>(mlir::SymbolTable::getSymbolName(original.op));
+  auto kernel = module->lookupSymbol<tile::KernelOp>(
+      mlir::SymbolTable::getSymbolName(original.formOf(choice.scheduleCase)));
   applyCase(kernel, original.cases[choice.scheduleCase]);
   mlir::FailureOr<Inspection> inspection = inspectKernel(
       kernel, compiled.options, launch ? std::optional(ArrayRef(launch->values)) : std::nullopt);

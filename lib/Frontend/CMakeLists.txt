@@ -11,7 +11,7 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/hkc/Frontend/StandardLibrary
      CONTENT "@standard_library@" @ONLY)
 
 hkc_add_library(HkcFrontend MLIR
-  SOURCES Format.cpp Index.cpp
+  SOURCES Format.cpp Index.cpp Print.cpp PrintBody.cpp Spelling.cpp
           Arithmetic.cpp Builtins.cpp Calls.cpp Control.cpp Diagnostics.cpp Entries.cpp
           Expressions.cpp Frontend.cpp Generator.cpp Item.cpp Lexer.cpp Library.cpp ParseBody.cpp
           Parser.cpp Programs.cpp Ranks.cpp Schedules.cpp Shapes.cpp Statements.cpp

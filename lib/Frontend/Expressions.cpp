@@ -4,6 +4,7 @@
 #include "Lexer.h"
 #include "Limits.h"
 #include "hkc/Dialect/Tile/Ranks.h"
+#include "hkc/Dialect/Tile/WholeAxis.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -81,6 +82,8 @@ Item Generator::evaluateMember(const Expr &expr) {
   if (expr.name != "end")
     return error(Diag::UnknownName, expr.position,
                  "an axis has 'begin', 'end' and 'size', but no '{0}'", expr.name);
+  if (axis.size == tile::kWholeAxis)
+    return Item::of(axis.limit);
   Value end = map(expr.position, tile::MapKind::Add, {axis.begin, sizeOf(axis, expr.position)});
   return Item::of(map(expr.position, tile::MapKind::Min, {end, axis.limit}));
 }

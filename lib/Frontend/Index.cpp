@@ -341,8 +341,9 @@ private:
                                  .entry = index.entries.size() - 1};
     std::string &text = meaning.description;
     if (item.kind == Item::Kind::Axis) {
-      text = item.axis->size ? "an axis of " + counted(item.axis->size, "position")
-                             : "an axis whose size the schedule chooses";
+      text = item.axis->size > 0 ? "an axis of " + counted(item.axis->size, "position")
+             : item.axis->size   ? "a whole axis, whose loops the compiler derives"
+                                 : "an axis whose size the schedule chooses";
     } else if (meaning.isTensor) {
       text = llvm::formatv(
           "a tensor of {0}, with {1}", tile::spellingOf(tile::formatOf(item.value.getType())),

@@ -13,8 +13,14 @@ bool concerns(tile::SettingAttr setting, tile::KernelOp kernel) {
   StringRef directive = setting.getDirective();
   if ((directive == "tile" || directive == "waves") && !setting.getKey().empty())
     return llvm::any_of(kernel.getAxes().getAsRange<tile::AxisAttr>(), [&](tile::AxisAttr axis) {
-      return axis.getName() == setting.getKey() && (directive == "waves" || axis.getSize() == 0);
+      return axis.getName() == setting.getKey() && (directive == "waves" || axis.getSize() <= 0);
     });
+  // A whole axis gives its name to the loops that are derived for it.
+  if (directive == "loop" &&
+      llvm::any_of(kernel.getAxes().getAsRange<tile::AxisAttr>(), [&](tile::AxisAttr axis) {
+        return axis.getName() == setting.getSubject() && axis.getSize() < 0;
+      }))
+    return true;
   if (directive == "loop")
     return kernel
         .walk([&](Operation *op) {

@@ -1,6 +1,7 @@
 // Statements without control flow: declarations, assignments, stores, axes and ranges.
 
 #include "Generator.h"
+#include "hkc/Dialect/Tile/WholeAxis.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -182,9 +183,8 @@ Axis *Generator::addAxis(Name name, int64_t size, Position sizePosition) {
     return nullptr;
   if (size > tile::maxAxisSize)
     return error(Diag::Limit, sizePosition,
-                 "an axis may have at most {0} positions, and this has {1}", tile::maxAxisSize,
-                 size)
-        .hint("walk the range with 'for {0} in tiles(...)'", name.text);
+                 "a tile may have at most {0} positions, and this has {1}", tile::maxAxisSize, size)
+        .hint("leave the size to the schedule, or write 'axis {0} = ...'", name.text);
   std::string id = name.text.str();
   while (entry.axisById.contains(id))
     id = llvm::formatv("{0}_{1}", name.text, ++entry.suffixes[name.text]);
@@ -193,6 +193,9 @@ Axis *Generator::addAxis(Name name, int64_t size, Position sizePosition) {
 }
 
 Value Generator::sizeOf(const Axis &axis, Position position) {
+  if (axis.size == tile::kWholeAxis)
+    return map(position, tile::MapKind::Max,
+               {map(position, tile::MapKind::Sub, {axis.limit, axis.begin}), constant(1)});
   if (axis.size != 0)
     return constant(axis.size);
   return tile::SizeOp::create(builder, locate(position), builder.getI64Type(), axis.id);
@@ -211,15 +214,31 @@ bool Generator::bindIndex(Name name, const Range &range, Value index) {
 }
 
 bool Generator::generateAxis(const Stmt &stmt) {
-  std::optional<int64_t> length = evaluateConstant(*stmt.value, "the length of an 'axis'");
-  if (!length)
+  Position at = stmt.value->position;
+  if (stmt.value->kind == Expr::Kind::Call && stmt.value->operands[0]->text == "range") {
+    Range range;
+    if (!evaluateRange({stmt.names[0], stmt.value}, range))
+      return false;
+    if (tile::constantInteger(range.step) != 1)
+      return error(Diag::BadRange, at,
+                   "an axis takes every coordinate of its range, so it has no step");
+    range.upper = map(at, tile::MapKind::Max, {range.upper, range.lower});
+    range.axis = addAxis(stmt.names[0], tile::kWholeAxis, at);
+    return range.axis && bindIndex(stmt.names[0], range, range.lower);
+  }
+  Range range{.upper = evaluateBound(*stmt.value, "the length of an 'axis'")};
+  if (!range.upper)
     return false;
-  if (*length < 0)
-    return error(Diag::BadRange, stmt.value->position, "an axis cannot have length {0}", *length);
+  std::optional<int64_t> length = tile::constantInteger(range.upper);
+  if (length && *length < 0)
+    return error(Diag::BadRange, at, "an axis cannot have length {0}", *length);
+  if (!entry.sizes.contains(range.upper))
+    range.upper = map(at, tile::MapKind::Max, {range.upper, constant(0)});
   // A size of 0 would be left to the schedule, so an empty axis has one dead position.
-  Range range = {.upper = constant(*length),
-                 .axis =
-                     addAxis(stmt.names[0], std::max<int64_t>(*length, 1), stmt.value->position)};
+  range.axis = addAxis(stmt.names[0],
+                       length && *length <= tile::maxAxisSize ? std::max<int64_t>(*length, 1)
+                                                              : tile::kWholeAxis,
+                       at);
   return range.axis && bindIndex(stmt.names[0], range, constant(0));
 }
 

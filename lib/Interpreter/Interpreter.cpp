@@ -3,6 +3,7 @@
 #include "hkc/Interpreter/Interpreter.h"
 #include "Translate.h"
 #include "hkc/Dialect/Tile/Ranks.h"
+#include "hkc/Dialect/Tile/WholeAxis.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/Support/CheckedArithmetic.h"
@@ -19,6 +20,8 @@ namespace {
 /// An open axis that nothing sizes starts at `defaultSize`, and shrinks until tiles are this small.
 constexpr int64_t defaultSize = 128, comfortableTile = 1 << 16;
 /// All of a program's `temp` tensors together.
+/// No tile that the machine can hold comes near this.
+constexpr int64_t wholeSize = int64_t(1) << 40;
 constexpr int64_t mostTempBytes = int64_t(8) << 30, mostIterations = 1 << 20;
 
 std::vector<int64_t> rowMajorStrides(ArrayRef<int64_t> shape) {
@@ -43,7 +46,9 @@ int64_t scheduledSize(tile::KernelOp kernel, tile::AxisAttr axis) {
   return size;
 }
 
-FailureOr<TileSizes> chooseTileSizes(tile::KernelOp kernel, const InterpreterOptions &options) {
+/// A whole axis is taken to be as long as `longestDim`.
+FailureOr<TileSizes> chooseTileSizes(tile::KernelOp kernel, const InterpreterOptions &options,
+                                     int64_t longestDim) {
   TileSizes sizes;
   if (auto given = options.tileSizes.find(kernel.getSymName().str());
       given != options.tileSizes.end())
@@ -51,6 +56,10 @@ FailureOr<TileSizes> chooseTileSizes(tile::KernelOp kernel, const InterpreterOpt
   DenseSet<StringAttr> defaulted;
   for (auto axis : kernel.getAxes().getAsRange<tile::AxisAttr>()) {
     int64_t &size = sizes[axis.getId().str()];
+    if (axis.getSize() == tile::kWholeAxis) {
+      size = wholeSize;
+      continue;
+    }
     if (axis.getSize() != 0)
       size = axis.getSize();
     if (size == 0)
@@ -69,7 +78,7 @@ FailureOr<TileSizes> chooseTileSizes(tile::KernelOp kernel, const InterpreterOpt
       int64_t *longest = nullptr;
       for (StringAttr id : tile::axesOf(type)) {
         int64_t &size = sizes[id.str()];
-        elements *= static_cast<double>(size);
+        elements *= static_cast<double>(size == wholeSize ? longestDim : size);
         if (defaulted.contains(id) && size > (longest ? *longest : 1))
           longest = &size;
       }
@@ -152,7 +161,11 @@ public:
   LogicalResult run() {
     auto kernel = dyn_cast<tile::KernelOp>(entry);
     if (kernel) {
-      FailureOr<TileSizes> chosen = chooseTileSizes(kernel, options);
+      int64_t longestDim = 1;
+      for (const auto &[tensor, memory] : tensors)
+        for (int64_t dim : memory.shape)
+          longestDim = std::max(longestDim, dim);
+      FailureOr<TileSizes> chosen = chooseTileSizes(kernel, options, longestDim);
       if (failed(chosen))
         return failure();
       tileSizes = std::move(*chosen);

@@ -29,10 +29,10 @@ Indices concatenate(Indices first, const Indices &second) {
 
 size_t Machine::countOf(const Indices &over) const {
   // Saturates far above every limit, and still becomes 0 with an empty axis.
-  constexpr size_t huge = size_t(1) << 42;
+  constexpr double huge = 1ULL << 42;
   size_t count = 1;
   for (unsigned axis : over)
-    count = std::min(count * axes[axis].extent, huge);
+    count = size_t(std::min(double(count) * double(axes[axis].extent), huge));
   return count;
 }
 

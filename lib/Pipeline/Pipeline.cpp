@@ -26,7 +26,8 @@ struct Step {
 
 SmallVector<Step, 0> steps(const PipelineOptions &options) {
   constexpr bool cleaned = true;
-  Step all[] = {{createExpandPass()},
+  Step all[] = {{createDeriveLoopsPass({options.target.target})},
+                {createExpandPass()},
                 {createSetTargetPass(options.target)},
                 {createRecogniseDotsPass()},
                 {createUnrollArithmeticPass()},

@@ -190,8 +190,9 @@ llvm::Error driver::runReference(const Instance &instance, ArrayRef<const Argume
   HKC_LET(launches, launchesOf(instance, ranks.front()->binding()));
   for (Launch &launch : launches) {
     const std::string &name = launch.binding.entry->name;
+    // A kernel that needs scratch memory has another name in the code.
     if (instance.kernels[launch.choice.kernel].isDerived ||
-        !settings.tileSizes.try_emplace(name).second)
+        !module->lookupSymbol<tile::KernelOp>(name) || !settings.tileSizes.try_emplace(name).second)
       continue;
     applyCase(module->lookupSymbol<tile::KernelOp>(name),
               instance.kernels[launch.choice.kernel].cases[launch.choice.scheduleCase]);

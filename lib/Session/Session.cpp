@@ -2,6 +2,7 @@
 
 #include "hkc/Session/Session.h"
 
+#include "ShortCases.h"
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Files.h"
@@ -204,37 +205,48 @@ Expected<OwningOpRef<ModuleOp>> Session::specializeIr(const Request &request) {
   return std::move(module);
 }
 
-Expected<Instance> Session::instantiate(const Request &request, StringRef target) {
+Expected<OwningOpRef<ModuleOp>> Session::generate(const Request &request, StringRef target) {
   // A card may be of a kind that hkc has no target for.
   if (!target.empty() && !findTarget(target))
     return fault(toString(checkTarget(target)));
-  Instance instance;
+  OwningOpRef<ModuleOp> module;
   if (unit)
-    instance.module =
-        unit->generate({.entry = request.entry,
-                        .defines = request.defines,
-                        .f8IsFnuz = !target.empty() && findTarget(target)->f8IsFnuz,
-                        .schedule = request.keepsFileSchedule ? request.schedule : ""});
+    module = unit->generate({.entry = request.entry,
+                             .defines = request.defines,
+                             .f8IsFnuz = !target.empty() && findTarget(target)->f8IsFnuz,
+                             .schedule = request.keepsFileSchedule ? request.schedule : ""});
   else
-    HKC_RETURN_IF_ERROR(specializeIr(request).moveInto(instance.module));
-  if (!instance.module)
+    HKC_RETURN_IF_ERROR(specializeIr(request).moveInto(module));
+  if (!module)
     return reported();
   if (!request.keepsFileSchedule)
-    for (auto kernel : instance.module->getOps<tile::KernelOp>()) {
+    for (auto kernel : module->getOps<tile::KernelOp>()) {
       kernel.setScheduleAttr(ArrayAttr::get(&mlirContext, {}));
       applyCase(kernel, {});
     }
   if ((!unit || !request.keepsFileSchedule) &&
-      failed(applySchedule(*instance.module, request.schedule, sources)))
+      failed(applySchedule(*module, request.schedule, sources)))
     return reported();
+  return std::move(module);
+}
 
+Expected<Instance> Session::instantiate(const Request &request, StringRef target) {
+  Instance instance;
+  HKC_RETURN_IF_ERROR(generate(request, target).moveInto(instance.module));
   instance.expanded = instance.module->clone();
   instance.hooks = request.hooks;
   instance.mostCases = request.mostCases;
   instance.servesAllSizes = request.servesAllSizes;
-  if (!target.empty() &&
-      failed(runPipeline(*instance.expanded, {.stopAfter = "tile-expand", .hooks = request.hooks})))
-    return reported();
+  if (!target.empty()) {
+    PipelineOptions options{
+        .target = {target.str()}, .stopAfter = "tile-derive-loops", .hooks = request.hooks};
+    if (failed(runPipeline(*instance.expanded, options)))
+      return reported();
+    HKC_RETURN_IF_ERROR(findShortCases(instance, *findTarget(target)));
+    options.startAfter = std::exchange(options.stopAfter, "tile-expand");
+    if (failed(runPipeline(*instance.expanded, options)))
+      return reported();
+  }
   instance.signatures.name = target.str();
   auto name = instance.module.get()->getAttrOfType<StringAttr>(entryAttribute);
   HKC_RETURN_IF_ERROR(addSignatures(instance.expanded->lookupSymbol(name), instance));

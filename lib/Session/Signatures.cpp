@@ -4,6 +4,7 @@
 #include "hkc/Session/Signatures.h"
 
 #include "Cases.h"
+#include "ShortCases.h"
 #include "hkc/Analysis/Kernel.h"
 #include "hkc/Bundle/World.h"
 #include "hkc/Dialect/Tile/Numbers.h"
@@ -138,6 +139,8 @@ public:
     };
     if (auto kernel = dyn_cast<tile::KernelOp>(op))
       HKC_RETURN_IF_ERROR(addCases(kernel, instance, surroundings, addProgram, entry, cases));
+    if (!surroundings.isTask)
+      prependShortCases(instance.shortCases.lookup(op), entry, cases);
     if (entry.findParameter(logParameter))
       addMessages();
     instance.signatures.entries.push_back(std::move(entry));

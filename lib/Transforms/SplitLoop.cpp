@@ -106,9 +106,20 @@ public:
 
   tile::KernelOp becomeParts(int64_t granule) {
     SmallVector<Attribute> parameters;
-    for (auto parameter : kernel->getParameters().getAsRange<tile::ParameterAttr>())
+    DenseSet<Value> written;
+    loop.walk([&](Operation *op) {
+      if (!isa<tile::StoreOp, tile::AtomicOp>(op))
+        return;
+      if (split.writesAtOnce)
+        written.insert(op->getOperand(isa<tile::StoreOp>(op)));
+      else
+        op->erase();
+    });
+    for (auto [parameter, argument] :
+         llvm::zip(tile::parametersOf(kernel.op), kernel.body().getArguments()))
       parameters.push_back(
-          llvm::is_contained({tile::Role::Out, tile::Role::Inout}, parameter.getRole())
+          llvm::is_contained({tile::Role::Out, tile::Role::Inout}, parameter.getRole()) &&
+                  !written.contains(argument)
               ? b.getAttr<tile::ParameterAttr>(parameter.getName(), tile::Role::In,
                                                parameter.getDefaultValue())
               : parameter);
@@ -117,10 +128,6 @@ public:
     spread(granule);
     while (&grid.getBody()->back() != loop)
       grid.getBody()->back().erase();
-    loop.walk([](Operation *op) {
-      if (isa<tile::StoreOp, tile::AtomicOp>(op))
-        op->erase();
-    });
     restrict(loop);
     for (auto [position, carried] : llvm::enumerate(split.carried)) {
       OpOperand &start = loop.getInitArgsMutable()[position];
@@ -224,7 +231,11 @@ private:
   void spread(int64_t granule) {
     granule = std::lcm(granule, constantOf(loop.getStep()).value_or(1));
     Expr lower(b, loop.getLowerBound()), upper(b, loop.getUpperBound());
+    bool isOwn = grid->isAncestor(loop.getUpperBound().getParentBlock()->getParentOp());
+    if (isOwn)
+      b.setInsertionPoint(loop);
     Expr span = ((upper - lower).max(0).cdiv(granule).cdiv(parts) * granule).named("span");
+    b.setInsertionPoint(grid);
     SmallVector<Value> bounds;
     for (auto [added, list] :
          {std::pair<Value, ValueRange>(Expr(b, parts.getType(), 0), grid.getLower()),
@@ -238,54 +249,64 @@ private:
     llvm::append_range(names, grid.getNames());
     grid.setNamesAttr(b.getArrayAttr(names));
     part = grid.getBody()->insertArgument(0U, parts.getType(), withName(b.getLoc(), "part"));
-    b.setInsertionPointToStart(grid.getBody());
+    b.setInsertionPoint(isOwn ? loop : &grid.getBody()->front());
     from = (lower + Expr(b, part) * span).named("part_begin");
     to = (Expr(b, from) + span).min(upper).named("part_end");
   }
 
   void restrict(scf::ForOp whole) const {
-    for (Operation *user : whole.getInductionVar().getUsers())
-      if (auto axis = dyn_cast<tile::AxisOp>(user);
-          axis && axis.getLimit() == whole.getUpperBound())
-        axis.getLimitMutable().set(to);
+    // An axis ends with the part, and so does its `end`.
+    auto endsTile = [&](OpOperand &use) {
+      auto axis = dyn_cast<tile::AxisOp>(use.getOwner());
+      auto least = dyn_cast<tile::MapOp>(use.getOwner());
+      tile::MapOp sum = least && least.getKind() == MapKind::Min
+                            ? mapOf(least.getInputs()[0], MapKind::Add)
+                            : nullptr;
+      return use.getOperandNumber() == 1 &&
+             (axis ? axis.getBegin() == whole.getInductionVar()
+                   : sum && sum.getInputs()[0] == whole.getInductionVar() &&
+                         sum.getInputs()[1] == whole.getStep());
+    };
+    whole.getUpperBound().replaceUsesWithIf(to, endsTile);
     whole.setLowerBound(from);
     whole.setUpperBound(to);
   }
 
-  /// `sum` of the loop's value at `position`, which is relative to `earlier`, relative to `peak`.
-  Value refer(const LoopSplit::Carried &carried, Value sum, Value earlier, Value peak) {
+  /// The repair of `carried`, from what a part or the loop's start has to the joined references.
+  Value repair(const LoopSplit::Carried &carried, function_ref<Value(unsigned)> earlier,
+               ValueRange joined) {
     scf::ForOp source = split.loop;
     IRMapping values;
-    values.map(source.getRegionIterArg(carried.peak), earlier);
-    values.map(source.getYieldedValues()[carried.peak], peak);
+    values.map(source.getYieldedValues(), joined);
     auto rebuild = [&](auto &self, Value value) -> Value {
       if (Value known = values.lookupOrNull(value))
         return known;
+      if (auto argument = dyn_cast<BlockArgument>(value))
+        return earlier(argument.getArgNumber() - 1);
       auto map = value.getDefiningOp<tile::MapOp>();
       if (!map)
         return b.clone(*value.getDefiningOp())->getResult(0);
       return tile::createMap(
           b, b.getLoc(), map.getKind(),
-          llvm::map_to_vector(map.getInputs(), [&](Value input) { return self(self, input); }));
+          llvm::map_to_vector(map.getInputs(), [&](Value input) { return self(self, input); }),
+          tile::elementOf(map.getType()));
     };
-    return Expr(b, sum) * rebuild(rebuild, carried.fade);
+    return rebuild(rebuild, carried.repair);
   }
 
-  /// What the loop would carry after the first `count` parts. Extremes come first, since sums may
-  /// be relative to them.
+  /// What the loop would carry after the first `count` parts. What needs a repair comes last,
+  /// since it is relative to the rest.
   SmallVector<Value> joinParts(Value count) {
     SmallVector<Value> joined(loop.getInitArgs());
-    for (bool sums : {false, true}) {
+    for (bool repairs : {false, true}) {
       SmallVector<unsigned> positions;
       SmallVector<Value> starts;
       for (auto [position, carried] : llvm::enumerate(split.carried))
-        if ((carried.kind == ReduceKind::Sum) == sums) {
+        if (bool(carried.repair) == repairs) {
           positions.push_back(position);
           Value start = joined[position];
-          starts.push_back(
-              carried.fade && !isZero(start)
-                  ? refer(carried, start, loop.getInitArgs()[carried.peak], joined[carried.peak])
-                  : start);
+          auto first = [&](unsigned other) { return loop.getInitArgs()[other]; };
+          starts.push_back(repairs && !isZero(start) ? repair(carried, first, joined) : start);
         }
       if (!positions.empty())
         for (auto [position, result] :
@@ -295,7 +316,7 @@ private:
     return joined;
   }
 
-  ValueRange addParts(ArrayRef<unsigned> positions, ValueRange starts, ValueRange peaks,
+  ValueRange addParts(ArrayRef<unsigned> positions, ValueRange starts, ValueRange references,
                       Value count) {
     StringAttr id = b.getStringAttr(kPart + Twine(kernel->getAxes().size()));
     SmallVector<Attribute> axes(kernel->getAxes().getValue());
@@ -314,9 +335,7 @@ private:
       SmallVector<Value> next;
       for (auto [position, total] : llvm::zip(positions, totals)) {
         const LoopSplit::Carried &carried = split.carried[position];
-        Value values = load(position);
-        if (carried.fade)
-          values = refer(carried, values, load(carried.peak), peaks[carried.peak]);
+        Value values = carried.repair ? repair(carried, load, references) : load(position);
         Value all =
             tile::ReduceOp::create(b, total.getType(), carried.kind, values, b.getArrayAttr(id));
         next.push_back(Expr(b, total).apply(carried.kind == ReduceKind::Sum   ? MapKind::Add

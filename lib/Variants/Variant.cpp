@@ -266,7 +266,7 @@ Expected<bundle::Variant> driver::describeVariant(const Instance &instance,
   variant.reachesPeers = lowered.reachesPeers;
   for (const auto &[axis, size] : lowered.tileSizes)
     variant.tileSizes.push_back({axis, size});
-  auto grid = *tile::KernelOp(kernel.op).getOps<tile::GridOp>().begin();
+  auto grid = *kernel.formOf(choice.scheduleCase).getOps<tile::GridOp>().begin();
   for (auto [from, to, by] : llvm::zip(grid.getLower(), grid.getUpper(), grid.getSteps())) {
     HKC_LET(lower, hostExpression(from, lowered.tileSizes));
     HKC_LET(upper, hostExpression(to, lowered.tileSizes));
@@ -308,8 +308,9 @@ Expected<CompiledVariant> driver::compileVariant(const Instance &instance,
   const Instance::Kernel &original = instance.kernels[choice.kernel];
   if (original.cases[choice.scheduleCase].call)
     return CompiledVariant{.choice = choice, .variant = conditionsOf(instance, choice)};
-  OwningOpRef<ModuleOp> module = isolate(original.op);
+  OwningOpRef<ModuleOp> module = isolate(original.formOf(choice.scheduleCase));
   auto kernel = cast<tile::KernelOp>(module->getBody()->back());
+  kernel.setSymName(tile::KernelOp(original.op).getSymName());
   applyCase(kernel, original.cases[choice.scheduleCase]);
   LoweringOptions options{.target = instance.signatures.name,
                           .facts =

@@ -1,7 +1,7 @@
 """Keeps PyTorch's gradients and traces right around a launch, which PyTorch cannot see."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import _C
@@ -13,29 +13,16 @@ from torch._C import (
 )
 from torch.autograd import forward_ad
 
+from . import _gradient
+from ._call import Call
 from ._errors import ArgumentError, GradientError
+from ._kernel import Derivative, Kernel
 from ._native import Parameter
+from ._repeat import Constants
 from ._tensors import View
 
-_USE_AN_OPERATOR = "make it an operator with torch_op"
+_NOT_DERIVED = "none is derived for such a call"
 _MODE = _C._TorchDispatchModeKey
-
-
-class _Underived(torch.autograd.Function):
-    """Puts a kernel's result in the graph, where a backward pass that reaches it fails."""
-
-    @staticmethod
-    def forward(ctx: Any, result: Any, name: str, *_: Any) -> Any:
-        ctx.name = name
-        ctx.mark_dirty(result)
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, *_: Any) -> Any:
-        raise GradientError(
-            f"{ctx.name}: this call has no gradient; {_USE_AN_OPERATOR} and a backward, "
-            "or detach its arguments"
-        )
 
 
 def is_watched() -> bool:
@@ -74,6 +61,25 @@ def _refuse_tangents(name: str, parameters: Sequence[Parameter], values: Sequenc
             raise GradientError(f"{name}: '{parameter.name}' has a tangent, which a kernel drops")
 
 
+def _refuse_watchers(name: str, parameters: Sequence[Parameter], values: Sequence[Any]) -> None:
+    if is_watched() and _tensors_among(parameters, values):
+        if tracer := _find_tracer():
+            raise GradientError(
+                f"{name}: {tracer} cannot see a direct call; {_gradient.USE_AN_OPERATOR}"
+            )
+        _refuse_tangents(name, parameters, values)
+
+
+def _refuse_leaves(name: str, parameters: Sequence[Parameter], values: Sequence[Any]) -> None:
+    for parameter, tensor in _tensors_among(parameters, values):
+        base = tensor if tensor._base is None else tensor._base
+        if parameter.role != "in" and tensor.requires_grad and (tensor.is_leaf or base.is_leaf):
+            raise ArgumentError(
+                f"{name}: '{parameter.name}' is written, and is a leaf that requires grad, or a "
+                "view of one; call the kernel under torch.no_grad()"
+            )
+
+
 def launch(
     name: str,
     parameters: Sequence[Parameter],
@@ -81,31 +87,86 @@ def launch(
     run: Callable[[], Sequence[Any]],
 ) -> Sequence[Any]:
     """`run` launches the kernel, and gives the arguments with the outputs filled in."""
-    if is_watched() and _tensors_among(parameters, values):
-        if tracer := _find_tracer():
-            raise GradientError(f"{name}: {tracer} cannot see a direct call; {_USE_AN_OPERATOR}")
-        _refuse_tangents(name, parameters, values)
-    return _record(name, parameters, values, run)
+    _refuse_watchers(name, parameters, values)
+    return _record(name, parameters, values, run, _NOT_DERIVED)
 
 
-def guard_operator(op: Any, name: str, inputs: Sequence[Parameter]) -> None:
+def _derive(
+    kernel: Kernel, values: Sequence[Any], constants: Constants, describe: Callable[[], Call]
+) -> Derivative | str:
+    wanted = _gradient.wanted_of(kernel.parameters, values) if torch.is_grad_enabled() else ()
+    if not wanted or any(
+        parameter.is_tensor and not isinstance(value, torch.Tensor | None)
+        for parameter, value in zip(kernel.parameters, values, strict=True)
+    ):
+        return _NOT_DERIVED
+    _refuse_leaves(kernel.name, kernel.parameters, values)
+    return kernel.derive(describe(), constants, wanted)
+
+
+def call(
+    kernel: Kernel, values: Sequence[Any], sizes: dict[str, Any], constants: Constants
+) -> Sequence[Any]:
+    """A direct call. Gives the arguments with the outputs filled in."""
+    name, parameters = kernel.name, kernel.parameters
+    _refuse_watchers(name, parameters, values)
+    derivative = _derive(kernel, values, constants, lambda: Call(name, parameters, values, sizes))
+    if isinstance(derivative, str):
+        return _record(
+            name, parameters, values, lambda: kernel.run(values, sizes, constants), derivative
+        )
+
+    def launch_by_name(own: Kernel, arguments: dict[str, Any]) -> dict[str, Any]:
+        names = [parameter.name for parameter in own.parameters]
+        filled = own.run(
+            [arguments.get(each) for each in names],
+            {} if own is derivative.backward else sizes,
+            constants if own is kernel else (),
+        )
+        return dict(zip(names, filled, strict=True))
+
+    return _gradient.run(kernel, derivative, values, launch_by_name)
+
+
+class Operator(Protocol):
+    """A kernel as a custom operator."""
+
+    op: Any
+    kernel: Kernel
+    constants: Constants
+
+    def place(self, arguments: Sequence[Any]) -> list[Any]: ...
+
+    def describe(self, values: Sequence[Any]) -> Call: ...
+
+    def launch(self, kernel: Kernel, arguments: dict[str, Any]) -> dict[str, Any]: ...
+
+
+def guard_operator(operator: Operator, has_backward: bool) -> None:
     """On its own, a custom operator drops tangents, and the gradients of what it mutates."""
+    op, kernel = operator.op, operator.kernel
     usual = torch._library.autograd.make_autograd_impl(op._opoverload, op)
-    mutates = any(parameter.role == "inout" for parameter in inputs)
+    outputs = [i for i, parameter in enumerate(kernel.parameters) if parameter.role == "out"]
 
     def differentiate(keys: Any, *arguments: Any) -> Any:
+        values = operator.place(arguments)
         if forward_ad._current_level >= 0:
-            _refuse_tangents(name, inputs, arguments)
-        if not (mutates and torch.is_grad_enabled() and _C._any_requires_grad(*arguments)):
+            _refuse_tangents(kernel.name, kernel.parameters, values)
+        if has_backward or not (torch.is_grad_enabled() and _C._any_requires_grad(*arguments)):
             return usual(keys, *arguments)
-        results = []
+        derivative = _derive(kernel, values, operator.constants, lambda: operator.describe(values))
+        if not isinstance(derivative, str):
+            return kernel.results(_gradient.run(kernel, derivative, values, operator.launch))
 
         def run() -> Sequence[Any]:
-            results.append(usual(keys, *arguments))
-            return arguments
+            with torch.no_grad():
+                results = usual(keys, *arguments)
+            made = dict(
+                zip(outputs, [results] if len(outputs) == 1 else results or (), strict=True)
+            )
+            return [made.get(index, value) for index, value in enumerate(values)]
 
-        _record(name, inputs, arguments, run)
-        return results[0]
+        return kernel.results(_record(kernel.name, kernel.parameters, values, run, derivative))
 
     for key in ("AutogradCPU", "AutogradCUDA"):
         op._lib.impl(op._name, differentiate, key, with_keyset=True)
@@ -116,18 +177,15 @@ def _record(
     parameters: Sequence[Parameter],
     values: Sequence[Any],
     run: Callable[[], Sequence[Any]],
+    reason: str,
 ) -> Sequence[Any]:
-    """Tells autograd which tensors `run` writes, and from which."""
+    """Tells autograd which tensors `run` writes, from which, and why they have no gradient."""
     given = _tensors_among(parameters, values)
     sources = [tensor for _, tensor in given if tensor.requires_grad and torch.is_grad_enabled()]
-    written = [(parameter, tensor) for parameter, tensor in given if parameter.role != "in"]
-    for parameter, tensor in written if sources else ():
-        base = tensor if tensor._base is None else tensor._base
-        if tensor.requires_grad and (tensor.is_leaf or base.is_leaf):
-            raise ArgumentError(
-                f"{name}: '{parameter.name}' is written, and is a leaf that requires grad, or a "
-                "view of one; call the kernel under torch.no_grad()"
-            )
+    if sources:
+        _refuse_leaves(name, parameters, values)
+    # An output that is only overwritten is cut off from its past, and needs no derivative.
+    reads_none = not sources or not any(p.role != "out" and t.requires_grad for p, t in given)
 
     filled = values
     try:
@@ -140,8 +198,10 @@ def _record(
         for parameter, tensor in _tensors_among(parameters, filled):
             if parameter.role == "in":
                 continue
-            if sources and tensor.is_floating_point():
-                _Underived.apply(tensor, name, *sources)
+            if reads_none and tensor.requires_grad and torch.is_grad_enabled():
+                tensor.copy_(tensor.detach())
+            elif not reads_none and tensor.is_floating_point():
+                _gradient.Underived.apply(tensor, name, reason, *sources)
             else:
                 torch.autograd.graph.increment_version(tensor)
     return filled

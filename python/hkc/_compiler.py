@@ -83,6 +83,8 @@ class _HkcCompileOptions(ctypes.Structure):
         ("emit", c_char_p),
         ("all_entries", c_int32),
         ("spills_are_errors", c_int32),
+        ("wanted", POINTER(c_char_p)),
+        ("wanted_count", c_size_t),
     )
 
 
@@ -93,6 +95,7 @@ class _HkcNamedArgument(ctypes.Structure):
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "hkcResultRelease": (None, c_void_p),
     "hkcSourceOpen": (c_int32, c_char_p, c_void_p, c_void_p),
+    "hkcSourceLoad": (c_int32, c_char_p, c_char_p, c_size_t, c_void_p, c_void_p),
     "hkcSourceRelease": (None, c_void_p),
     "hkcSourceEntry": (POINTER(_HkcSourceEntry), c_void_p, c_size_t),
     "hkcCompileFor": (c_int32, c_void_p, c_void_p, c_void_p, c_size_t, c_void_p),
@@ -182,14 +185,18 @@ def _describe(entry: _HkcSourceEntry) -> Entry:
 
 
 class Source:
-    """A file and its imports, as they were when it was opened."""
+    """A file and its imports, as they were when it was opened; or `text`, in its place."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: bytes | None = None) -> None:
         api, name = library(), _encode(path)
         self._handle = c_void_p()
         # At exit, a compilation may still be reading it.
         weakref.finalize(self, api.hkcSourceRelease, self._handle).atexit = False
-        _call(lambda result: api.hkcSourceOpen(name, byref(self._handle), result))
+        handle = byref(self._handle)
+        if text is None:
+            _call(lambda result: api.hkcSourceOpen(name, handle, result))
+        else:
+            _call(lambda result: api.hkcSourceLoad(name, text, len(text), handle, result))
         self.entries = [_describe(entry[0]) for entry in each(api.hkcSourceEntry, self._handle)]
 
     def compile_for(
@@ -199,8 +206,12 @@ class Source:
         defines: Mapping[str, int],
         schedule: str,
         records: Mapping[str, bytes],
+        wanted: Sequence[str] = (),
     ) -> bytes:
-        """A bundle for the arguments in `records`, which are HkcArguments by name."""
+        """A bundle for the arguments in `records`, which are HkcArguments by name.
+
+        With `wanted` it is the source of those tensors' gradients instead.
+        """
         for name, value in defines.items():
             if not hasattr(value, "__index__") or not -(2**63) <= value < 2**63:
                 raise ArgumentError(f"{entry}: '{name}' takes an integer of 64 bits, not {value!r}")
@@ -214,6 +225,9 @@ class Source:
             ),
             define_count=len(defines),
             schedule=_encode(schedule),
+            emit=b"gradient" if wanted else b"bundle",
+            wanted=(c_char_p * len(wanted))(*map(_encode, wanted)),
+            wanted_count=len(wanted),
         )
         arguments = (_HkcNamedArgument * len(records))(
             *(_HkcNamedArgument(_encode(name), tuple(record)) for name, record in records.items())

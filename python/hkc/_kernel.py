@@ -3,6 +3,7 @@
 import operator
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from . import _tensors
@@ -20,6 +21,15 @@ from ._repeat import Constants, Repeater
 _Result = TypeVar("_Result")
 
 
+@dataclass(frozen=True)
+class Derivative:
+    """The two programs of `--emit gradient`. There is no forward one if nothing is saved."""
+
+    forward: "Kernel | None"
+    backward: "Kernel"
+    has_atomics: bool
+
+
 class Provider(Protocol):
     """Where a kernel's code comes from: a bundle, or the compiler."""
 
@@ -30,6 +40,9 @@ class Provider(Protocol):
 
     def get(self, call: Call, constants: Constants) -> NativeKernel: ...
 
+    def derive(self, call: Call, constants: Constants, wanted: tuple[str, ...]) -> Derivative | str:
+        """Gives the reason if there is none."""
+
 
 class Kernel:
     """Call it with the kernel's arguments, by position or by name.
@@ -38,8 +51,9 @@ class Kernel:
     name. The result is the `out` tensor, a tuple if there are several, or None.
     """
 
-    def __init__(self, provider: Provider) -> None:
-        self.name = provider.name
+    def __init__(self, provider: Provider, digest: str = "") -> None:
+        """`digest` tells apart derived programs of one name."""
+        self.name, self.digest = provider.name, digest
         self.parameters = tuple(provider.parameters)
         self._provider = provider
         self._indices = {parameter.name: i for i, parameter in enumerate(self.parameters)}
@@ -79,7 +93,13 @@ class Kernel:
         repeater = None if sizes else self._repeaters.get(tuple(map(type, values)))
         if repeater and (filled := repeater.repeat(values, constants, is_guarded=False)):
             return self.results(filled)
-        return self.guard(values, lambda: self.run(values, sizes or {}, constants))
+        if "torch" not in sys.modules:
+            return self.results(self.run(values, sizes or {}, constants))
+        call = _tensors.torch_support().autograd.call
+        return self.results(call(self, self.arrange(values, {})[0], sizes or {}, constants))
+
+    def derive(self, call: Call, constants: Constants, wanted: tuple[str, ...]) -> Derivative | str:
+        return self._provider.derive(call, constants, wanted)
 
     def guard(self, values: Sequence[Any], run: Callable[[], Sequence[Any]]) -> Any:
         """Gives the results of `run`, and tells PyTorch of the launch."""
@@ -169,8 +189,9 @@ class Kernel:
         The operator takes the `in` and `inout` tensors and the scalars, and returns the `out`
         tensors. `fixed` gives scalars, sizes and compile-time integers once and for all. `backward`
         and `setup_context` are as for `torch.library.register_autograd`; by default the context
-        has the tensor inputs in `saved_tensors`, and the other inputs in `scalars`.
+        has the tensor inputs in `saved_tensors`, and the other inputs in `scalars`. With no
+        `backward`, the compiler derives one.
         """
-        from ._torch_op import register
+        from ._torch_op import Operator
 
-        return register(self, name, backward, setup_context, fixed)
+        return Operator(self, name, backward, setup_context, fixed).op

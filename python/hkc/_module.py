@@ -1,5 +1,6 @@
 """Loads a `.tile` file or a bundle as a set of callables."""
 
+import hashlib
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,12 +9,14 @@ from typing import Any
 
 from ._call import Call
 from ._compiler import Entry, Source
-from ._errors import ArgumentError, BundleError
-from ._kernel import Kernel, Provider
+from ._errors import ArgumentError, BundleError, CompileError
+from ._kernel import Derivative, Kernel, Provider
 from ._native import RANK_PARAMETERS, Bundle, NativeKernel, Parameter, given_by_caller, simulator
 from ._native import device as open_device
 from ._repeat import Constants
 from ._tensors import HOST
+
+_REMEMBERED_SHAPES = 1024
 
 
 class Module:
@@ -66,6 +69,9 @@ class _BundleProvider:
         on = open_device(self._host_device if call.place == HOST else call.place)
         return self._bundle.kernel(on, self.name)
 
+    def derive(self, call: Call, constants: Constants, wanted: tuple[str, ...]) -> Derivative | str:
+        return "a bundle holds no source to derive one from"
+
 
 class _SourceProvider:
     def __init__(
@@ -85,6 +91,9 @@ class _SourceProvider:
         # By process, since a child of `fork` may inherit one that is held.
         self._compiling: dict[int, threading.Lock] = {}
         self._latest: tuple[object, Bundle] | None = None
+        # Many shapes lead to one source, and so share its code.
+        self._by_shapes: dict[object, Derivative | str] = {}
+        self._by_source: dict[bytes, Derivative] = {}
 
     def get(self, call: Call, constants: Constants) -> NativeKernel:
         on = open_device(self._host_device if call.place == HOST else call.place)
@@ -98,6 +107,39 @@ class _SourceProvider:
                 )
                 self._latest = key, Bundle.load(code, self.name)
             return self._latest[1].kernel(on, self.name)
+
+    def derive(self, call: Call, constants: Constants, wanted: tuple[str, ...]) -> Derivative | str:
+        key = call.place, constants, wanted, *(tuple(t.shape) for t in call.tensors.values())
+        if derivative := self._by_shapes.get(key):
+            return derivative
+        target = open_device(self._host_device if call.place == HOST else call.place).target
+        try:
+            text = self._source.compile_for(
+                self.name,
+                target,
+                self._defines | dict(constants),
+                self._schedule,
+                call.named_records(),
+                wanted,
+            )
+            derivative = self._by_source.get(text) or self._load_gradient(text)
+        except CompileError as error:
+            derivative = str(error)
+        if len(self._by_shapes) == _REMEMBERED_SHAPES:
+            self._by_shapes.clear()
+        self._by_shapes[key] = derivative
+        return derivative
+
+    def _load_gradient(self, text: bytes) -> Derivative:
+        source = Source(Path(f"{self.name}_gradient.tile"), text)
+        digest = hashlib.sha256(text).hexdigest()[:12]
+        kernels = {
+            entry.name: Kernel(_SourceProvider(source, entry, self._host_device, {}, ""), digest)
+            for entry in source.entries
+        }
+        forward, backward = kernels.get(f"{self.name}_forward"), kernels[f"{self.name}_backward"]
+        derivative = Derivative(forward, backward, has_atomics=b"atomic_add(" in text)
+        return self._by_source.setdefault(text, derivative)
 
 
 def _load_bundle(path: Path, device: str | None) -> Module:

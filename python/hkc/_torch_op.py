@@ -127,42 +127,74 @@ def _save_inputs(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
     ctx.scalars = tuple(value for value in inputs if not isinstance(value, torch.Tensor))
 
 
-def register(
-    kernel: Kernel,
-    name: str,
-    backward: Callable[..., Any] | None,
-    setup_context: Callable[..., None] | None,
-    fixed: dict[str, Any],
-) -> Any:
-    template, sizes, constants = kernel.arrange((), fixed)
-    parameters = kernel.parameters
-    slots = [i for i, p in enumerate(parameters) if p.role != "out" and p.name not in fixed]
-    inputs = [parameters[slot] for slot in slots]
-    if not any(parameter.is_tensor for parameter in inputs):
-        raise ArgumentError(f"{kernel.name}: an operator needs a tensor among its inputs")
+class Operator:
+    def __init__(
+        self,
+        kernel: Kernel,
+        name: str,
+        backward: Callable[..., Any] | None,
+        setup_context: Callable[..., None] | None,
+        fixed: dict[str, Any],
+    ) -> None:
+        self.kernel, self._name = kernel, name
+        self._template, self._sizes, self.constants = kernel.arrange((), fixed)
+        parameters = kernel.parameters
+        self._slots = [
+            i for i, p in enumerate(parameters) if p.role != "out" and p.name not in fixed
+        ]
+        inputs = [parameters[slot] for slot in self._slots]
+        if not any(parameter.is_tensor for parameter in inputs):
+            raise ArgumentError(f"{kernel.name}: an operator needs a tensor among its inputs")
+        self._outputs = [parameter.name for parameter in parameters if parameter.role == "out"]
+        # The programs of its derived gradients, which a compiled graph must see as operators too.
+        self._parts: dict[Kernel, Operator] = {}
 
-    def place(arguments: Sequence[Any]) -> list[Any]:
-        values = list(template)
-        for slot, value in zip(slots, arguments, strict=False):
+        def run(*arguments: Any) -> Any:
+            return kernel.results(kernel.run(self.place(arguments), self._sizes, self.constants))
+
+        self.op = torch.library.custom_op(
+            name,
+            run,
+            mutates_args=[parameter.name for parameter in inputs if parameter.role == "inout"],
+            schema=_schema(inputs, len(self._outputs)),
+        )
+        self.op.register_fake(self._trace)
+        if backward:
+            self.op.register_autograd(backward, setup_context=setup_context or _save_inputs)
+        _autograd.guard_operator(self, has_backward=backward is not None)
+
+    def place(self, arguments: Sequence[Any]) -> list[Any]:
+        values = list(self._template)
+        for slot, value in zip(self._slots, arguments, strict=False):
             values[slot] = value
         return values
 
-    def run(*arguments: Any) -> Any:
-        return kernel.results(kernel.run(place(arguments), sizes, constants))
-
-    def trace(*arguments: Any) -> Any:
-        values = place(arguments)
+    def describe(self, values: Sequence[Any]) -> Call:
         examples = [_hint(v) if isinstance(v, torch.SymInt) else v for v in values]
-        call = _TracedCall(kernel.name, parameters, examples, sizes)
+        return _TracedCall(self.kernel.name, self.kernel.parameters, examples, self._sizes)
+
+    def launch(self, kernel: Kernel, arguments: dict[str, Any]) -> dict[str, Any]:
+        if kernel is not self.kernel and kernel not in self._parts:
+            # A graph that is cached by its operators' names must not meet another program.
+            name = f"{self._name}_{kernel.name.rpartition('_')[2]}_{kernel.digest}"
+            self._parts[kernel] = Operator(kernel, name, None, None, self._sizes)
+        own = self._parts.get(kernel, self)
+        results = own.op(*(arguments[kernel.parameters[slot].name] for slot in own._slots))
+        listed = [results] if len(own._outputs) == 1 else results or ()
+        return dict(zip(own._outputs, listed, strict=True))
+
+    def _trace(self, *arguments: Any) -> Any:
+        values = self.place(arguments)
+        call = self.describe(values)
 
         def infer(native: NativeKernel) -> tuple[int, tuple[NativeKernel, dict[int, Any]]]:
             status, shapes = call.infer(native)
             return status, (native, shapes)
 
-        native, shapes = kernel.dispatch(call, constants, infer)
+        native, shapes = self.kernel.dispatch(call, self.constants, infer)
         tensors = [value for value in values if isinstance(value, torch.Tensor)]
         try:
-            shapes = _symbolic_shapes(native, values, sizes)
+            shapes = _symbolic_shapes(native, values, self._sizes)
         except _NotSymbolicError:  # Converting a size to `int` ties the graph to its value.
             scalars = [value for value in values if isinstance(value, torch.SymInt)]
             for size in [*scalars, *(size for tensor in tensors for size in tensor.shape)]:
@@ -172,15 +204,3 @@ def register(
             support.empty(native.parameters[i].type, s, tensors[0]) for i, s in shapes.items()
         ]
         return results[0] if len(results) == 1 else tuple(results) or None
-
-    op = torch.library.custom_op(
-        name,
-        run,
-        mutates_args=[parameter.name for parameter in inputs if parameter.role == "inout"],
-        schema=_schema(inputs, sum(parameter.role == "out" for parameter in parameters)),
-    )
-    op.register_fake(trace)
-    if backward:
-        op.register_autograd(backward, setup_context=setup_context or _save_inputs)
-    _autograd.guard_operator(op, kernel.name, inputs)
-    return op

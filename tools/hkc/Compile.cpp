@@ -15,9 +15,12 @@ tool::SourceOptions source(command);
 cl::list<std::string> targets("target",
                               tool::help(listOf(targetNames()) + "; a bundle takes several"),
                               cl::value_desc("TARGET"), cl::CommaSeparated, cl::sub(command));
-cl::opt<std::string> emit("emit",
-                          cl::desc("mlir, hip, cuda, asm, object, bundle, header or schedule"),
-                          cl::value_desc("KIND"), cl::sub(command));
+cl::opt<std::string>
+    emit("emit",
+         cl::desc("tile, gradient, mlir, hip, cuda, asm, object, bundle, header or schedule"),
+         cl::value_desc("KIND"), cl::sub(command));
+cl::list<std::string> wanted("wrt", cl::desc("With --emit gradient: only of these tensors"),
+                             cl::value_desc("NAME"), cl::CommaSeparated, cl::sub(command));
 cl::opt<std::string> output("o", cl::desc("The file to write; its ending implies --emit"),
                             cl::value_desc("OUT"), cl::sub(command));
 cl::opt<bool> all("all", cl::desc("Compile every kernel and program in the file"),
@@ -38,6 +41,7 @@ Error act() {
                           .allEntries = all,
                           .targets = targets,
                           .emit = emit,
+                          .wanted = wanted,
                           .output = output,
                           .dependencyFile = depfile,
                           .report = report || asJson,

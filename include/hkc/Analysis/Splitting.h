@@ -11,18 +11,22 @@ namespace hkc {
 /// their grid's first index is the part.
 constexpr llvm::StringLiteral kSplitFrom = "tile.split_from";
 
+/// On a derived loop. Each value that it carries is gathered plainly, or becomes `repair + term`,
+/// or the same with `max` or `min`. The repair uses only what is carried and the new values of the
+/// plain ones, and gives what the value would be had those held from the start.
+constexpr llvm::StringLiteral kRepaired = "tile.repaired";
+
 struct LoopSplit {
   /// The first such loop in the grid's body, among those called `name` if that is not empty. Its
-  /// bounds must stand outside the grid.
+  /// bounds must stand outside the grid, or unless it writes, be cut off by one that does.
   static std::optional<LoopSplit> of(Kernel kernel, llvm::StringRef name = {});
 
   /// How the parts' values of something that the loop carries are joined.
   struct Carried {
     tile::ReduceKind kind = tile::ReduceKind::Sum;
-    /// For a sum that is kept relative to a running maximum: that maximum's position, and the
-    /// factor that takes the sum from its old value to its new one.
-    unsigned peak = 0;
-    mlir::Value fade;
+    /// If it is kept relative to other carried values, such as a running maximum: its old value,
+    /// made relative to their new ones.
+    mlir::Value repair;
     /// By index of the grid, whether the value can differ along it.
     llvm::SmallVector<bool> varies;
   };
@@ -33,8 +37,9 @@ struct LoopSplit {
 
   mlir::scf::ForOp loop;
   llvm::SmallVector<Carried, 2> carried;
-  /// Whether the loop also writes tensors, as a scan does.
-  bool hasEffects = false;
+  /// Whether the loop writes tensors in the second kernel, as a scan must; or in the first, since
+  /// what it writes needs nothing that it carries.
+  bool hasEffects = false, writesAtOnce = false;
   /// Later loops over the same range, whose steps are independent.
   llvm::SmallVector<mlir::scf::ForOp, 1> followers;
 };
@@ -49,6 +54,9 @@ struct RaggedLoop {
   /// What computes the loop's bounds.
   llvm::SetVector<mlir::Operation *> bounds;
 };
+
+/// How each value that the loop carries gathers its steps, if they all do.
+std::optional<llvm::SmallVector<tile::ReduceKind>> accumulationsOf(mlir::scf::ForOp loop);
 
 /// Whether `op` is, or holds, a store or an atomic.
 bool writesTensors(mlir::Operation *op);

@@ -15,6 +15,8 @@ struct CompileRequest {
   std::vector<std::string> targets;
   /// As `--emit` spells it. If empty, it follows the ending of `output`.
   std::string emit;
+  /// For a gradient: the tensors whose gradients are wanted, if not all.
+  std::vector<std::string> wanted;
   /// Standard output if empty.
   std::string output;
   /// Where to write a Makefile rule that lists the imports.

@@ -15,6 +15,8 @@ std::optional<std::string> findDefaultEntry(Session &session, llvm::StringRef na
 
 using NamedArguments = std::map<std::string, HkcArgument>;
 
+std::map<std::string, Shape> shapesOf(const NamedArguments &given);
+
 /// A bundle for these arguments, and for the scalars in `words`. A tensor that is left out is
 /// row-major and aligned.
 llvm::Expected<std::string> compileForArguments(Session &session, Request request,

@@ -9,6 +9,25 @@ class Hkc_ModulePass<string name> : Pass<name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::hkc::block::BlockDialect"];
 }
 
+def DeriveLoopsPass : Hkc_ModulePass<"tile-derive-loops"> {
+  let summary = "Derives loops over whole axes, and over fixed ones that do not fit the chip";
+  let description = [{
+    Takes the tile dialect. Reductions share a loop where a repair exists, and masks give its bounds.
+    A kernel that needs scratch memory gains a parameter for it, and a program that provides it.
+
+    ```
+    axis n = N                            // before
+    Y[t] = sum[n](X[t, n])
+
+    var total = f32[t](0)                 // after
+    for n in tiles(N) { total = total + sum[n](X[t, n]) }
+    Y[t] = total
+    ```
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "", "The architecture, if not the default one">];
+}
+
 def SetTargetPass : Hkc_ModulePass<"hkc-set-target"> {
   let summary = "Gives each kernel a target and facts, unless it has them";
   let description = [{

@@ -47,6 +47,8 @@ struct ScheduleCase {
   /// If the kernel's loop is split, the call of the program that does so, and the loop's name.
   std::optional<bundle::Call> call;
   std::string splitLoop;
+  /// If not null, the kernel that is compiled in place of the entry's own.
+  tile::KernelOp form;
   /// Such a case is only a shortcut. What it does not take falls through to a later one.
   bool isAdded = false;
 };
@@ -60,6 +62,8 @@ struct Instance {
     std::vector<ScheduleCase> cases;
     /// Whether the compiler made it, in splitting a loop of another.
     bool isDerived = false;
+
+    tile::KernelOp formOf(size_t which) const { return cases[which].form ? cases[which].form : op; }
   };
 
   const bundle::Entry &entry() const { return signatures.entries.back(); }
@@ -70,6 +74,8 @@ struct Instance {
   bundle::Target signatures;
   /// By index into the entries.
   std::vector<Kernel> kernels;
+  /// By kernel of `expanded`, the cases that hold its whole axes on chip.
+  llvm::DenseMap<mlir::Operation *, std::vector<ScheduleCase>> shortCases;
   /// The request's.
   PipelineHooks hooks;
   int mostCases = kCasesAheadOfTime;
@@ -101,6 +107,9 @@ public:
   llvm::Expected<Defines> inferDefines(const Request &request,
                                        const std::map<std::string, Shape> &shapes) const;
 
+  /// The entry and its kernels as they are written, with no loop derived.
+  llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> generate(const Request &request,
+                                                             llvm::StringRef target);
   /// An empty `target` stands for the interpreter alone.
   llvm::Expected<Instance> instantiate(const Request &request, llvm::StringRef target);
 

@@ -3,8 +3,6 @@
 #include "hkc/Transforms/Expand.h"
 #include "Expander.h"
 
-#include "mlir/IR/IRMapping.h"
-
 using namespace mlir;
 
 namespace hkc {
@@ -16,19 +14,6 @@ namespace hkc::expand {
 namespace {
 
 using tile::MapKind;
-
-/// Applies a function on scalars to tiles.
-SmallVector<Value> applyToTiles(tile::Builder &b, Block &function, ValueRange arguments) {
-  IRMapping values;
-  values.map(function.getArguments(), arguments);
-  for (Operation &op : function.without_terminator()) {
-    Operation *copy = b.clone(op, values);
-    Value result = copy->getResult(0);
-    result.setType(tile::valueType(tile::unionOfAxes(copy->getOperandTypes()), result.getType()));
-  }
-  return llvm::map_to_vector(function.back().getOperands(),
-                             [&](Value result) { return values.lookup(result); });
-}
 
 /// Each position holds the scan of `distance` positions; afterwards, of twice as many.
 SmallVector<Value> doubleReach(tile::Builder &b, tile::ScanOp op, OpenAxis axis, ValueRange partial,
@@ -46,7 +31,7 @@ SmallVector<Value> doubleReach(tile::Builder &b, tile::ScanOp op, OpenAxis axis,
     arguments.push_back(
         tile::ReindexOp::create(b, value.getType(), value, b.getArrayAttr(axis.id), source));
   llvm::append_range(arguments, partial);
-  SmallVector<Value> results = applyToTiles(b, op.getRegion().front(), arguments);
+  SmallVector<Value> results = b.applyToTiles(op.getRegion().front(), arguments);
   for (auto [result, old] : llvm::zip(results, partial))
     result = b.select(isLive, result, old);
   return results;

@@ -176,7 +176,7 @@ def gathered_and_scattered(make, row):
       }
     }""",
     {"rate": 0.375, "schedule": "tile m = 64, n = 64"},
-    long=[{"rate": rate, "schedule": "tile m = 16, n = 32"} for rate in (0.0, 1.0, -1.0, 2.0)],
+    long=[{"rate": rate, "schedule": "tile m = 16, n = 32"} for rate in (0.0, 1.0, -0.5, 2.0)],
 )
 def dropout_behind_dot(make, rate):
     a, b = make.small("bf16", 70, 64), make.small("bf16", 100, 64)

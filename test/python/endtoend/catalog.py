@@ -17,6 +17,7 @@ from . import (  # noqa: F401
     cases_sparse,
     cases_sums,
     cases_views,
+    cases_whole,
 )
 from .case import CASES, Case
 

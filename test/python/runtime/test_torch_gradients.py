@@ -13,6 +13,9 @@ kernel split(X: f32[N], out Y: f32[N], out S: i32[N]) {
   grid i in tiles(N) { Y[i] = abs(X[i]); S[i] = i32(X[i] < 0) }
 }
 kernel spoil(inout Y: f32[N]) { grid i in tiles(N) { Y[i] += 1; assert(Y[i] < 3) } }
+kernel halve_bits(X: f32[N], out Y: f32[N]) {
+  grid i in tiles(N) { Y[i] = bitcast<f32>(bitcast<i32>(X[i]) - 0x800000) }
+}
 """
 
 
@@ -38,13 +41,12 @@ def ones(requires_grad=False):
     return torch.ones(4, requires_grad=requires_grad)
 
 
-def test_the_forward_pass_runs_and_a_backward_that_reaches_it_raises(module):
-    x, w = ones(True), ones(True)
+def test_a_result_joins_the_graph(module):
+    x = ones(True)
     y = module.double(x)
     assert y.tolist() == [2] * 4
-    assert torch.autograd.grad((w * y).sum(), w, retain_graph=True)[0].equal(y)
-    with pytest.raises(hkc.GradientError, match="double: this call has no gradient"):
-        (x + y).sum().backward()
+    (x + y).sum().backward()
+    assert x.grad.tolist() == [3] * 4
     size, sign = module.split(x)
     assert size.requires_grad
     assert not sign.requires_grad
@@ -54,16 +56,33 @@ def test_the_forward_pass_runs_and_a_backward_that_reaches_it_raises(module):
             assert not module.double(x, ones()).requires_grad
 
 
-@pytest.mark.parametrize("name", ["double", "add"])
-def test_a_tensor_that_is_written_joins_the_graph(module, name):
+def test_without_a_derivative_the_forward_pass_runs_and_a_backward_that_reaches_it_raises(module):
+    x, w = ones(True), ones(True)
+    y = module.halve_bits(x)
+    assert y.tolist() == [0.5] * 4
+    assert torch.autograd.grad((w * y).sum(), w, retain_graph=True)[0].equal(y)
+    with pytest.raises(
+        hkc.GradientError, match=r"(?s)halve_bits: this call.*k\.tile:10:.*from bits"
+    ):
+        (x + y).sum().backward()
+
+
+def test_a_second_derivative_raises(module):
+    x = ones(True)
+    (slope,) = torch.autograd.grad(module.split(x)[0].sum(), x, create_graph=True)
+    with pytest.raises(hkc.GradientError, match="no derivative itself"):
+        (slope + x).sum().backward()
+
+
+@pytest.mark.parametrize(("name", "by_x", "by_y"), [("double", 2, 0), ("add", 1, 3)])
+def test_a_tensor_that_is_written_joins_the_graph(module, name, by_x, by_y):
     x, whole = ones(True), torch.zeros(8)
     module[name](x, whole[4:])
-    with pytest.raises(hkc.GradientError):
-        (whole.sum() + x.sum()).backward()
+    whole.sum().backward()
+    assert x.grad.tolist() == [by_x] * 4
     y = x * 3
     module[name](ones(), y)
-    with pytest.raises(hkc.GradientError):
-        y.sum().backward()
+    assert torch.autograd.grad(y.sum(), x, materialize_grads=True)[0].tolist() == [by_y] * 4
     y = torch.zeros(4)
     module[name](hkc.View(x, "f32", [4]), hkc.View(y, "f32", [4]))
     assert y.requires_grad
@@ -161,8 +180,9 @@ def test_modes_that_only_observe_change_nothing(module):
 def test_a_compiled_function_is_right(module):
     compiled = torch.compile(lambda x: module.double(x + 1) + x, backend="aot_eager")
     assert compiled(ones()).tolist() == [5] * 4
-    with pytest.raises(hkc.GradientError):
-        compiled(ones(True)).sum().backward()
+    x = ones(True)
+    compiled(x).sum().backward()
+    assert x.grad.tolist() == [3] * 4
 
 
 def test_a_call_on_a_rank_is_guarded_too(path):
@@ -185,5 +205,7 @@ def test_an_operator_is_traced_and_drops_no_gradient(path):
             TRANSFORMS[name](double)
     x, y = ones(True), ones()
     add(x, y)
-    with pytest.raises(hkc.GradientError):
-        (x + y).sum().backward()
+    (double(x) + y).sum().backward()
+    assert x.grad.tolist() == [3] * 4
+    with pytest.raises(hkc.GradientError, match="from bits"):
+        module.halve_bits.torch_op("hkc_traced::halve")(x).sum().backward()

@@ -6,6 +6,8 @@
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Dialect/Tile/Tile.h"
 
+#include "mlir/IR/IRMapping.h"
+
 namespace hkc::tile {
 
 class Builder : public mlir::ImplicitLocOpBuilder {
@@ -41,6 +43,18 @@ public:
     llvm::erase(kept, axis);
     return ReduceOp::create(*this, valueType(kept, elementOf(value.getType())), kind, value,
                             getArrayAttr(axis));
+  }
+  /// Applies a function on scalars, such as a scan's, to tiles.
+  llvm::SmallVector<mlir::Value> applyToTiles(mlir::Block &function, mlir::ValueRange arguments) {
+    mlir::IRMapping values;
+    values.map(function.getArguments(), arguments);
+    for (mlir::Operation &op : function.without_terminator()) {
+      mlir::Operation *copy = clone(op, values);
+      mlir::Value result = copy->getResult(0);
+      result.setType(valueType(unionOfAxes(copy->getOperandTypes()), result.getType()));
+    }
+    return llvm::map_to_vector(function.back().getOperands(),
+                               [&](mlir::Value result) { return values.lookup(result); });
   }
 };
 
