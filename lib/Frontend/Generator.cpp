@@ -129,15 +129,20 @@ static bool isCallable(const Item &item) {
 
 Item Generator::resolve(Name name, bool toCall) {
   const Item *local = findLocal(name.text);
+  const File &own = *frame().definition->file;
+  auto has = [&](const File &file) { return !Library::lookup(file, name.text).empty(); };
   Item item;
-  if (local && (!toCall || isCallable(*local))) {
+  const File *from = nullptr;
+  if (local && (!toCall || isCallable(*local)))
     item = *local;
-  } else if (!Library::lookup(*frame().definition->file, name.text).empty()) {
-    item = resolveGlobal(name);
+  else if (has(own))
+    from = &own;
+  else if (item = resolveBuiltin(name.text); !item && has(library.implicit()))
+    from = &library.implicit();
+  if (from) {
+    item = resolveGlobal(*from, name);
     if (!item)
       return {};
-  } else {
-    item = resolveBuiltin(name.text);
   }
   if (!item && local)
     item = *local;
@@ -152,16 +157,17 @@ Item Generator::resolve(Name name, bool toCall) {
   SmallVector<StringRef> candidates = builtinNames();
   for (const auto &scope : frame().scopes)
     llvm::append_range(candidates, scope.keys());
-  for (auto [file, distance] : frame().definition->file->visible)
-    llvm::append_range(candidates, file->byName.keys());
+  for (const File *viewer : {&own, &library.implicit()})
+    for (auto [file, distance] : viewer->visible)
+      llvm::append_range(candidates, file->byName.keys());
   Error unknown = error(Diag::UnknownName, name.position, "'{0}' is not defined", name.text);
   if (StringRef closest = closestName(name.text, candidates); !closest.empty())
     unknown.hint("did you mean '{0}'?", closest);
   return {};
 }
 
-Item Generator::resolveGlobal(Name name) {
-  auto found = Library::lookup(*frame().definition->file, name.text);
+Item Generator::resolveGlobal(const File &from, Name name) {
+  auto found = Library::lookup(from, name.text);
   if (found.size() > 1)
     return error(Diag::AmbiguousName, name.position, "two imports define '{0}'", name.text)
         .note(found[0]->name.position, "one definition")

@@ -161,7 +161,7 @@ private:
   const Item *findLocal(llvm::StringRef name);
   /// With `toCall`, local names that cannot be called are passed over.
   Item resolve(Name name, bool toCall = false);
-  Item resolveGlobal(Name name);
+  Item resolveGlobal(const File &from, Name name);
   unsigned addSlot(Slot::Kind kind, Value value, Name name = {});
   void dropSlotsFrom(size_t first);
   mlir::Type typeOf(Format format) { return tile::typeOf(format, builder.getContext()); }

@@ -378,21 +378,26 @@ private:
 };
 
 /// Loads the imports by themselves, so that they are known whatever state the file is in.
-void addImports(SourceIndex &index, ArrayRef<Token> imports, StringRef text, StringRef path,
-                llvm::SourceMgr &sources, MLIRContext &context) {
+/// Gives the names of the constants among them that a shape can use.
+llvm::StringSet<> addImports(SourceIndex &index, ArrayRef<Token> imports, StringRef text,
+                             StringRef path, llvm::SourceMgr &sources, MLIRContext &context) {
   std::string stub;
   for (const Token &import : imports)
     stub += "import " + import.text.str() + "\n";
   llvm::SourceMgr loaded;
   Attempt attempt(stub, path, loaded, context);
   if (!attempt.library)
-    return;
+    return imports.empty() ? llvm::StringSet<>()
+                           : addImports(index, {}, text, path, sources, context);
   const File &root = attempt.library->root();
   for (auto [token, import] : llvm::zip(imports, root.imports)) {
     size_t begin = token.text.begin() - text.begin();
     index.imports.push_back({begin, begin + token.text.size(), import.file->path.str()});
   }
-  for (auto [file, distance] : llvm::drop_begin(root.visible))
+  llvm::StringSet<> constants;
+  auto files = llvm::to_vector(llvm::drop_begin(root.visible));
+  llvm::append_range(files, attempt.library->implicit().visible);
+  for (auto [file, distance] : files)
     for (unsigned id = 2; id <= loaded.getNumBuffers(); ++id) {
       const llvm::MemoryBuffer &buffer = *loaded.getMemoryBuffer(id);
       if (buffer.getBufferIdentifier() != file->path)
@@ -401,10 +406,13 @@ void addImports(SourceIndex &index, ArrayRef<Token> imports, StringRef text, Str
           llvm::MemoryBuffer::getMemBufferCopy(buffer.getBuffer(), file->path.getValue()), {});
       for (Declaration &declaration : Outliner(buffer.getBuffer(), file->path).declarations)
         if (declaration.owner.empty()) {
+          if (declaration.kind == Kind::Constant && !file->isImplicit)
+            constants.insert(declaration.name);
           declaration.offset = std::string::npos;
           index.declarations.push_back(std::move(declaration));
         }
     }
+  return constants;
 }
 
 } // namespace
@@ -422,10 +430,9 @@ SourceIndex::SourceIndex(StringRef text, StringRef path, bool f8IsFnuz, llvm::So
   schedules = std::move(outline.schedules);
   std::vector<Diagnostic> errors;
   withLargeStack([&] {
-    addImports(*this, outline.imports, text, path, sources, context);
-    llvm::StringSet<> constants;
+    llvm::StringSet<> constants = addImports(*this, outline.imports, text, path, sources, context);
     for (const Declaration &declaration : declarations)
-      if (declaration.kind == Kind::Constant)
+      if (declaration.kind == Kind::Constant && declaration.offset != std::string::npos)
         constants.insert(declaration.name);
     for (size_t index : outline.impliedSizes)
       if (constants.contains(declarations[index].name))

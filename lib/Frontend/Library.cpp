@@ -37,7 +37,7 @@ SmallVector<std::pair<const File *, unsigned>> visibleFrom(const File &from) {
   SmallPtrSet<const File *, 8> seen = {&from};
   for (size_t i = 0; i < queue.size(); ++i)
     for (const Import &import : queue[i].first->imports)
-      if (seen.insert(import.file).second)
+      if ((from.isImplicit || !import.file->isImplicit) && seen.insert(import.file).second)
         queue.emplace_back(import.file, queue[i].second + 1);
   return queue;
 }
@@ -74,6 +74,15 @@ bool Library::load(std::unique_ptr<MemoryBuffer> buffer) {
   std::string identity = identityOf(buffer->getBufferIdentifier());
   if (!add(std::move(buffer), identity, false, 0))
     return false;
+  // The limits are on what the user wrote.
+  bytes = 0;
+  math = importStandard({"std/math.tile", {root().path}}, "math", 0);
+  if (!math)
+    return false;
+  SmallPtrSet<const File *, 8> implicitFiles(llvm::from_range,
+                                             llvm::make_first_range(visibleFrom(*math)));
+  for (File &file : files)
+    file.isImplicit = implicitFiles.contains(&file);
   for (File &file : files) {
     file.visible = visibleFrom(file);
     for (Schedule &schedule : file.schedules) {
@@ -105,7 +114,7 @@ const File *Library::add(std::unique_ptr<MemoryBuffer> buffer, StringRef identit
     return nullptr;
 
   for (Import &import : file.imports) {
-    if (depth >= limits::importDepth || files.size() >= limits::files)
+    if (!isStandard && (depth >= limits::importDepth || files.size() >= limits::files))
       return errorAt(Diag::Limit, import.position, "imports may go {0} deep, and reach {1} files",
                      limits::importDepth, limits::files);
     StringRef name = import.path;

@@ -28,6 +28,9 @@ public:
   /// name ambiguous.
   static llvm::SmallVector<const Definition *, 1> lookup(const File &from, llvm::StringRef name);
 
+  /// The file whose names count where neither `lookup` nor the built-ins have one.
+  const File &implicit() const { return *math; }
+
 private:
   const File *add(std::unique_ptr<llvm::MemoryBuffer> buffer, llvm::StringRef identity,
                   bool isStandard, size_t depth);
@@ -42,6 +45,7 @@ private:
   Snapshot *snapshot;
   std::deque<File> files;
   std::vector<const File *> order;
+  const File *math = nullptr;
   /// By real path, so that a file reached twice, or through a cycle, is read once.
   llvm::StringMap<const File *> loaded;
   size_t bytes = 0;

@@ -143,8 +143,11 @@ struct Import {
 struct File {
   mlir::StringAttr path;
   bool isStandard = false;
+  /// Whether it is `std/math.tile` or one of its imports, whose names every file has.
+  bool isImplicit = false;
   std::vector<Import> imports;
   /// This file and all that it can see, nearest first, each with how many imports lead to it.
+  /// The implicit files are among them only for each other.
   llvm::SmallVector<std::pair<const File *, unsigned>> visible;
   std::deque<Definition> definitions;
   llvm::StringMap<const Definition *> byName;
