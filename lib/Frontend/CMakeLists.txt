@@ -14,5 +14,5 @@ hkc_add_library(HkcFrontend MLIR
   SOURCES Format.cpp Index.cpp
           Arithmetic.cpp Builtins.cpp Calls.cpp Control.cpp Diagnostics.cpp Entries.cpp
           Expressions.cpp Frontend.cpp Generator.cpp Item.cpp Lexer.cpp Library.cpp ParseBody.cpp
-          Parser.cpp Programs.cpp Ranks.cpp Schedules.cpp Shapes.cpp Statements.cpp
+          Parser.cpp Programs.cpp Ranks.cpp Scatter.cpp Schedules.cpp Shapes.cpp Statements.cpp
   LINK HkcTileDialect Threads::Threads)

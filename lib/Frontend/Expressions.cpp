@@ -217,20 +217,25 @@ Item Generator::evaluateSubscript(const Expr &expr) {
   return evaluateReindex(expr, base);
 }
 
-Item Generator::evaluateReindex(const Expr &expr, const Item &base) {
-  Value input = toValue(base);
-  if (!input)
-    return {};
-  std::vector<Item> axes;
-  Values coordinates;
+bool Generator::evaluateCoordinates(const Expr &expr, std::vector<Item> &axes,
+                                    Values &coordinates) {
   for (const Expr *coordinate : expr.arguments()) {
     if (!coordinate->label)
       return error(Diag::WrongKind, coordinate->position, "only a tensor is indexed by position")
-          .hint("a tile is read at other coordinates by name, as in 'x[d = e + 1]'");
+          .hint("a tile's coordinates are given by name, as in 'x[d = e + 1]'");
     if (!addAxisItem(readVariable(resolve(coordinate->label)), axes) ||
         !coordinates.emplace_back(evaluateIndex(*coordinate, "a coordinate")))
-      return {};
+      return false;
   }
+  return true;
+}
+
+Item Generator::evaluateReindex(const Expr &expr, const Item &base) {
+  Value input = toValue(base);
+  std::vector<Item> axes;
+  Values coordinates;
+  if (!input || !evaluateCoordinates(expr, axes, coordinates))
+    return {};
   SmallVector<StringAttr> remaining;
   if (!removeAxes(base.position, input, axes, remaining))
     return {};

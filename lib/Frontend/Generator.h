@@ -211,6 +211,7 @@ private:
   Item evaluateMember(const Expr &expr);
   Item evaluateSubscript(const Expr &expr);
   Item evaluateReindex(const Expr &expr, const Item &base);
+  bool evaluateCoordinates(const Expr &expr, std::vector<Item> &axes, Values &coordinates);
   Value evaluateIndex(const Expr &expr, llvm::StringRef what);
   Value evaluateBound(const Expr &expr, llvm::StringRef what);
   std::optional<int64_t> evaluateConstant(const Expr &expr, llvm::StringRef what);
@@ -316,6 +317,18 @@ private:
   bool bindIndex(Name name, const Range &range, Value index);
   bool generateAxis(const Stmt &stmt);
   bool evaluateRange(const Iteration &iteration, Range &range);
+
+  // Scatter.cpp: assignment to some elements of a `var`.
+  struct Scatter;
+  bool assignPart(const Expr &target, Name op, const Item &item);
+  Item scatterSum(Scatter scatter, Name op, const Item &old, const Item &item);
+  Item scatterLast(Scatter scatter, const Item &old);
+  Value findHits(const Scatter &scatter);
+  /// How many of its positions to compare at once, for each source axis that cannot stay as it is.
+  llvm::SmallVector<std::pair<const Axis *, int64_t>> planChunks(const Scatter &scatter);
+  /// Passes `total` through `fold` for each chunk of the scatter.
+  Value foldChunks(const Scatter &scatter, llvm::ArrayRef<std::pair<const Axis *, int64_t>> chunks,
+                   Value total, llvm::function_ref<Value(const Scatter &, Value)> fold);
 
   // Control.cpp: conditions, loops and jumps.
   bool generateSequence(llvm::ArrayRef<const Stmt *> stmts);

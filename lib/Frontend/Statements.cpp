@@ -156,10 +156,14 @@ bool Generator::assignElement(const Expr &target, Name op, Item item) {
   Item tensor = evaluate(*target.operands[0]);
   if (!tensor)
     return false;
+  const Expr &base = *target.operands[0];
+  if (const Item *local = base.kind == Expr::Kind::Name ? findLocal(base.name) : nullptr;
+      local && local->kind == Item::Kind::Variable && !target.arguments().empty())
+    return assignPart(target, op, item);
   if (tensor.kind != Item::Kind::Tensor)
     return error(Diag::NotAssignable, target.position, "part of {0} cannot be assigned to",
                  describe(tensor))
-        .hint("choose the new elements of a tile with 'where'");
+        .hint("elements of a 'var' can be, as in 'x[i = 3] = v'");
   Values indices;
   if (!evaluateIndices(target, tensor, indices))
     return false;
