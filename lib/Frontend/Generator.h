@@ -110,6 +110,8 @@ private:
     Value lower, upper, step;
     /// Null for a scalar index.
     Axis *axis = nullptr;
+    /// The IR's ranges only rise. One that falls is kept as the range of `-1 - index`.
+    bool falls = false;
   };
 
   /// A block of a loop, with the slots as it begins and ends.
@@ -314,6 +316,8 @@ private:
                         const llvm::Twine &destination);
   Axis *addAxis(Name name, int64_t size, Position sizePosition);
   Value sizeOf(const Axis &axis, Position position);
+  /// The user's index for a value of the IR's range, and the reverse.
+  Value indexAt(const Range &range, Value counter, Position position);
   bool bindIndex(Name name, const Range &range, Value index);
   bool generateAxis(const Stmt &stmt);
   bool evaluateRange(const Iteration &iteration, Range &range);

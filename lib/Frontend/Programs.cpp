@@ -74,7 +74,7 @@ bool Generator::generateProgramLoop(const Stmt &stmt) {
   bool succeeded = inRegion(loop.getBody(), stmt.position, [&] {
     builder.setInsertionPoint(loop.getBody()->getTerminator());
     return inScope(
-        [&] { return declare(iteration.name, Item::of(counter)) && generateBlock(stmt.body); });
+        [&] { return bindIndex(iteration.name, range, counter) && generateBlock(stmt.body); });
   });
   frame().loops.pop_back();
   if (succeeded && slots != before)
@@ -107,11 +107,11 @@ bool Generator::evaluateSlice(const Expr *index, Value extent, std::array<Value,
     count = constant(1);
   } else if (evaluateRange({{}, index}, range)) {
     Value length = map(at, MapKind::Sub, {range.upper, range.lower});
-    start = range.lower;
-    stride = range.step;
+    start = indexAt(range, range.lower, at);
+    stride = range.falls ? map(at, MapKind::Neg, range.step) : range.step;
     count = map(at, MapKind::Cdiv,
                 {map(at, MapKind::Max, {length, constant(0)}),
-                 map(at, MapKind::Max, {stride, constant(0)})});
+                 map(at, MapKind::Max, {range.step, constant(0)})});
   } else {
     return false;
   }
@@ -120,8 +120,9 @@ bool Generator::evaluateSlice(const Expr *index, Value extent, std::array<Value,
   // The launch checks the views that are not known yet.
   auto first = tile::constantInteger(start), length = tile::constantInteger(count),
        by = tile::constantInteger(stride), limit = tile::constantInteger(extent);
+  auto isOutside = [&](__int128 place) { return place < 0 || (limit && place >= *limit); };
   if (first && length > 0 && by &&
-      (*first < 0 || (limit && *first + __int128(length.value_or(1) - 1) * *by >= *limit)))
+      (isOutside(*first) || isOutside(*first + __int128(length.value_or(1) - 1) * *by)))
     return error(Diag::BadRange, at, "this reaches outside its dimension{0}",
                  limit ? llvm::formatv(", whose length is {0}", *limit).str() : "");
   return true;

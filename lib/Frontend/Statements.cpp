@@ -202,10 +202,18 @@ Value Generator::sizeOf(const Axis &axis, Position position) {
   return tile::SizeOp::create(builder, locate(position), builder.getI64Type(), axis.id);
 }
 
+Value Generator::indexAt(const Range &range, Value counter, Position position) {
+  // Unlike a negation, this overflows for no bound.
+  return range.falls ? map(position, tile::MapKind::Sub, {constant(-1), counter}) : counter;
+}
+
 bool Generator::bindIndex(Name name, const Range &range, Value index) {
   Axis *axis = range.axis;
-  if (!axis)
-    return declare(name, Item::of(index));
+  if (!axis) {
+    Item item = Item::of(indexAt(range, index, name.position));
+    setName(item, name);
+    return declare(name, item);
+  }
   axis->begin = index;
   axis->limit = range.upper;
   axis->coordinates = tile::AxisOp::create(
@@ -261,11 +269,18 @@ bool Generator::evaluateRange(const Iteration &iteration, Range &range) {
       return false;
     known = stride ? tile::constantInteger(range.step) : std::nullopt;
   }
-  if (known && *known <= 0)
-    return error(Diag::BadRange, stride->position, "{0} must be positive, and this is {1}",
-                 isTiles ? "a tile's size" : "a step", *known);
-  if (!isTiles)
+  if (!isTiles) {
+    if (known && (*known == 0 || *known == INT64_MIN))
+      return error(Diag::BadRange, stride->position, "a step cannot be {0}", *known);
+    range.falls = known && *known < 0;
+    range.lower = indexAt(range, range.lower, expr.position);
+    range.upper = indexAt(range, range.upper, expr.position);
+    range.step = range.falls ? constant(-known.value_or(0)) : range.step;
     return true;
+  }
+  if (known && *known <= 0)
+    return error(Diag::BadRange, stride->position, "a tile's size must be positive, and this is {0}",
+                 *known);
   range.axis =
       addAxis(iteration.name, known.value_or(0), stride ? stride->position : expr.position);
   if (range.axis)

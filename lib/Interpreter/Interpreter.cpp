@@ -452,8 +452,8 @@ private:
     int64_t offset = 0;
     for (auto [dim, extent] : llvm::enumerate(whole.shape)) {
       __int128 last = starts[dim] + (__int128(counts[dim]) - 1) * steps[dim];
-      if (counts[dim] < 0 ||
-          (counts[dim] > 0 && (starts[dim] < 0 || steps[dim] < 1 || last >= extent)))
+      auto [low, high] = std::minmax({__int128(starts[dim]), last});
+      if (counts[dim] < 0 || (counts[dim] > 0 && (low < 0 || steps[dim] == 0 || high >= extent)))
         return emitError(op.getLoc()) << "this view reaches outside dimension " << dim
                                       << " of a tensor with the shape " << spell(whole.shape);
       offset += counts[dim] > 0 ? starts[dim] * whole.strides[dim] : 0;

@@ -97,7 +97,8 @@ Status openWindow(const Binding &program, uint32_t parameter, std::span<const Vi
       int64_t step = count > 1 ? value(slice.step) : 1;
       start = count == 0 ? 0 : start;
       __int128 last = start + (__int128(count) - 1) * step;
-      if (count < 0 || start < 0 || step < 1 || last >= part.shape[dim])
+      auto [low, high] = std::minmax({__int128(start), last});
+      if (count < 0 || (count > 0 && (low < 0 || step == 0 || high >= part.shape[dim])))
         return error("takes ", start, count == 1 ? "" : concat(" to ", int64_t(last)),
                      " along a dimension of length ", part.shape[dim]);
       offset += uint64_t(start) * part.strides[dim];

@@ -168,6 +168,8 @@ std::vector<Box> boxesOf(const Stage &stage, const Task &task, Interval points) 
       Wide low = std::max<Wide>(ranges[access.indices[dim]].low, 0);
       Wide high = std::min<Wide>(ranges[access.indices[dim]].high, window.tensor.shape[dim] - 1);
       isEmpty = low > high;
+      if (window.steps[dim] < 0)
+        std::swap(low, high);
       box.low[window.dims[dim]] += isEmpty ? 0 : int64_t(low) * window.steps[dim];
       box.high[window.dims[dim]] += isEmpty ? 0 : int64_t(high) * window.steps[dim];
     }
