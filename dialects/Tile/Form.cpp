@@ -14,6 +14,11 @@ bool isHostArithmetic(Operation *op) {
   return isa<ConstantOp, SizeOp, MapOp>(op) && !isa<TileType>(op->getResult(0).getType());
 }
 
+bool isFill(Operation *kernel) {
+  auto name = kernel ? kernel->getAttrOfType<StringAttr>("tile.name") : nullptr;
+  return name && name == fillName;
+}
+
 namespace {
 
 bool isIdentifier(StringRef name) {

@@ -305,7 +305,7 @@ private:
       reports.push_back(reportAsJson(instance, compiled));
       const ScheduleCase &which =
           instance.kernels[compiled.choice.kernel].cases[compiled.choice.scheduleCase];
-      if (emit == Emit::Schedule)
+      if (emit == Emit::Schedule && !tile::isFill(instance.kernels[compiled.choice.kernel].op))
         text += scheduleBlock(sourceName(instance, compiled.choice.kernel), target, which.text,
                               compiled.lowered.schedule);
       // The cases of a kernel share its name, so one file has room only for the last.

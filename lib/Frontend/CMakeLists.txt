@@ -13,6 +13,6 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/hkc/Frontend/StandardLibrary
 hkc_add_library(HkcFrontend MLIR
   SOURCES Format.cpp Index.cpp
           Arithmetic.cpp Builtins.cpp Calls.cpp Control.cpp Diagnostics.cpp Entries.cpp
-          Expressions.cpp Frontend.cpp Generator.cpp Item.cpp Lexer.cpp Library.cpp ParseBody.cpp
+          Expressions.cpp Fills.cpp Frontend.cpp Generator.cpp Item.cpp Lexer.cpp Library.cpp ParseBody.cpp
           Parser.cpp Programs.cpp Ranks.cpp Scatter.cpp Schedules.cpp Shapes.cpp Statements.cpp
   LINK HkcTileDialect Threads::Threads)

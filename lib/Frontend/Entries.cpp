@@ -23,7 +23,10 @@ std::string Generator::uniqueSymbol(StringRef name) {
 OwningOpRef<ModuleOp> Generator::generate(const Definition &definition) {
   if (!gatherSchedules(definition))
     return {};
-  instances.push_back({&definition, options.defines, uniqueSymbol(definition.name.text)});
+  bool isWrapped = definition.kind == Definition::Kind::Kernel &&
+                   llvm::any_of(definition.parameters, [](const Parameter &p) { return p.start; });
+  instances.push_back(
+      {&definition, options.defines, uniqueSymbol(definition.name.text), nullptr, true, isWrapped});
   // A program adds its kernels to the list.
   for (size_t i = 0; i < instances.size(); ++i)
     if (!generateEntry(instances[i]))
@@ -53,7 +56,7 @@ OwningOpRef<ModuleOp> Generator::generate(const Definition &definition) {
 
 bool Generator::generateEntry(Instance &instance) {
   const Definition &definition = *instance.definition;
-  entry = {.isKernel = definition.kind == Definition::Kind::Kernel};
+  entry = {.isKernel = definition.kind == Definition::Kind::Kernel && !instance.isWrapper};
   builder.setInsertionPointToEnd(module->getBody());
   Location location = definition.name.position.location();
   ArrayAttr none = builder.getArrayAttr({});
@@ -66,10 +69,13 @@ bool Generator::generateEntry(Instance &instance) {
 
   SmallVector<Attribute> parameters;
   if (!inFrame(definition, {}, [&] {
-        return bindGenerics(instance) && addParameters(instance, parameters) &&
-               generateConditions(instance) &&
+        if (!bindGenerics(instance) || !addParameters(instance, parameters))
+          return false;
+        if (instance.isWrapper)
+          return generateWrapper(instance);
+        return generateConditions(instance) &&
                (entry.isKernel ? inScope([&] { return generateKernelBody(definition); })
-                               : generateBlock(definition.body));
+                               : fillParameters(definition) && generateBlock(definition.body));
       }))
     return false;
   if (instance.symbol != definition.name.text)
@@ -91,7 +97,7 @@ bool Generator::bindGenerics(const Instance &instance) {
     if (auto given = instance.generics.find(generic.name.text.str());
         given != instance.generics.end()) {
       value = given->second;
-      if (&instance == &instances.front())
+      if (instance.isMain)
         usedDefines.insert(generic.name.text);
     } else if (generic.defaultValue) {
       value = evaluateConstant(*generic.defaultValue, "a default");
@@ -114,8 +120,11 @@ bool Generator::addParameter(const Parameter &parameter, SmallVector<Attribute> 
   std::optional<Format> format = parameter.isTensor() ? evaluateElementType(*parameter.type)
                                  : parameter.type     ? evaluateType(*parameter.type)
                                                       : Format::I64;
-  if (!format)
+  if (!format ||
+      (parameter.start && !checkCanStart(*parameter.start, parameter.isSymmetric, *parameter.type)))
     return false;
+  // A kernel's caller has filled the tensor.
+  Role role = parameter.start && entry.isKernel ? Role::Inout : parameter.role;
   TypedAttr defaultValue;
   if (parameter.defaultValue) {
     Value value =
@@ -128,7 +137,7 @@ bool Generator::addParameter(const Parameter &parameter, SmallVector<Attribute> 
   }
   StringAttr name = builder.getStringAttr(parameter.name.text);
   parameters.push_back(
-      tile::ParameterAttr::get(builder.getContext(), name, parameter.role, defaultValue));
+      tile::ParameterAttr::get(builder.getContext(), name, role, defaultValue));
 
   Type type = typeOf(*format);
   if (parameter.isTensor())
@@ -137,7 +146,7 @@ bool Generator::addParameter(const Parameter &parameter, SmallVector<Attribute> 
       Item::of(top.block->addArgument(type, NameLoc::get(name, locate(parameter.name.position))));
   if (parameter.isTensor()) {
     item.kind = Item::Kind::Tensor;
-    item.tensor = &entry.tensors.emplace_back(Tensor{parameter.name, parameter.role});
+    item.tensor = &entry.tensors.emplace_back(Tensor{parameter.name, role});
   }
   if (parameter.role == Role::Size)
     entry.sizes.insert(item.value);
@@ -153,7 +162,7 @@ bool Generator::addParameters(const Instance &instance, SmallVector<Attribute> &
   std::vector<Name> open;
   for (Name size : sizesOf(definition)) {
     auto pinned = options.defines.find(size.text.str());
-    if (&instance != &instances.front() || pinned == options.defines.end()) {
+    if (!instance.isMain || pinned == options.defines.end()) {
       open.push_back(size);
       if (open.size() > limits::listLength)
         return error(Diag::Limit, size.position, "there may be at most {0} sizes",

@@ -136,6 +136,10 @@ private:
     Defines generics;
     std::string symbol;
     mlir::Operation *op = nullptr;
+    /// Whether -D binds its integers and pins its sizes.
+    bool isMain = false;
+    /// Whether it is the program that gives a kernel's tensors their starting values, and calls it.
+    bool isWrapper = false;
   };
 
   /// A shape's expression, and the extent that it must equal.
@@ -392,6 +396,15 @@ private:
                           Values &inputs);
   std::string instantiate(const Definition &kernel, const Defines &generics);
 
+  // Fills.cpp: tensors that have a starting value.
+  bool checkCanStart(const Expr &start, bool isSymmetric, const Expr &type);
+  /// Calls a kernel that sets each element of `tensor`.
+  bool fill(const Item &tensor, const Expr &start);
+  /// Fills each parameter of `definition` that has a starting value. They are in the current frame.
+  bool fillParameters(const Definition &definition);
+  tile::KernelOp createFill(tile::TensorType type, mlir::Location location);
+  bool generateWrapper(const Instance &instance);
+
   // Schedules.cpp
   bool gatherSchedules(const Definition &main);
   static bool isFor(const Schedule &schedule, const Instance &instance);
@@ -411,6 +424,7 @@ private:
   File extraSchedules;
   llvm::StringSet<> symbols, usedDefines;
   llvm::DenseMap<const Definition *, tile::ExternFnOp> externs;
+  llvm::DenseMap<mlir::Type, tile::KernelOp> fills;
   /// While compile-time integers are inferred: the program's sizes that its kernels need as such.
   std::optional<std::set<llvm::StringRef>> sizesToPin;
   size_t steps = 0, visitDepth = 0, teams = 0;

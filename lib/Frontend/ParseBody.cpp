@@ -198,6 +198,10 @@ bool Parser::parseDeclaration(Stmt &stmt) {
   }
   if (stmt.value && stmt.kind == Stmt::Kind::Temp && stmt.value->kind != Expr::Kind::Index)
     return expected("a shape in '[]'");
+  if (stmt.value && stmt.kind == Stmt::Kind::Temp && consume("=")) {
+    stmt.start = parseExpr();
+    return stmt.start != nullptr;
+  }
   return stmt.value != nullptr;
 }
 

@@ -211,7 +211,14 @@ bool Parser::parseParameter(Definition &definition) {
     if (parameter.type->kind == Expr::Kind::Index && definition.isEntry()) {
       parameter.shape = parameter.type->arguments().vec();
       parameter.type = parameter.type->operands[0];
-      return true;
+      if (!at("="))
+        return true;
+      if (parameter.role != tile::Role::Out)
+        return errorAt(Diag::Syntax, peek().position,
+                       "only an 'out' tensor or a 'temp' has a starting value");
+      take();
+      parameter.start = parseExpr();
+      return parameter.start != nullptr;
     }
     if (parameter.isWritten() || parameter.isSymmetric)
       return errorAt(Diag::Syntax, parameter.name.position, "a scalar cannot be {0}",

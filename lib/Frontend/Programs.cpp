@@ -55,7 +55,11 @@ bool Generator::generateTemp(const Stmt &stmt) {
       tile::TensorType::get(builder.getContext(), typeOf(*format), tensor.shape.size()), name.text,
       tensor.shape);
   markTensor(value.getDefiningOp(), stmt.isSymmetric, *stmt.value->operands[0]);
-  return declare(name, {.kind = Item::Kind::Tensor, .value = value, .tensor = &tensor});
+  Item item{.kind = Item::Kind::Tensor, .value = value, .tensor = &tensor};
+  if (stmt.start && !(checkCanStart(*stmt.start, stmt.isSymmetric, *stmt.value->operands[0]) &&
+                      fill(item, *stmt.start)))
+    return false;
+  return declare(name, item);
 }
 
 bool Generator::generateProgramLoop(const Stmt &stmt) {
@@ -296,7 +300,7 @@ Item Generator::callKernel(const Definition &kernel, const Expr &expr) {
             .note(generic.name.position, "declared here")
             .hint("write '{0}<{1} = ...>(...)', or fix the program's size with -D",
                   kernel.name.text, generic.name.text);
-    return completeKernelCall(kernel, equations, inputs);
+    return completeKernelCall(kernel, equations, inputs) && fillParameters(kernel);
   };
   if (!inFrame(kernel, {}, bind))
     return {};

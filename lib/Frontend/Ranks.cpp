@@ -282,6 +282,7 @@ Item Generator::callTogether(const Expr &expr, Name name) {
     return error(Diag::Misplaced, name.position, "only a program can call kernels together");
   IntegerAttr team = builder.getI64IntegerAttr(int64_t(++teams));
   Operation *last = nullptr;
+  SmallVector<Operation *> calls;
   bool takesShare = false;
   for (const Expr *argument : expr.arguments()) {
     const Expr *head = argument->kind == Expr::Kind::Call ? argument->operands[0] : nullptr;
@@ -298,10 +299,13 @@ Item Generator::callTogether(const Expr &expr, Name name) {
     if (sizesToPin)
       continue;
     if (isCall)
-      last = &*std::prev(builder.getInsertionPoint());
+      last = calls.emplace_back(&*std::prev(builder.getInsertionPoint()));
     last->setAttr(tile::kTeam, team);
     last->setAttr(tile::kShare, builder.getI64IntegerAttr(*share));
   }
+  // A team's calls are adjacent, so the fills of all of them go first.
+  for (Operation *call : calls)
+    call->moveBefore(builder.getBlock(), builder.getInsertionPoint());
   return expr.arguments().empty() ? misused(name.position) : Item::ofMany({});
 }
 
@@ -417,16 +421,16 @@ bool Generator::bindRanks() {
   }
 
   DenseSet<Operation *> bound;
-  for (const Instance &instance : instances)
-    instance.op->walk([&](Operation *op) {
+  for (Operation &owner : *module->getBody())
+    owner.walk([&](Operation *op) {
       bool isMarked = op->hasAttr(tile::kSymmetric) || op->hasAttr(tile::kFlags);
-      if (isMarked && isa<tile::KernelOp>(instance.op))
-        instance.op->setAttr(tile::kMeets, yes);
+      if (isMarked && isa<tile::KernelOp>(owner))
+        owner.setAttr(tile::kMeets, yes);
       auto size = dyn_cast<tile::SizeOp>(op);
       if (isMarked || op->hasAttr(tile::kMeets) || op->hasAttr(tile::kCollective) ||
           (size &&
            (size.getAxis() == tile::rankParameter || size.getAxis() == tile::ranksParameter)))
-        bound.insert(instance.op);
+        bound.insert(&owner);
     });
   if (bound.empty())
     return true;

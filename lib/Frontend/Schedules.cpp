@@ -40,7 +40,8 @@ public:
   bool add(const Schedule &schedule, Operation *entry, bool overrides) {
     SetVector<tile::KernelOp> callees;
     entry->walk([&](tile::CallOp call) {
-      callees.insert(symbols.lookup<tile::KernelOp>(call.getCallee()));
+      if (auto kernel = symbols.lookup<tile::KernelOp>(call.getCallee()); !tile::isFill(kernel))
+        callees.insert(kernel);
     });
     for (tile::SettingAttr setting : schedule.settings) {
       SmallVector<Operation *> takers;
@@ -99,6 +100,8 @@ bool Generator::gatherSchedules(const Definition &main) {
 }
 
 bool Generator::isFor(const Schedule &schedule, const Instance &instance) {
+  if (instance.isWrapper)
+    return false;
   return schedule.definition ? schedule.definition == instance.definition
                              : schedule.entry.text == instance.symbol;
 }
@@ -160,9 +163,14 @@ static bool attachText(ModuleOp module, const File &text) {
       return errorAt(Diag::Misplaced, schedule.condition->position,
                      "'when' needs the kernel's '.tile' source");
     StringRef name = schedule.entry || !main ? schedule.entry.text : main.getValue();
+    // A program that has the name of a kernel only fills that kernel's tensors.
+    bool isWrapped = llvm::any_of(module.getOps<tile::KernelOp>(), [&](tile::KernelOp kernel) {
+      auto original = kernel->getAttrOfType<StringAttr>("tile.name");
+      return original && original == name;
+    });
     bool isKnown = false;
     for (Operation &op : *module.getBody()) {
-      if (!isa<tile::KernelOp, tile::ProgramOp>(op))
+      if (isa<tile::KernelOp>(op) ? tile::isFill(&op) : isWrapped || !isa<tile::ProgramOp>(op))
         continue;
       auto original = op.getAttrOfType<StringAttr>("tile.name");
       if (!name.empty() && SymbolTable::getSymbolName(&op) != name &&

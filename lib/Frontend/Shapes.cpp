@@ -217,7 +217,7 @@ Generator::inferDefines(const Definition &definition,
   // Try the program, to learn which of its sizes its kernels take as compile-time integers.
   if (definition.kind == Definition::Kind::Program) {
     sizesToPin.emplace();
-    instances.push_back({&definition, defines, uniqueSymbol(definition.name.text)});
+    instances.push_back({&definition, defines, uniqueSymbol(definition.name.text), nullptr, true});
     if (!generateEntry(instances.front()))
       return std::nullopt;
     for (StringRef name : *sizesToPin)

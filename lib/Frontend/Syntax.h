@@ -88,6 +88,7 @@ struct Stmt {
   Stmts body, otherwise;
   /// For `Temp`.
   bool isSymmetric = false;
+  const Expr *start = nullptr;
 };
 
 struct Parameter {
@@ -98,6 +99,8 @@ struct Parameter {
   std::vector<const Expr *> shape;
   const Expr *defaultValue = nullptr;
   bool isSymmetric = false;
+  /// The value that each element of an `out` tensor starts with.
+  const Expr *start = nullptr;
 
   bool isTensor() const { return role != tile::Role::Scalar && role != tile::Role::Size; }
   bool isWritten() const { return role == tile::Role::Out || role == tile::Role::Inout; }

@@ -27,6 +27,9 @@ namespace hkc::tile {
 /// No axis has more positions than this.
 constexpr int64_t maxAxisSize = 1 << 20;
 
+/// The `tile.name` of the kernels that give tensors their starting values. No schedule reaches them.
+constexpr llvm::StringLiteral fillName = "hkc_fill";
+
 /// The label of hkc's canonicalisation patterns. Those of `scf` build `arith` ops, which no level
 /// takes, so the pipeline's `canonicalize` enables these alone.
 constexpr llvm::StringLiteral kPatternLabel = "hkc";
@@ -56,6 +59,10 @@ bool isDefinedOn(AtomicKind kind, mlir::Type element);
 
 /// Whether the op is scalar arithmetic of the kind that may stand outside a grid.
 bool isHostArithmetic(mlir::Operation *op);
+
+/// Whether the op is a `tile.view`, a `tile.reshape` or a `tile.permute`.
+bool isView(mlir::Operation *op);
+bool isFill(mlir::Operation *kernel);
 
 /// Builds (or folds) a `tile.map`, deriving the result's axes. `element` is needed for `convert`
 /// and `bitcast` alone.
