@@ -222,19 +222,29 @@ LogicalResult ConvertOp::verify() {
   return success();
 }
 
+/// What `op` calls an axis of its operand.
+static StringAttr renamed(RenameOp op, StringRef axis) {
+  for (auto [from, to] : llvm::zip(op.getFrom().getAsValueRange<StringAttr>(), op.getTo()))
+    if (from == axis)
+      return cast<StringAttr>(to);
+  return StringAttr::get(op.getContext(), axis);
+}
+
 Layout RenameOp::apply(Layout layout) {
   for (Digit &digit : llvm::concat<Digit>(layout.registers, layout.lanes, layout.waves))
-    digit.axis = digit.axis == getFrom() ? getTo() : digit.axis;
+    digit.axis = digit.replicates() ? digit.axis : renamed(*this, digit.axis).getValue();
   return layout;
 }
 
 LogicalResult RenameOp::verify() {
-  SmallVector<StringAttr> axes(getInput().getType().getAxes());
-  llvm::replace(axes, getFromAttr(), getToAttr());
+  auto axes = llvm::map_to_vector(getInput().getType().getAxes(),
+                                  [&](StringAttr axis) { return renamed(*this, axis); });
   Type expected = tile::valueType(axes, getInput().getType().getElementType());
   if (const Layout *layout = layoutOf(getInput()); layout && layoutOf(getType()))
     expected = withLayout(expected, apply(*layout));
-  if (!hasAxis(getInput(), getFrom()) || hasAxis(getInput(), getTo()) || getType() != expected)
+  if (getFrom().size() != getTo().size() || axesOf(expected).size() != axes.size() ||
+      !isSubset(llvm::to_vector(getFrom().getAsRange<StringAttr>()), axesOf(getInput().getType())) ||
+      getType() != expected)
     return emitOpError("should give its operand under the other name, as ") << expected;
   return success();
 }
@@ -317,6 +327,13 @@ static LogicalResult verifyContents(Operation *op, Value buffer, Type type, Arra
 }
 
 LogicalResult WriteOp::verify() { return verifyContents(*this, getBuffer(), getValue().getType()); }
+
+LogicalResult WritePartOp::verify() {
+  if (getBegins().size() != getAxes().size() ||
+      !isSubset(llvm::to_vector(getAxes().getAsRange<StringAttr>()), axesOf(getValue().getType())))
+    return emitOpError("needs a begin for each axis that it names, and a tile that has them");
+  return verifyContents(*this, getBuffer(), getValue().getType());
+}
 
 LogicalResult ReadOp::verify() {
   Digit pair = allocOf(getBuffer()) ? pairDigitOf(*this) : Digit();

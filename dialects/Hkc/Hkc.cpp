@@ -63,7 +63,7 @@ LogicalResult HkcDialect::verifyOperationAttribute(Operation *op, NamedAttribute
                   .Case(kSchedule, isa<ScheduleAttr>(value))
                   .Case(kLaunch, isa<LaunchAttr>(value))
                   .Case(kChoices, isa<ChoicesAttr>(value))
-                  .Case(kTask, isa<UnitAttr>(value))
+                  .Cases({kTask, kPieces}, isa<UnitAttr>(value))
                   .Case(kPreferred, isa<ScheduleAttr>(value))
                   .Case(kReasons, isTableOf(value, llvm::IsaPred<StringAttr>))
                   .Case("hkc.bundle", isa<StringAttr>(value))

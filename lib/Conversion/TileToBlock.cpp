@@ -21,6 +21,9 @@ namespace hkc {
 #include "hkc/Conversion/Passes.h.inc"
 namespace {
 
+/// A tile of up to this size is shared whole, once, if more than this many of its rows are read.
+constexpr int64_t kSmallTableBytes = 16 << 10, kFewRows = 4;
+
 struct Axis {
   Value begin, limit, position, coordinates;
   /// Null where every position is live.
@@ -395,26 +398,55 @@ private:
                                 block::LayoutAttr());
   }
 
-  /// The axis that a reindex only puts in place of another with the same coordinates, or nothing.
-  StringRef newNameIn(tile::ReindexOp op) {
-    StringRef to = op.getAxes().size() == 1 ? axisOf(op.getCoordinates()[0]) : StringRef();
-    if (to.empty() || llvm::is_contained(block::axisNames(op.getInput().getType()), to))
-      return {};
-    StringRef from = cast<StringAttr>(op.getAxes()[0]);
+  /// The axes that a reindex only puts in place of others with the same coordinates, or nothing.
+  SmallVector<StringRef> newNamesIn(tile::ReindexOp op) {
     auto same = [](Value x, Value y) {
       return x == y || (constantOf(x) && constantOf(x) == constantOf(y));
     };
-    return same(axes[from].begin, axes[to].begin) && same(axes[from].limit, axes[to].limit) &&
-                   sizeOf(from) == sizeOf(to) && kernel.extent(from) == kernel.extent(to)
-               ? to
-               : StringRef();
+    if (tile::axesOf(op.getType()).size() != op.getInput().getType().getAxes().size())
+      return {};
+    SmallVector<StringRef> names;
+    for (auto [from, coordinate] :
+         llvm::zip(op.getAxes().getAsValueRange<StringAttr>(), op.getCoordinates())) {
+      StringRef to = names.emplace_back(axisOf(coordinate));
+      if (to.empty() || !same(axes[from].begin, axes[to].begin) ||
+          !same(axes[from].limit, axes[to].limit) || sizeOf(from) != sizeOf(to) ||
+          kernel.extent(from) != kernel.extent(to))
+        return {};
+    }
+    return names;
+  }
+
+  /// A buffer with what `op` reads at these positions. Of an axis with one position, only that moves.
+  Value shareRows(tile::ReindexOp op, ValueRange positions) {
+    Value input = op.getInput();
+    Digits digits = kernel.digits(input.getType());
+    SmallVector<Attribute> rowAxes;
+    SmallVector<Value> rows;
+    for (auto [name, position] : llvm::zip(op.getAxes().getAsRange<StringAttr>(), positions)) {
+      if (isa<tile::TileType>(position.getType()))
+        continue;
+      llvm::erase_if(digits, [&](const Digit &digit) { return digit.axis == name; });
+      rowAxes.push_back(name);
+      rows.push_back(position);
+    }
+    int64_t reads = llvm::count_if(input.getUsers(), [&](Operation *user) {
+      return isa<tile::ReindexOp>(user) && user->getBlock() == op->getBlock();
+    });
+    if (rows.empty() ||
+        (reads > kFewRows &&
+         kernel.numElements(input.getType()) * block::bytesOf(input.getType()) <= kSmallTableBytes))
+      return share(input, {});
+    Value buffer =
+        createBuffer(b, withName(b.getLoc(), "row"), input.getType(), {binaryFirst(digits)});
+    block::WritePartOp::create(b, input, buffer, b.getArrayAttr(rowAxes), rows);
+    return buffer;
   }
 
   Value lower(tile::ReindexOp op) {
-    if (StringRef to = newNameIn(op); !to.empty())
-      return block::RenameOp::create(b, op.getLoc(), op.getType(), op.getInput(),
-                                     cast<StringAttr>(op.getAxes()[0]).getValue(), to);
-    Value buffer = share(op.getInput(), {});
+    if (SmallVector<StringRef> names = newNamesIn(op); !names.empty())
+      return block::RenameOp::create(b, op.getLoc(), op.getType(), op.getInput(), op.getAxes(),
+                                     b.getStrArrayAttr(names));
     Expr inside(b, b.getI1Type(), 1);
     SmallVector<Value> positions;
     for (auto [name, coordinate] :
@@ -426,6 +458,7 @@ private:
       positions.push_back(valid.select(position, 0));
       inside = inside & valid;
     }
+    Value buffer = shareRows(op, positions);
     Value found = block::GatherOp::create(b, op.getType(), buffer, op.getAxes(), positions);
     return inside.select(expr(found), 0).named(tile::nameOf(op.getLoc()));
   }

@@ -235,6 +235,14 @@ LogicalResult completeSchedule(Kernel kernel, TrialRunner runner, int shrink) {
   FailureOr<Trial> trial = search(kernel, runner, shrink);
   if (failed(trial) || failed(checkRegisters(kernel, *trial)))
     return failure();
+  // Pieces are slow, so they are not chosen over a change to the user's directives.
+  if (!trial->sharedFits() && suggest(kernel, runner).empty()) {
+    kernel.op->setAttr(kPieces, UnitAttr::get(kernel->getContext()));
+    if (FailureOr<Trial> cut = search(kernel, runner, shrink); succeeded(cut) && cut->sharedFits())
+      trial = std::move(cut);
+    else
+      kernel.op->removeAttr(kPieces);
+  }
   if (!trial->sharedFits())
     return refuseShared(kernel, *trial, runner);
   kernel.op->setAttr(kSchedule, trial->schedule);

@@ -302,7 +302,12 @@ private:
           })
           .Case([&](tile::ReindexOp moved) {
             Type type = moved.getInput().getType();
-            scope.exchanged.push_back({shapeOf(type), bytesOf(type)});
+            Workload::Shape shape = shapeOf(type);
+            for (auto [axis, coordinate] : llvm::zip(moved.getAxes().getAsValueRange<StringAttr>(),
+                                                     moved.getCoordinates()))
+              if (!isa<tile::TileType>(coordinate.getType()))
+                llvm::erase(shape, numbers.lookup(axis));
+            scope.exchanged.push_back({shape, bytesOf(type)});
           })
           .Case([&](tile::MapOp map) {
             add(scope.instructions, shapeOf(map.getType()), instructionsFor(map));

@@ -1,5 +1,6 @@
 // Gives each buffer its place in shared memory. Buffers that are never in use together share space.
 
+#include "Pieces.h"
 #include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
@@ -11,6 +12,7 @@ namespace hkc {
 
 /// Swizzles are solved on offsets, so a buffer starts where banks, or a fixed pattern, repeat.
 constexpr int64_t kBankAlignment = 256, kFixedAlignment = 1024;
+constexpr int64_t kSmallestPiece = 1024;
 
 namespace {
 struct Lease {
@@ -21,9 +23,8 @@ struct Lease {
 };
 } // namespace
 
-namespace {
-struct AllocateSharedPass : KernelPass<impl::AllocateSharedPassBase<AllocateSharedPass>, Form::Expanded> {
-  LogicalResult runOn(Kernel kernel) override {
+/// Gives the bytes that all buffers take. Those that can be cut count as no larger than `piece`.
+static int64_t place(Kernel kernel, std::optional<int64_t> piece = {}) {
   DenseMap<Operation *, std::pair<int, int>> spans;
   int count = 0;
   kernel->walk([&](Operation *op, const WalkStage &stage) {
@@ -36,6 +37,8 @@ struct AllocateSharedPass : KernelPass<impl::AllocateSharedPassBase<AllocateShar
   kernel->walk([&](block::AllocOp alloc) {
     // A use inside a loop or branch of the buffer's own block holds it for all of that op.
     Lease lease{alloc, count, 0, 0, block::slotBytes(alloc) * int64_t(alloc.getSlots()), alloc.getStaging()};
+    if (piece && canCut(alloc))
+      lease.bytes = std::min(lease.bytes, *piece);
     for (Operation *access : block::accessesOf(alloc)) {
       auto [from, until] = spans[alloc->getBlock()->findAncestorOpInBlock(*access)];
       lease.from = std::min(lease.from, from);
@@ -73,8 +76,32 @@ struct AllocateSharedPass : KernelPass<impl::AllocateSharedPassBase<AllocateShar
     ring.setOffset(total);
     total += kRingSlotBytes * int64_t(ring.getSlots());
   });
-  return success();
+  return total;
 }
+
+/// Cuts exchanges into the largest pieces with which everything fits, if there are any.
+static void cutToFit(Kernel kernel) {
+  int64_t limit = kernel.target().sharedBytes, piece = limit;
+  while (piece >= kSmallestPiece && place(kernel, piece) > limit)
+    piece /= 2;
+  SmallVector<block::AllocOp> large;
+  kernel->walk([&](block::AllocOp alloc) {
+    if (piece >= kSmallestPiece && block::slotBytes(alloc) > piece && canCut(alloc))
+      large.push_back(alloc);
+  });
+  for (block::AllocOp alloc : large)
+    cutIntoPieces(kernel, alloc, piece);
+}
+
+namespace {
+struct AllocateSharedPass
+    : KernelPass<impl::AllocateSharedPassBase<AllocateSharedPass>, Form::Expanded> {
+  LogicalResult runOn(Kernel kernel) override {
+    if (kernel.op->hasAttr(kPieces))
+      cutToFit(kernel);
+    place(kernel);
+    return success();
+  }
 };
 } // namespace
 

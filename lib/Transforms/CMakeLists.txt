@@ -3,7 +3,7 @@ hkc_add_library(HkcTransforms MLIR
   SOURCES AllocateShared.cpp BindSchedule.cpp Boxes.cpp CombineAtomics.cpp DeferSums.cpp Expr.cpp
           FinishDots.cpp FlattenLoops.cpp FoldQuotients.cpp FoldScales.cpp FuseAccumulators.cpp HoistIndices.cpp
           InsertBarriers.cpp InsertRings.cpp
-          LowerExchanges.cpp MapGrid.cpp MatrixLayouts.cpp PinSums.cpp PlaceOperands.cpp
+          LowerExchanges.cpp MapGrid.cpp MatrixLayouts.cpp Pieces.cpp PinSums.cpp PlaceOperands.cpp
           PrivatiseAtomics.cpp PropagateLayouts.cpp RecogniseDots.cpp RelaxArithmetic.cpp
           ShareDraws.cpp SolveSwizzles.cpp SplitLoop.cpp StageLoads.cpp StageStores.cpp
           UnrollArithmetic.cpp WidenStores.cpp

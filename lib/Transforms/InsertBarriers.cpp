@@ -78,7 +78,7 @@ SmallVector<Effect, 2> effectsOf(Operation *op) {
       continue;
     auto slot = operand.getDefiningOp<block::SlotOp>();
     effects.push_back({block::allocOf(operand), slot ? int64_t(slot.getAhead()) : kEverySlot,
-                       isa<block::WriteOp, block::CopyOp, block::WaitOp>(op)});
+                       isa<block::WriteOp, block::WritePartOp, block::CopyOp, block::WaitOp>(op)});
   }
   return effects;
 }

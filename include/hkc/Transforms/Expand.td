@@ -10,6 +10,7 @@ def ExpandPass : Pass<"tile-expand", "::mlir::ModuleOp"> {
   let description = [{
     | Op | Becomes |
     |---|---|
+    | `tile.reindex` of a load | A load at the new coordinates |
     | `tile.scan` | log2(size) steps of `tile.reindex` and the operator; a loop if the size is open |
     | `tile.reduce argmax` | A `max`, then a `min` over the positions that equal it |
     | `tile.topk` | A loop of those two, each round over what ranks below the last |

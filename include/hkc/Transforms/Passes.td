@@ -315,6 +315,9 @@ def AllocateSharedPass : Hkc_Pass<"block-allocate-shared", "Expanded"> {
     block.alloc {slots = 2}                    // before
     block.alloc {slots = 2, offset = 65536}    // after
     ```
+
+    Where they do not fit and the kernel has `hkc.pieces`, each read of a large tile that the waves
+    exchange becomes a loop of `block.write_part` and `block.gather` on a smaller buffer.
   }];
 }
 

@@ -30,6 +30,47 @@ struct LowerWrite : WavePattern<block::WriteOp> {
   }
 };
 
+struct LowerWritePart : WavePattern<block::WritePartOp> {
+  using WavePattern::WavePattern;
+
+  void lower(block::WritePartOp op) const override {
+    const SharedLayout &shared = sharedLayoutOf(op.getBuffer());
+    const Layout *layout = block::layoutOf(op.getValue());
+    auto lengthOf = [&](StringRef axis) {
+      return countOf(llvm::filter_to_vector(shared.digits, [&](Digit d) { return d.axis == axis; }));
+    };
+    llvm::StringMap<Expr> begins;
+    Point none;
+    for (auto [axis, begin] : llvm::zip(op.getAxes().getAsValueRange<StringAttr>(), op.getBegins()))
+      begins[axis] = b.narrow(elements.at(begin, none), b.u32Type);
+    // A position before the part wraps, and so is beyond it.
+    auto inPart = [&](StringRef axis, const Point &point) {
+      auto [thread, own] = frame.position(axis, point);
+      return begins.contains(axis) ? thread + own - begins.at(axis) : thread + own;
+    };
+    auto write = [&](Point &point) {
+      Expr offset = b.u32(0);
+      for (StringRef axis : block::axisNames(op.getValue().getType()))
+        offset = offset + b.project(Counter{inPart(axis, point), digitsOf(axis, lengthOf(axis))},
+                                    [&](const Digit &digit) { return placeOf(shared.digits, digit); });
+      Expr address = addresses.baseOf(op.getBuffer()) +
+                     (offset ^ addresses.swizzled(offset, shared.swizzle)) *
+                         block::bytesOf(op.getValue().getType());
+      wave::SharedWriteOp::create(b, address, elements.pack(op.getValue(), point, {}),
+                                  wave::Exchange::Plain);
+    };
+    // One test serves all the registers that differ only along the other axes.
+    Digits tested = llvm::filter_to_vector<6>(layout->registers,
+                                              [&](Digit d) { return begins.contains(d.axis); });
+    b.repeat({layout}, tested, "i", [&](Point &point) {
+      Expr isInside = frame.isOwner(layout);
+      for (StringRef axis : op.getAxes().getAsValueRange<StringAttr>())
+        isInside = isInside & (inPart(axis, point) < lengthOf(axis));
+      b.onlyIf(isInside, [&] { b.repeat(point, without(layout->registers, tested), "j", write); });
+    });
+  }
+};
+
 struct LowerRead : WavePattern<block::ReadOp> {
   using WavePattern::WavePattern;
 
@@ -196,7 +237,7 @@ struct LowerBarrier : WavePattern<block::BarrierOp> {
 } // namespace
 
 void addSharedMemoryPatterns(RewritePatternSet &patterns, const Parts &parts) {
-  patterns.add<LowerAlloc, LowerWrite, LowerRead, LowerGather, LowerScatterAdd, LowerBarrier>(
+  patterns.add<LowerAlloc, LowerWrite, LowerWritePart, LowerRead, LowerGather, LowerScatterAdd, LowerBarrier>(
       parts);
   if (parts.target.asyncCopy)
     patterns.add<LowerCopy, LowerWait>(parts);

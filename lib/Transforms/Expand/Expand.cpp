@@ -77,7 +77,7 @@ SmallVector<Value> expandScan(tile::ScanOp op, OpenAxis axis) {
 }
 
 void expandKernel(tile::KernelOp kernel) {
-  DenseMap<Attribute, OpenAxis> axes;
+  OpenAxes axes;
   for (auto axis : kernel.getAxes().getAsRange<tile::AxisAttr>())
     axes[axis.getId()] = {{}, axis.getId(), axis.getSize()};
   kernel.walk([&](Operation *op) {
@@ -86,15 +86,24 @@ void expandKernel(tile::KernelOp kernel) {
       axes[axis.getType().getAxes()[0]].op = axis;
     else if (auto scan = dyn_cast<tile::ScanOp>(op); scan && !tile::isRunningSum(scan))
       results = expandScan(scan, axes.at(scan.getAxisAttr()));
+    else if (auto reindex = dyn_cast<tile::ReindexOp>(op))
+      results.assign(1, reload(reindex, axes));
     else if (auto topK = dyn_cast<tile::TopKOp>(op))
       results = expandTopK(topK, axes.at(topK.getAxisAttr()));
     else if (auto reduce = dyn_cast<tile::ReduceOp>(op);
              reduce && reduce.getKind() == tile::ReduceKind::Argmax)
       results = expandArgmax(reduce, axes.at(reduce.getAxes()[0]));
-    if (results.empty())
+    if (results.empty() || !results.front())
       return;
     op->replaceAllUsesWith(results);
+    Value source = op->getOperand(0);
     op->erase();
+    // The scheduler would size its tiles for a load that nothing uses any more.
+    while (source.use_empty() && isa_and_present<tile::MapOp, tile::LoadOp>(source.getDefiningOp())) {
+      Operation *unused = source.getDefiningOp();
+      source = unused->getOperand(0);
+      unused->erase();
+    }
   });
 }
 

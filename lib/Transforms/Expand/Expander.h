@@ -27,6 +27,11 @@ llvm::SmallVector<mlir::Value> expandTopK(tile::TopKOp op, OpenAxis axis);
 /// The same by a threshold, where that is quicker; otherwise it builds and returns nothing.
 llvm::SmallVector<mlir::Value> selectTopK(tile::TopKOp op, OpenAxis axis);
 
+using OpenAxes = llvm::DenseMap<mlir::Attribute, OpenAxis>;
+
+/// What `op` gives, as a load at its coordinates; or null, unless it reads a plain load.
+mlir::Value reload(tile::ReindexOp op, const OpenAxes &axes);
+
 /// Replaces each `tile.print` and `tile.assert`, and records their messages on the module.
 mlir::LogicalResult expandMessages(mlir::ModuleOp module);
 

@@ -218,7 +218,7 @@ private:
       steps += isa<block::DotOp>(op);
       auto needsBarrier = [&](Operation *inner) {
         auto load = dyn_cast<block::LoadOp>(inner);
-        bool needs = isa<block::WriteOp, block::CopyOp, block::StoreOp, block::AtomicOp,
+        bool needs = isa<block::WriteOp, block::WritePartOp, block::CopyOp, block::StoreOp, block::AtomicOp,
                          block::BarrierOp, block::ClusterOp>(inner) ||
                      (load && Kernel::isWritten(load.getTensor()));
         return needs && !isMoved(inner) ? WalkResult::interrupt() : WalkResult::advance();

@@ -223,7 +223,7 @@ tile.kernel @k attributes {axes = [], parameters = [], schedule = []} {
 
 %x = "test.value"() : () -> !tile.tile<[i], f32>
 // expected-error @below {{should give its operand under the other name}}
-%y = block.rename %x "i" as "j" : (!tile.tile<[i], f32>) -> !tile.tile<[k], f32>
+%y = block.rename %x ["i"] as ["j"] : (!tile.tile<[i], f32>) -> !tile.tile<[k], f32>
 
 // -----
 

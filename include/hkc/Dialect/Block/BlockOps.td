@@ -240,8 +240,8 @@ def Block_ConvertOp : Block_Op<"convert", [Pure]> {
 }
 
 def Block_RenameOp : Block_Op<"rename", [Pure]> {
-  let summary = "The same values in the same places, along `to` in place of `from`";
-  let arguments = (ins Tile_TileType:$input, StrAttr:$from, StrAttr:$to);
+  let summary = "The same values in the same places, along each of `to` in place of its `from`";
+  let arguments = (ins Tile_TileType:$input, StrArrayAttr:$from, StrArrayAttr:$to);
   let results = (outs Tile_TileType:$result);
   let assemblyFormat = "$input $from `as` $to attr-dict `:` functional-type($input, $result)";
   let extraClassDeclaration = [{
@@ -351,6 +351,19 @@ def Block_WriteOp : Block_Op<"write"> {
   let summary = "Writes a tile to a buffer, each position from the first thread that holds it";
   let arguments = (ins Block_Value:$value, Arg<Block_Buffer, "", [MemWrite]>:$buffer);
   let assemblyFormat = "$value `,` $buffer attr-dict `:` type(operands)";
+}
+
+def Block_WritePartOp : Block_Op<"write_part"> {
+  let summary = "Writes part of a tile: along each of `axes`, the positions from its begin on";
+  let description = [{
+    The part is as long as the buffer's digits of that axis count: one position, if it has none.
+  }];
+  let arguments = (ins Tile_TileType:$value, Arg<Block_Buffer, "", [MemWrite]>:$buffer,
+                       StrArrayAttr:$axes, Variadic<I64>:$begins);
+  let assemblyFormat = [{
+    $value `,` $buffer $axes `from` `(` $begins `)` attr-dict `:` qualified(type($value)) `,`
+    qualified(type($buffer))
+  }];
 }
 
 def Block_ReadOp : Block_Op<"read"> {

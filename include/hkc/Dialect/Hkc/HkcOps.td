@@ -23,6 +23,7 @@ def Hkc_Dialect : Dialect {
     | `hkc.choices` | `#hkc.choices` | Each pass that carries out a part of the schedule |
     | `hkc.preferred` | An `#hkc.schedule` of the tiles, waves and stages that the scheduler tries first | The caller |
     | `hkc.task` | Nothing. The kernel is a task of a persistent program, which hands it its points. | The caller |
+    | `hkc.pieces` | Nothing. Exchanges that would not fit shared memory go through it in pieces. | `hkc-schedule` |
     | `hkc.reasons` | Why each choice was made. Passes add to it only if it is there. | The caller |
   }];
   let dependentDialects = ["::hkc::tile::TileDialect"];
