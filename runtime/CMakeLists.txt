@@ -3,7 +3,7 @@
 hkc_add_library(HkcBundle SOURCES
   Bundle/Binding.cpp Bundle/Expr.cpp Bundle/Facts.cpp Bundle/Format.cpp Bundle/Header.cpp
   Bundle/Calls.cpp Bundle/Log.cpp Bundle/TaskGraph.cpp
-  Bundle/Manifest.cpp Bundle/Memory.cpp Bundle/Scalar.cpp)
+  Bundle/Manifest.cpp Bundle/Memory.cpp Bundle/Scalar.cpp Bundle/Views.cpp)
 hkc_optimize(HkcBundle)
 target_compile_options(HkcBundle PRIVATE -fno-exceptions -fno-semantic-interposition)
 

@@ -14,6 +14,8 @@ bool isHostArithmetic(Operation *op) {
   return isa<ConstantOp, SizeOp, MapOp>(op) && !isa<TileType>(op->getResult(0).getType());
 }
 
+bool isView(Operation *op) { return isa_and_present<ViewOp, ReshapeOp, PermuteOp>(op); }
+
 bool isFill(Operation *kernel) {
   auto name = kernel ? kernel->getAttrOfType<StringAttr>("tile.name") : nullptr;
   return name && name == fillName;
@@ -27,7 +29,7 @@ bool isIdentifier(StringRef name) {
 }
 
 bool isProgramStatement(Operation *op) {
-  return isa<TempOp, ViewOp, CallOp>(op) || (isa<scf::ForOp>(op) && op->getNumResults() == 0);
+  return isa<TempOp, CallOp>(op) || isView(op) || (isa<scf::ForOp>(op) && op->getNumResults() == 0);
 }
 
 class FormChecker {
@@ -94,7 +96,7 @@ private:
           return op->emitError("axis ") << axis << " is used where no tile.axis has opened it";
       return success();
     }
-    if (!hasFormat(isa<TempOp, ViewOp, OnOp>(op) ? elementOf(type) : type))
+    if (!hasFormat(isa<TempOp, OnOp>(op) || isView(op) ? elementOf(type) : type))
       return op->emitError() << type << " is not a scalar or a tile of the language";
     return success();
   }

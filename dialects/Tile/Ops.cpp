@@ -97,6 +97,20 @@ LogicalResult ViewOp::verify() {
   return success();
 }
 
+LogicalResult ReshapeOp::verify() {
+  if (getTensor().getType().getElementType() != getType().getElementType())
+    return emitOpError("should give the tensor's elements");
+  return verifyCoordinates(*this, getSizes(), getType().getRank());
+}
+
+LogicalResult PermuteOp::verify() {
+  auto sorted = llvm::to_vector(getOrder());
+  llvm::sort(sorted);
+  if (!llvm::equal(sorted, llvm::seq<int64_t>(getType().getRank())))
+    return emitOpError("must name each of the tensor's dimensions once");
+  return success();
+}
+
 LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
   auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(*this, getCalleeAttr());
   if (!kernel)

@@ -34,6 +34,8 @@ const std::map<StringRef, Generator::Builtin> &Generator::builtins() {
         {"rank", &Generator::callRank},       {"ranks", &Generator::callRank},
         {"barrier", &Generator::callBarrier}, {"implements", &Generator::callImplements}};
     table["sparse"] = &Generator::callSparse;
+    table["reshape"] = &Generator::callReshape;
+    table["permute"] = &Generator::callPermute;
     for (StringRef name :
          {"max", "min", "cdiv", "abs", "floor", "exp", "exp2", "log", "log2", "sqrt", "rsqrt",
           "tanh", "erf", "sigmoid", "sin", "cos", "log1p", "expm1", "erfc"})

@@ -15,4 +15,5 @@ hkc_add_library(HkcFrontend MLIR
           Arithmetic.cpp Builtins.cpp Calls.cpp Control.cpp Diagnostics.cpp Entries.cpp
           Expressions.cpp Fills.cpp Frontend.cpp Generator.cpp Item.cpp Lexer.cpp Library.cpp ParseBody.cpp
           Parser.cpp Programs.cpp Ranks.cpp Scatter.cpp Schedules.cpp Shapes.cpp Statements.cpp
+          Views.cpp
   LINK HkcTileDialect Threads::Threads)

@@ -384,9 +384,6 @@ private:
   // Programs.cpp
   bool generateTemp(const Stmt &stmt);
   bool generateProgramLoop(const Stmt &stmt);
-  Item evaluateView(const Expr &expr, const Item &base);
-  /// Gives the start, the count and the step along one dimension of a view.
-  bool evaluateSlice(const Expr *index, Value extent, std::array<Value, 3> &slice);
   Item callKernel(const Definition &kernel, const Expr &expr);
   bool checkTensorArguments(const Definition &kernel, llvm::ArrayRef<Item> arguments);
   bool bindKernelArguments(const Definition &kernel, std::vector<Item> &arguments, Values &inputs,
@@ -395,6 +392,16 @@ private:
   bool completeKernelCall(const Definition &kernel, llvm::ArrayRef<Equation> equations,
                           Values &inputs);
   std::string instantiate(const Definition &kernel, const Defines &generics);
+
+  // Views.cpp
+  Item addView(const Item &base, Name name, Value value, llvm::ArrayRef<Value> shape);
+  Item evaluateView(const Expr &expr, const Item &base);
+  /// Gives the start, the count and the step along one dimension of a view.
+  bool evaluateSlice(const Expr *index, Value extent, std::array<Value, 3> &slice);
+  /// Checks a call on a tensor and some integers, and gives those.
+  bool checkViewCall(const Call &call, llvm::StringRef usage, Values &numbers);
+  Item callReshape(Call &call);
+  Item callPermute(Call &call);
 
   // Fills.cpp: tensors that have a starting value.
   bool checkCanStart(const Expr &start, bool isSymmetric, const Expr &type);

@@ -1,4 +1,4 @@
-// What only a program does: declares scratch tensors, takes views, loops and calls kernels.
+// What only a program does: declares scratch tensors, loops and calls kernels.
 
 #include "Generator.h"
 
@@ -87,78 +87,6 @@ bool Generator::generateProgramLoop(const Stmt &stmt) {
         .hint("compute what each iteration needs from '{0}'", iteration.name.text);
   dropSlotsFrom(firstSlot);
   return succeeded;
-}
-
-static bool isWhole(const Expr *index) {
-  return !index || (index->kind == Expr::Kind::Name && index->name == "_");
-}
-
-static bool isRange(const Expr *index) {
-  return index->kind == Expr::Kind::Call && index->operands[0]->text == "range";
-}
-
-bool Generator::evaluateSlice(const Expr *index, Value extent, std::array<Value, 3> &slice) {
-  using tile::MapKind;
-  auto &[start, count, stride] = slice;
-  slice = {constant(0), extent, constant(1)};
-  if (index && index->label)
-    return error(Diag::Syntax, index->label.position, "a tensor's indices have no names");
-  if (isWhole(index))
-    return true;
-  Position at = index->position;
-  if (Range range; !isRange(index)) {
-    start = evaluateBound(*index, "an index");
-    count = constant(1);
-  } else if (evaluateRange({{}, index}, range)) {
-    Value length = map(at, MapKind::Sub, {range.upper, range.lower});
-    start = indexAt(range, range.lower, at);
-    stride = range.falls ? map(at, MapKind::Neg, range.step) : range.step;
-    count = map(at, MapKind::Cdiv,
-                {map(at, MapKind::Max, {length, constant(0)}),
-                 map(at, MapKind::Max, {range.step, constant(0)})});
-  } else {
-    return false;
-  }
-  if (!start)
-    return false;
-  // The launch checks the views that are not known yet.
-  auto first = tile::constantInteger(start), length = tile::constantInteger(count),
-       by = tile::constantInteger(stride), limit = tile::constantInteger(extent);
-  auto isOutside = [&](__int128 place) { return place < 0 || (limit && place >= *limit); };
-  if (first && length > 0 && by &&
-      (isOutside(*first) || isOutside(*first + __int128(length.value_or(1) - 1) * *by)))
-    return error(Diag::BadRange, at, "this reaches outside its dimension{0}",
-                 limit ? llvm::formatv(", whose length is {0}", *limit).str() : "");
-  return true;
-}
-
-Item Generator::evaluateView(const Expr &expr, const Item &base) {
-  Tensor &whole = *base.tensor;
-  ArrayRef<const Expr *> indices = expr.arguments();
-  if (indices.size() > whole.shape.size())
-    return error(Diag::IndexCount, expr.position, "'{0}' has {1}, and here {2}", whole.name.text,
-                 counted(whole.shape.size(), "dimension"),
-                 counted(indices.size(), "index", "indices"))
-        .note(whole.name.position, "declared here");
-  Tensor view{{expr.text, expr.position}, whole.role};
-  view.whole = whole.whole ? whole.whole : &whole;
-  std::array<Values, 3> parts;
-  SmallVector<bool> kept;
-  for (auto [dim, extent] : llvm::enumerate(whole.shape)) {
-    const Expr *index = dim < indices.size() ? indices[dim] : nullptr;
-    std::array<Value, 3> slice;
-    if (!evaluateSlice(index, extent, slice))
-      return {};
-    for (auto [list, part] : llvm::zip(parts, slice))
-      list.push_back(part);
-    if (kept.emplace_back(isWhole(index) || isRange(index)))
-      view.shape.push_back(slice[1]);
-  }
-  auto type = tile::TensorType::get(builder.getContext(), tile::elementOf(base.value.getType()),
-                                    view.shape.size());
-  Value value = tile::ViewOp::create(builder, locate(expr.position), type, base.value, parts[0],
-                                     parts[1], parts[2], kept);
-  return {.kind = Item::Kind::Tensor, .value = value, .tensor = &entry.tensors.emplace_back(view)};
 }
 
 bool Generator::checkTensorArguments(const Definition &kernel, ArrayRef<Item> arguments) {

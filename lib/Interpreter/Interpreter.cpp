@@ -2,6 +2,7 @@
 
 #include "hkc/Interpreter/Interpreter.h"
 #include "Translate.h"
+#include "Views.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 
 #include "mlir/IR/Verifier.h"
@@ -27,10 +28,6 @@ std::vector<int64_t> rowMajorStrides(ArrayRef<int64_t> shape) {
   for (size_t d = shape.size(); d-- > 0; stride *= shape[d])
     strides[d] = static_cast<int64_t>(stride);
   return strides;
-}
-
-std::string spell(ArrayRef<int64_t> shape) {
-  return llvm::formatv("[{0:$[, ]}]", llvm::make_range(shape.begin(), shape.end()));
 }
 
 int64_t scheduledSize(tile::KernelOp kernel, tile::AxisAttr axis) {
@@ -444,30 +441,11 @@ private:
                : failure();
   }
 
-  LogicalResult takeView(tile::ViewOp op) {
-    const Memory whole = tensors.at(op.getTensor());
-    std::vector<int64_t> starts = shapeOf(op.getStarts()), counts = shapeOf(op.getCounts()),
-                         steps = shapeOf(op.getSteps());
-    Memory view{.distances = whole.distances, .shadow = whole.shadow, .shadows = whole.shadows};
-    int64_t offset = 0;
-    for (auto [dim, extent] : llvm::enumerate(whole.shape)) {
-      __int128 last = starts[dim] + (__int128(counts[dim]) - 1) * steps[dim];
-      auto [low, high] = std::minmax({__int128(starts[dim]), last});
-      if (counts[dim] < 0 || (counts[dim] > 0 && (low < 0 || steps[dim] == 0 || high >= extent)))
-        return emitError(op.getLoc()) << "this view reaches outside dimension " << dim
-                                      << " of a tensor with the shape " << spell(whole.shape);
-      offset += counts[dim] > 0 ? starts[dim] * whole.strides[dim] : 0;
-      if (op.getKept()[dim]) {
-        view.shape.push_back(counts[dim]);
-        view.strides.push_back(whole.strides[dim] * (counts[dim] > 1 ? steps[dim] : 1));
-      }
-    }
-    int64_t width = tile::widthOf(tile::formatOf(op.getType()));
-    if (width == 4 && offset % 2 != 0)
-      return emitError(op.getLoc(), "this view starts in the middle of a byte");
-    view.data = whole.data + (width == 4 ? offset / 2 : offset * ((width + 7) / 8));
-    view.offset = whole.offset + offset;
-    tensors[op] = view;
+  LogicalResult takeView(Operation *op) {
+    Memory view = tensors.at(op->getOperand(0));
+    if (failed(applyView(op, [&](ValueRange values) { return shapeOf(values); }, view)))
+      return failure();
+    tensors[op->getResult(0)] = std::move(view);
     return success();
   }
 
@@ -489,7 +467,7 @@ private:
     for (Operation &op : block) {
       if (auto loop = dyn_cast<scf::ForOp>(op); loop && failed(runLoop(loop)))
         return failure();
-      if (auto view = dyn_cast<tile::ViewOp>(op); view && failed(takeView(view)))
+      if (tile::isView(&op) && failed(takeView(&op)))
         return failure();
       if (auto temp = dyn_cast<tile::TempOp>(op);
           temp && failed(allocate(temp, temp, temp.getSizes())))

@@ -234,17 +234,30 @@ private:
     return Error::success();
   }
 
-  Error passTensor(Value tensor, tile::Role role, bundle::Call::Argument &argument) {
-    while (auto view = tensor.getDefiningOp<tile::ViewOp>()) {
-      bundle::View &added = *argument.views.emplace(argument.views.begin());
-      for (auto [dim, isKept] : llvm::enumerate(view.getKept())) {
-        HKC_LET(start, hostExpression(view.getStarts()[dim]));
-        HKC_LET(count, hostExpression(view.getCounts()[dim]));
-        HKC_LET(step, hostExpression(view.getSteps()[dim]));
-        added.slices.push_back({start, count, step, isKept});
+  static Error describeView(Operation *op, bundle::View &view) {
+    if (auto permute = dyn_cast<tile::PermuteOp>(op)) {
+      view.kind = bundle::View::Kind::Permute;
+      view.order.assign(permute.getOrder().begin(), permute.getOrder().end());
+    } else if (auto reshape = dyn_cast<tile::ReshapeOp>(op)) {
+      view.kind = bundle::View::Kind::Reshape;
+      for (Value size : reshape.getSizes())
+        HKC_RETURN_IF_ERROR(hostExpression(size).moveInto(view.shape.emplace_back()));
+    } else {
+      auto part = cast<tile::ViewOp>(op);
+      for (auto [dim, isKept] : llvm::enumerate(part.getKept())) {
+        HKC_LET(start, hostExpression(part.getStarts()[dim]));
+        HKC_LET(count, hostExpression(part.getCounts()[dim]));
+        HKC_LET(step, hostExpression(part.getSteps()[dim]));
+        view.slices.push_back({start, count, step, isKept});
       }
-      tensor = view.getTensor();
     }
+    return Error::success();
+  }
+
+  Error passTensor(Value tensor, tile::Role role, bundle::Call::Argument &argument) {
+    for (; tile::isView(tensor.getDefiningOp()); tensor = tensor.getDefiningOp()->getOperand(0))
+      HKC_RETURN_IF_ERROR(
+          describeView(tensor.getDefiningOp(), *argument.views.emplace(argument.views.begin())));
     bundle::Parameter &whole = entry.parameters[indices.at(tensor)];
     if (whole.role != HKC_ROLE_LOG) // Each kernel gets its own.
       argument.tensor = indices.at(tensor);

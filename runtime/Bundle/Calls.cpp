@@ -1,4 +1,4 @@
-// Unrolls a program's loops, applies its views, and packs its temps.
+// Unrolls a program's loops, and packs its temps.
 
 #include "hkc/Bundle/Calls.h"
 
@@ -69,55 +69,6 @@ bool liveTogether(const Parameter &a, const Parameter &b) {
 
 Status forEachCall(const Binding &program, const Walker::Visit &visit) {
   return Walker(program, visit).walk(program.entry->calls);
-}
-
-Status openWindow(const Binding &program, uint32_t parameter, std::span<const View> views,
-                  std::span<const Word> counters, Window &window) {
-  const HkcTensor &whole = program.tensors[parameter];
-  HkcTensor &part = window.tensor;
-  part = whole;
-  for (int dim = 0; dim < whole.rank; ++dim) {
-    window.starts[dim] = 0;
-    window.dims[dim] = dim;
-    window.steps[dim] = 1;
-  }
-  auto error = [&](const auto &...parts) {
-    return fail(HKC_ERROR_SHAPE, program.entry->name, ": a view of '",
-                program.entry->parameters[parameter].name, "' ", parts...);
-  };
-  auto value = [&](const Expr &expr) { return int64_t(expr.evaluate(program.values, counters)); };
-
-  // Strides mean nothing in an empty tensor, and may be so large there that this wraps.
-  uint64_t offset = 0;
-  for (const View &view : views) {
-    int rank = 0;
-    for (int dim = 0; dim < part.rank; ++dim) {
-      const Slice &slice = view.slices[dim];
-      int64_t start = value(slice.start), count = slice.isKept ? value(slice.count) : 1;
-      int64_t step = count > 1 ? value(slice.step) : 1;
-      start = count == 0 ? 0 : start;
-      __int128 last = start + (__int128(count) - 1) * step;
-      auto [low, high] = std::minmax({__int128(start), last});
-      if (count < 0 || (count > 0 && (low < 0 || step == 0 || high >= part.shape[dim])))
-        return error("takes ", start, count == 1 ? "" : concat(" to ", int64_t(last)),
-                     " along a dimension of length ", part.shape[dim]);
-      offset += uint64_t(start) * part.strides[dim];
-      window.starts[window.dims[dim]] += start * window.steps[dim];
-      if (!slice.isKept)
-        continue;
-      part.shape[rank] = count;
-      part.strides[rank] = int64_t(uint64_t(part.strides[dim]) * step);
-      window.dims[rank] = window.dims[dim];
-      window.steps[rank++] = window.steps[dim] * step;
-    }
-    part.rank = rank;
-  }
-  auto bits = int64_t(offset * typeBits(HkcType(whole.type)));
-  if (bits % 8 != 0)
-    return error("starts in the middle of a byte");
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): a tensor that has no memory yet has a null address.
-  part.data = reinterpret_cast<void *>(uintptr_t(whole.data) + bits / 8);
-  return {};
 }
 
 Status layOutTemps(const Binding &binding, std::vector<size_t> &offsets, size_t &bytes) {

@@ -64,7 +64,7 @@ void forEachField(Record &r, Visitor field) {
   else if constexpr (std::same_as<T, Call::Argument>)
     inOrder(r.tensor, r.value, r.views);
   else if constexpr (std::same_as<T, View>)
-    inOrder(r.slices);
+    inOrder(r.slices, r.kind, r.shape, r.order);
   else if constexpr (std::same_as<T, Slice>)
     inOrder(r.start, r.count, r.step, r.isKept);
   else if constexpr (std::same_as<T, Message>)
@@ -92,6 +92,8 @@ bool isValid(int64_t value) {
     return value >= 0 && value <= int64_t(Op::Erfc);
   else if constexpr (std::same_as<T, LaunchArgument::Kind>)
     return value >= 0 && value <= int64_t(LaunchArgument::Kind::Bound);
+  else if constexpr (std::same_as<T, View::Kind>)
+    return value >= 0 && value <= int64_t(View::Kind::Permute);
   else if constexpr (std::same_as<T, Residency>)
     return value >= 0 && value <= int64_t(Residency::Points);
   else if constexpr (std::same_as<T, Collective::Kind>)

@@ -145,16 +145,32 @@ Problem checkVariant(const Entry &entry, const Variant &variant) {
   return nullptr;
 }
 
-Problem checkViews(const Entry &caller, const Call &call, const Call::Argument &argument) {
-  size_t rank = argument.tensor ? caller.parameters[*argument.tensor].shape.size() : 0;
+/// Leaves in `rank` how many dimensions the last view has.
+Problem checkViews(const Entry &caller, const Call::Argument &argument, size_t counters,
+                   size_t &rank) {
+  rank = argument.tensor ? caller.parameters[*argument.tensor].shape.size() : 0;
   for (const View &view : argument.views) {
-    if (!argument.tensor || view.slices.size() != rank)
+    std::vector<const Expr *> parts;
+    bool fits = true;
+    if (view.kind == View::Kind::Slice) {
+      fits = view.slices.size() == rank;
+      rank = std::ranges::count(view.slices, true, &Slice::isKept);
+      for (const Slice &slice : view.slices)
+        parts.insert(parts.end(), {&slice.start, &slice.count, &slice.step});
+    } else if (view.kind == View::Kind::Reshape) {
+      rank = view.shape.size();
+      for (const Expr &size : view.shape)
+        parts.push_back(&size);
+    } else {
+      fits = view.order.size() == rank;
+      for (uint32_t dim = 0; fits && dim < rank; ++dim)
+        fits = std::ranges::count(view.order, dim) == 1;
+    }
+    if (!argument.tensor || !fits || rank > HKC_MAX_RANK)
       return "a view does not match its tensor";
-    rank = std::ranges::count(view.slices, true, &Slice::isKept);
-    for (const Slice &slice : view.slices)
-      for (const Expr *part : {&slice.start, &slice.count, &slice.step})
-        if (Problem problem = checkExpr(caller, *part, HKC_I64, call.loops.size()))
-          return problem;
+    for (const Expr *part : parts)
+      if (Problem problem = checkExpr(caller, *part, HKC_I64, counters))
+        return problem;
   }
   return nullptr;
 }
@@ -193,7 +209,7 @@ Problem checkCall(const Entry &caller, const Entry &callee, const Call &call) {
     if (argument.tensor && parameter.isWritten() &&
         !caller.parameters[*argument.tensor].isWritten())
       return "a call writes a read-only tensor";
-    if (Problem problem = checkViews(caller, call, argument))
+    if (size_t rank = 0; Problem problem = checkViews(caller, argument, call.loops.size(), rank))
       return problem;
     if (!argument.value)
       continue;

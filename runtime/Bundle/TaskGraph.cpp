@@ -161,13 +161,15 @@ std::vector<Box> boxesOf(const Stage &stage, const Task &task, Interval points) 
     if (!whole)
       continue;
     const Window &window = stage.windows[access.parameter];
-    Box box{*whole, access.writes, window.starts, window.starts};
+    Box box{*whole, access.writes, window.starts, window.isReshaped ? window.lasts : window.starts};
     bool isEmpty = false;
     for (size_t dim = 0; dim < access.indices.size() && !isEmpty; ++dim) {
       // An index outside the tensor touches nothing.
       Wide low = std::max<Wide>(ranges[access.indices[dim]].low, 0);
       Wide high = std::min<Wide>(ranges[access.indices[dim]].high, window.tensor.shape[dim] - 1);
       isEmpty = low > high;
+      if (window.isReshaped)
+        continue;
       if (window.steps[dim] < 0)
         std::swap(low, high);
       box.low[window.dims[dim]] += isEmpty ? 0 : int64_t(low) * window.steps[dim];
@@ -320,6 +322,10 @@ void appendOrderKey(const Binding &program, std::span<const Stage> stages, std::
       const Window &window = stage.windows[index];
       key.insert(key.end(), window.starts.begin(),
                  window.starts.begin() + program.tensors[*whole].rank);
+      key.push_back(window.isReshaped);
+      if (window.isReshaped)
+        key.insert(key.end(), window.lasts.begin(),
+                   window.lasts.begin() + program.tensors[*whole].rank);
       for (int dim = 0; dim < window.tensor.rank; ++dim)
         key.insert(key.end(), {Word(window.dims[dim]), Word(window.steps[dim]),
                                Word(window.tensor.shape[dim])});

@@ -21,6 +21,10 @@ struct Window {
   std::array<int64_t, HKC_MAX_RANK> starts{};
   /// For each dimension of the part: which of the whole tensor's it is, and its step along that.
   std::array<int64_t, HKC_MAX_RANK> dims{}, steps{};
+  /// Once it is reshaped, its dimensions are no longer the whole tensor's. All that is known then
+  /// is that it lies between `starts` and `lasts`, both included.
+  bool isReshaped = false;
+  std::array<int64_t, HKC_MAX_RANK> lasts{};
 };
 
 /// Applies views to a parameter, and checks that they stay inside it.

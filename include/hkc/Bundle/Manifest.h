@@ -118,8 +118,13 @@ struct Slice {
   bool isKept = true;
 };
 
+/// A `tile.view`, `tile.reshape` or `tile.permute`, which uses the one list that is its own.
 struct View {
+  enum class Kind : uint8_t { Slice, Reshape, Permute };
   std::vector<Slice> slices;
+  Kind kind = Kind::Slice;
+  std::vector<Expr> shape;
+  std::vector<uint32_t> order;
 };
 
 struct Call {

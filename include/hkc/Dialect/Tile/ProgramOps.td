@@ -29,8 +29,8 @@ def Tile_ViewOp : Tile_Op<"view", [SameVariadicOperandSize, NoMemoryEffect]> {
   let summary = "Part of a tensor, for a program to pass to a kernel";
   let description = [{
     Along dimension `i` it holds `counts[i]` elements, `steps[i]` apart, from `starts[i]` on. The
-    dimensions that are not `kept` have a count of 1, and the result lacks them. The launch checks
-    that the view lies inside the tensor.
+    dimensions that are not `kept` have a count of 1, and the result lacks them. A negative step goes
+    backwards. The launch checks that the view lies inside the tensor.
   }];
   let arguments = (ins Tile_TensorType:$tensor, Variadic<I64>:$starts, Variadic<I64>:$counts,
                        Variadic<I64>:$steps, DenseBoolArrayAttr:$kept);
@@ -39,6 +39,26 @@ def Tile_ViewOp : Tile_Op<"view", [SameVariadicOperandSize, NoMemoryEffect]> {
     $tensor `from` `(` $starts `)` `count` `(` $counts `)` `step` `(` $steps `)` attr-dict `:`
     qualified(type($tensor)) `->` qualified(type($result))
   }];
+}
+
+def Tile_ReshapeOp : Tile_Op<"reshape", [NoMemoryEffect]> {
+  let summary = "A view with another shape";
+  let description = [{
+    It holds the tensor's elements in the same row-major order. The launch checks that they are as
+    many, and that some strides reach them all.
+  }];
+  let arguments = (ins Tile_TensorType:$tensor, Variadic<I64>:$sizes);
+  let results = (outs Tile_TensorType:$result);
+  let assemblyFormat = [{
+    $tensor `[` $sizes `]` attr-dict `:` qualified(type($tensor)) `->` qualified(type($result))
+  }];
+}
+
+def Tile_PermuteOp : Tile_Op<"permute", [NoMemoryEffect, AllTypesMatch<["tensor", "result"]>]> {
+  let summary = "A view whose dimension `i` is the tensor's dimension `order[i]`";
+  let arguments = (ins Tile_TensorType:$tensor, DenseI64ArrayAttr:$order);
+  let results = (outs Tile_TensorType:$result);
+  let assemblyFormat = "$tensor $order attr-dict `:` qualified(type($result))";
 }
 
 def Tile_CallOp : Tile_Op<"call", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {

@@ -32,7 +32,7 @@ inline bool acquires(Order order) { return order == Order::Acquire || order == O
 
 /// The parameter or temp that a tensor is, or is a view of.
 inline mlir::Value baseOf(mlir::Value tensor) {
-  while (llvm::isa_and_present<OnOp, ViewOp>(tensor.getDefiningOp()))
+  while (llvm::isa_and_present<OnOp, ViewOp, ReshapeOp, PermuteOp>(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);
   return tensor;
 }
