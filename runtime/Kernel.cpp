@@ -1,4 +1,5 @@
-// Launches: first everything is checked and chosen, and only then is anything queued.
+// Launches: first everything is checked and chosen, and only then is anything queued. A program
+// that reads elements does so from each read to the next.
 
 #include "Kernel.h"
 
@@ -81,6 +82,8 @@ struct HkcKernel::Plan {
   /// The call being planned.
   const Call *call = nullptr;
   HkcWorld *world = nullptr;
+  HkcStream stream = nullptr;
+  const char *workspaceEnd = nullptr;
   /// Temps to fill with poison, each before the step of that number.
   std::deque<std::pair<size_t, const HkcTensor *>> poisoned;
   bool poisonsAll = false;
@@ -166,6 +169,10 @@ Status HkcKernel::planLaunches(Binding &binding, char *workspace, Plan &plan) {
     if (bound.parameters[index].isProvided() && !isInHeap(bound.parameters[index]))
       binding.tensors[index].data = workspace + offsets[index];
   workspace += bytes;
+  // Measuring stops at the limit on iterations, and a run that leaves its loops early may get further.
+  if (workspace > plan.workspaceEnd)
+    return fail(HKC_ERROR_SHAPE, entry.name, ": its loops could make more than ", mostCalls,
+                " iterations, so its temps cannot be measured");
   HKC_TRY(checkMemory(binding));
 
   // Another temp's stale bytes could pass for results. A first use as `inout` is likely to read
@@ -192,11 +199,15 @@ Status HkcKernel::planLaunches(Binding &binding, char *workspace, Plan &plan) {
     plan.steps.push_back(step);
     return {};
   }
+  auto planEach = [&](const Call &call, std::span<const Word> counters) -> Status {
+    poisonNewTemps(call);
+    return planCall(binding, call, counters, workspace, plan);
+  };
+  auto read = [&](std::span<const HkcTensor> elements, std::span<Word> values) {
+    return readElements(plan, elements, values);
+  };
   if (bound.isProgram)
-    return forEachCall(binding, [&](const Call &call, std::span<const Word> counters) -> Status {
-      poisonNewTemps(call);
-      return planCall(binding, call, counters, workspace, plan);
-    });
+    return forEachCall(binding, planEach, read);
 
   if (Status status = chooseVariant(binding, step.variant); status.failed()) {
     // With nothing to do, no assumption matters.
@@ -303,6 +314,27 @@ Status HkcKernel::queuePlan(Plan &plan, HkcStream stream) {
                                                    : launch();
 }
 
+Status HkcKernel::readElements(Plan &plan, std::span<const HkcTensor> elements,
+                               std::span<Word> values) {
+  auto fetch = [&]() -> Status {
+    HKC_TRY(fitResident(plan.steps, *device, device->computeUnits, false));
+    HKC_TRY(queuePlan(plan, plan.stream));
+    for (size_t i = 0; i < elements.size(); ++i)
+      HKC_TRY(device->readInStream(&(values[i] = 0), elements[i].data,
+                                   (typeBits(HkcType(elements[i].type)) + 7) / 8, plan.stream));
+    return device->synchronize(plan.stream);
+  };
+  HKC_TRY(device->waits.explain(fetch()));
+  for (size_t i = 0; i < elements.size(); ++i) {
+    auto type = HkcType(elements[i].type);
+    values[i] = type == HKC_BOOL ? Word(values[i] != 0) : normalize(type, values[i]);
+  }
+  plan.steps.clear();
+  plan.poisoned.clear();
+  plan.usedCallees = 0;
+  return {};
+}
+
 Status HkcKernel::bindAs(int rank, int ranks, Arguments arguments, Binding &binding) const {
   if (!rankIndex)
     return bind(entry, arguments, binding);
@@ -346,6 +378,13 @@ Status HkcKernel::launchBound(Binding &binding, HkcStream stream,
                               std::optional<std::span<char>> workspace, HkcWorld *world,
                               bool isOnHostMemory) {
   HKC_TRY(world ? world->explain({}) : device->waits.explain({}));
+  bool reads = entry.readsElements();
+  if (reads && (world || rankIndex))
+    return fail(HKC_ERROR_ARGUMENT, entry.name,
+                ": it reads an element on the host, so it cannot run on several ranks");
+  if (reads && device->isCapturing(stream))
+    return fail(HKC_ERROR_ARGUMENT, entry.name,
+                ": it reads an element on the host, so a graph cannot capture it");
   if (rankIndex && !world)
     HKC_TRY(getLoneWorld(binding, stream, world));
   if (world) {
@@ -353,7 +392,9 @@ Status HkcKernel::launchBound(Binding &binding, HkcStream stream,
     HKC_TRY(world->place(binding));
   }
   size_t bytes = 0;
-  HKC_TRY(measureTemps(target, binding, bytes));
+  // Measuring visits every iteration, which may be many more than will run.
+  if (usesWorkspace || !reads)
+    HKC_TRY(measureTemps(target, binding, bytes));
   void *temps = workspace ? workspace->data() : nullptr;
   if (workspace && bytes > 0 &&
       (workspace->size() < bytes || !temps || uintptr_t(temps) % tempAlignment != 0))
@@ -369,6 +410,8 @@ Status HkcKernel::launchBound(Binding &binding, HkcStream stream,
   plan.usedCallees = 0;
   plan.call = nullptr;
   plan.world = world;
+  plan.stream = stream;
+  plan.workspaceEnd = static_cast<char *>(temps) + bytes;
   plan.poisoned.clear();
   const char *poisons = isOnHostMemory ? std::getenv("HKC_POISON_TEMPS") : "0";
   plan.poisonsAll = !poisons || std::string_view(poisons) != "0";

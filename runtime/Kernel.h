@@ -57,6 +57,9 @@ private:
   Status getLoneWorld(const hkc::bundle::Binding &binding, HkcStream stream, HkcWorld *&world);
   Status getCode(Step &step);
   Status queuePlan(Plan &plan, HkcStream stream);
+  /// Queues the steps so far, and then waits for them and reads the elements.
+  Status readElements(Plan &plan, std::span<const HkcTensor> elements,
+                      std::span<hkc::bundle::Word> values);
   Status runSteps(Plan &plan, HkcStream stream);
   Status planCall(const hkc::bundle::Binding &caller, const hkc::bundle::Call &call,
                   std::span<const hkc::bundle::Word> counters, char *workspace, Plan &plan);

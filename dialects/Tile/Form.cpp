@@ -29,7 +29,21 @@ bool isIdentifier(StringRef name) {
 }
 
 bool isProgramStatement(Operation *op) {
-  return isa<TempOp, CallOp>(op) || isView(op) || (isa<scf::ForOp>(op) && op->getNumResults() == 0);
+  return isa<TempOp, CallOp, ReadOp, BreakOp, ContinueOp>(op) || isView(op) ||
+         (isa<scf::ForOp, scf::IfOp>(op) && op->getNumResults() == 0);
+}
+
+LogicalResult checkRead(ReadOp read) {
+  Operation *next = read;
+  while (next && (isHostArithmetic(next) || isView(next) || isa<ReadOp>(next)))
+    next = next->getNextNode();
+  SetVector<Operation *> users(llvm::from_range, read->getUsers());
+  for (size_t i = 0; i < users.size(); ++i) {
+    if (!isa<MapOp>(users[i]) && !(users[i] == next && isa<scf::IfOp>(next)))
+      return read.emitError("what is read can decide only the scf.if that follows it");
+    users.insert_range(users[i]->getUsers());
+  }
+  return success();
 }
 
 class FormChecker {
@@ -167,6 +181,8 @@ private:
     if (auto loop = dyn_cast<scf::ForOp>(op);
         loop && (!loop.getStep().getType().isSignlessInteger(64) || loop.getUnsignedCmp()))
       return op->emitError("a loop counts in signed i64");
+    if (auto read = dyn_cast<ReadOp>(op); read && failed(checkRead(read)))
+      return failure();
     if (failed(checkWrites(op)) || failed(checkRanks(op)))
       return failure();
     for (Type type : op->getResultTypes())

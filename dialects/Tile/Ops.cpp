@@ -111,6 +111,23 @@ LogicalResult PermuteOp::verify() {
   return success();
 }
 
+LogicalResult ReadOp::verify() {
+  TensorType tensor = getTensor().getType();
+  if (tensor.getRank() != 0 || tensor.getElementType() != getType())
+    return emitOpError("should give the element of a tensor with no dimensions");
+  return success();
+}
+
+static LogicalResult verifyJump(Operation *op) {
+  if (!op->getParentOfType<scf::ForOp>() || !op->getParentOfType<ProgramOp>())
+    return op->emitOpError("must stand in a program's loop");
+  return success();
+}
+
+LogicalResult BreakOp::verify() { return verifyJump(*this); }
+
+LogicalResult ContinueOp::verify() { return verifyJump(*this); }
+
 LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
   auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(*this, getCalleeAttr());
   if (!kernel)

@@ -14,6 +14,6 @@ hkc_add_library(HkcFrontend MLIR
   SOURCES Format.cpp Index.cpp
           Arithmetic.cpp Builtins.cpp Calls.cpp Control.cpp Diagnostics.cpp Entries.cpp
           Expressions.cpp Fills.cpp Frontend.cpp Generator.cpp Item.cpp Lexer.cpp Library.cpp ParseBody.cpp
-          Parser.cpp Programs.cpp Ranks.cpp Scatter.cpp Schedules.cpp Shapes.cpp Statements.cpp
-          Views.cpp
+          Parser.cpp ProgramControl.cpp Programs.cpp Ranks.cpp Scatter.cpp Schedules.cpp Shapes.cpp
+          Statements.cpp Views.cpp
   LINK HkcTileDialect Threads::Threads)

@@ -76,13 +76,11 @@ bool Generator::branch(Position position, Value condition, Action whenTrue, Acti
       if (!exits[side].contains(slot))
         exits[side][slot] = addReturnSite(slot, {});
   }
-  mergeBranches(position, condition, blocks, exits);
-  if (entry.isKernel || builder.getBlock()->getOps<scf::IfOp>().empty())
-    return true;
-  return error(Diag::NotConstant, position, "a program's condition must be known at compile time");
+  scf::IfOp op = mergeBranches(position, condition, blocks, exits);
+  return entry.isKernel || !op || checkHostBranch(op, position);
 }
 
-void Generator::mergeBranches(Position position, Value condition, std::array<Block *, 2> blocks,
+scf::IfOp Generator::mergeBranches(Position position, Value condition, std::array<Block *, 2> blocks,
                               std::array<Slots, 2> &exits) {
   Block *outer = builder.getBlock();
   if (llvm::all_of(blocks, [](Block *block) {
@@ -140,6 +138,7 @@ void Generator::mergeBranches(Position position, Value condition, std::array<Blo
         setName(Item::of(value), slotInfo[slot].name);
     }
   }
+  return op;
 }
 
 Value Generator::evaluateTest(const Expr &expr, StringRef what) {
@@ -152,10 +151,12 @@ Value Generator::evaluateTest(const Expr &expr, StringRef what) {
 }
 
 bool Generator::generateIf(const Stmt &stmt) {
+  auto whenTrue = [&] { return generateBlock(stmt.body); };
+  auto whenFalse = [&] { return generateBlock(stmt.otherwise); };
+  if (isInProgram())
+    return branchOnHost(stmt, whenTrue, whenFalse);
   Value condition = evaluateTest(*stmt.value, "'if'");
-  return condition && branch(
-                          stmt.position, condition, [&] { return generateBlock(stmt.body); },
-                          [&] { return generateBlock(stmt.otherwise); });
+  return condition && branch(stmt.position, condition, whenTrue, whenFalse);
 }
 
 bool Generator::generateJump(const Stmt &stmt) {
@@ -172,6 +173,12 @@ bool Generator::generateJump(const Stmt &stmt) {
     return error(Diag::Misplaced, stmt.position, "'{0}' can stand only in a 'for' or a 'while'",
                  stmt.kind == Stmt::Kind::Break ? "break" : "continue")
         .hint("'return' leaves a 'fn', or one iteration of the grid");
+  } else if (isInProgram()) {
+    if (stmt.kind == Stmt::Kind::Break)
+      tile::BreakOp::create(builder, locate(stmt.position));
+    else
+      tile::ContinueOp::create(builder, locate(stmt.position));
+    return true;
   } else if (stmt.kind == Stmt::Kind::Break) {
     frame().loops.back().hasBreak = true;
     slots[frame().loops.back().going] = truth(false);
@@ -321,8 +328,7 @@ void Generator::finishLoop(const Stmt &stmt, LoopPlan &loop) {
 }
 
 bool Generator::generateLoop(const Stmt &stmt) {
-  if (!entry.isKernel && stmt.kind == Stmt::Kind::For &&
-      isa_and_present<tile::ProgramOp>(top.block->getParentOp()))
+  if (isInProgram())
     return generateProgramLoop(stmt);
   if (!checkInKernel(stmt.position, stmt.kind == Stmt::Kind::For ? "a loop" : "'while'"))
     return false;

@@ -17,6 +17,8 @@ Item Generator::evaluate(const Expr &expr, bool wide) {
     return {};
   Item item = evaluateUnplaced(expr, wide);
   item.position = expr.position;
+  if (entry.isInCondition && item.kind == Item::Kind::Tensor && item.tensor->shape.empty())
+    return readElement(item);
   if (item.kind == Item::Kind::Value &&
       tile::axesOf(item.value.getType()).size() > limits::tileAxes)
     return error(Diag::Limit, expr.position, "a tile may have at most {0} axes", limits::tileAxes);

@@ -63,7 +63,11 @@ std::string Generator::describe(const Item &item) {
 Error Generator::wrongKind(const Item &item, StringRef wanted) {
   Error result =
       error(Diag::WrongKind, item.position, "expected {0}, found {1}", wanted, describe(item));
-  if (item.kind == Item::Kind::Tensor && wanted == "a number")
+  if (item.kind != Item::Kind::Tensor || wanted != "a number")
+    return result;
+  if (isInProgram() && !entry.isInCondition)
+    result.hint("a program reads elements only in the condition of an 'if' or a 'while'");
+  else
     result.hint("load from it by indexing, as in '{0}[...]'", item.tensor->name.text);
   return result;
 }

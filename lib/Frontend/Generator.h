@@ -343,7 +343,8 @@ private:
   bool generateBlock(llvm::ArrayRef<const Stmt *> stmts);
   bool inRegion(mlir::Block *block, Position position, Action action);
   bool branch(Position position, Value condition, Action whenTrue, Action whenFalse);
-  void mergeBranches(Position position, Value condition, std::array<mlir::Block *, 2> blocks,
+  /// Gives the op, if one is needed.
+  mlir::scf::IfOp mergeBranches(Position position, Value condition, std::array<mlir::Block *, 2> blocks,
                      std::array<Slots, 2> &exits);
   Value evaluateTest(const Expr &expr, llvm::StringRef what);
   bool generateIf(const Stmt &stmt);
@@ -383,7 +384,6 @@ private:
 
   // Programs.cpp
   bool generateTemp(const Stmt &stmt);
-  bool generateProgramLoop(const Stmt &stmt);
   Item callKernel(const Definition &kernel, const Expr &expr);
   bool checkTensorArguments(const Definition &kernel, llvm::ArrayRef<Item> arguments);
   bool bindKernelArguments(const Definition &kernel, std::vector<Item> &arguments, Values &inputs,
@@ -392,6 +392,14 @@ private:
   bool completeKernelCall(const Definition &kernel, llvm::ArrayRef<Equation> equations,
                           Values &inputs);
   std::string instantiate(const Definition &kernel, const Defines &generics);
+
+  // ProgramControl.cpp
+  bool isInProgram() const;
+  Item readElement(const Item &view);
+  /// Branches on the condition of an `if` or a `while`.
+  bool branchOnHost(const Stmt &stmt, Action whenTrue, Action whenFalse);
+  bool checkHostBranch(mlir::scf::IfOp op, Position position);
+  bool generateProgramLoop(const Stmt &stmt);
 
   // Views.cpp
   Item addView(const Item &base, Name name, Value value, llvm::ArrayRef<Value> shape);
@@ -459,6 +467,9 @@ private:
     bool isBeforeGrid = false;
     /// Variables with lower slots were declared before the grid.
     size_t firstGridSlot = 0;
+    /// Set while a program's condition is evaluated, where a view of one element is its value.
+    bool isInCondition = false;
+    size_t reads = 0;
   } entry;
 };
 

@@ -1,4 +1,4 @@
-// What only a program does: declares scratch tensors, loops and calls kernels.
+// What only a program does: declares scratch tensors, and calls kernels.
 
 #include "Generator.h"
 
@@ -8,34 +8,30 @@ namespace hkc::frontend {
 
 using tile::Role;
 
-/// Moves what `value` is computed from out of all loops, unless it depends on one of them.
+/// Moves what `value` is computed from out of all loops and branches, unless it depends on a loop.
 static bool hoist(Value value, Block *top) {
-  SmallVector<Operation *> moved;
-  SetVector<Value> needed;
-  needed.insert(value);
-  for (size_t next = 0; next < needed.size(); ++next) {
-    Value current = needed[next];
-    if (current.getParentBlock() == top)
-      continue;
-    if (isa<BlockArgument>(current))
+  auto isInside = [&](Value own) { return own.getParentBlock() != top; };
+  for (SmallVector<Value> pending{value}; !pending.empty();) {
+    Operation *op = pending.back().getDefiningOp();
+    if (!isInside(pending.back())) {
+      pending.pop_back();
+    } else if (!op) {
       return false;
-    needed.insert_range(current.getDefiningOp()->getOperands());
+    } else if (auto inner = llvm::find_if(op->getOperands(), isInside); inner != op->operand_end()) {
+      pending.push_back(*inner);
+    } else {
+      op->moveBefore(top, top->begin());
+      for (Value operand : op->getOperands())
+        if (Operation *source = operand.getDefiningOp(); source && op->isBeforeInBlock(source))
+          op->moveAfter(source);
+    }
   }
-  // The loop being generated is the program's last op so far.
-  top->back().walk([&](tile::MapOp op) {
-    if (needed.contains(op))
-      moved.push_back(op);
-  });
-  for (Operation *op : moved)
-    if (op->getBlock() != top)
-      op->moveBefore(&top->back());
   return true;
 }
 
 bool Generator::generateTemp(const Stmt &stmt) {
-  bool isInLoop = isa_and_present<scf::ForOp>(builder.getBlock()->getParentOp());
-  if (entry.isKernel || !frame().definition->isEntry() ||
-      (builder.getBlock() != top.block && !isInLoop))
+  bool isInLoop = builder.getBlock() != top.block;
+  if (entry.isKernel || !frame().definition->isEntry())
     return error(Diag::Misplaced, stmt.position, "'temp' can stand only in a program");
   if (isInLoop && (stmt.isSymmetric || namesFlags(*stmt.value->operands[0])))
     return error(Diag::Misplaced, stmt.position, "flags and symmetric temps last for a whole run")
@@ -60,33 +56,6 @@ bool Generator::generateTemp(const Stmt &stmt) {
                       fill(item, *stmt.start)))
     return false;
   return declare(name, item);
-}
-
-bool Generator::generateProgramLoop(const Stmt &stmt) {
-  const Iteration &iteration = stmt.iterations[0];
-  Range range;
-  if (!evaluateRange(iteration, range))
-    return false;
-  auto loop =
-      scf::ForOp::create(builder, locate(stmt.position), range.lower, range.upper, range.step);
-  Value counter = loop.getInductionVar();
-  counter.setLoc(
-      NameLoc::get(builder.getStringAttr(iteration.name.text), locate(iteration.name.position)));
-  size_t firstSlot = slotInfo.size();
-  frame().loops.push_back({addSlot(Slot::Kind::Flag, truth(true))});
-  const Slots before = slots;
-  bool succeeded = inRegion(loop.getBody(), stmt.position, [&] {
-    builder.setInsertionPoint(loop.getBody()->getTerminator());
-    return inScope(
-        [&] { return bindIndex(iteration.name, range, counter) && generateBlock(stmt.body); });
-  });
-  frame().loops.pop_back();
-  if (succeeded && slots != before)
-    return error(Diag::Misplaced, stmt.position,
-                 "a program's loop cannot be left early, or change a 'var' from outside it")
-        .hint("compute what each iteration needs from '{0}'", iteration.name.text);
-  dropSlotsFrom(firstSlot);
-  return succeeded;
 }
 
 bool Generator::checkTensorArguments(const Definition &kernel, ArrayRef<Item> arguments) {
@@ -191,6 +160,8 @@ Item Generator::callKernel(const Definition &kernel, const Expr &expr) {
   if (entry.isKernel || top.block->getParentOp() == nullptr)
     return error(Diag::Misplaced, expr.position, "only a program can call a kernel")
         .hint("a kernel calls 'fn's");
+  if (entry.isInCondition)
+    return error(Diag::Misplaced, expr.position, "a condition cannot call a kernel");
   const Expr &head = *expr.operands[0];
   Call call = {.name = {kernel.name.text, expr.position}};
   Call angles = call;

@@ -260,13 +260,13 @@ Item Generator::callBarrier(Call &call) {
     return error(Diag::Misplaced, call.name.position, "'barrier' stands between a program's calls")
         .hint("inside a kernel, use 'signal' and 'wait'");
   auto calls = llvm::to_vector(builder.getBlock()->getOps<tile::CallOp>());
+  auto blocks = llvm::make_filter_range(llvm::make_pointer_range(*builder.getBlock()),
+                                        llvm::IsaPred<scf::ForOp, scf::IfOp>);
   // A run begins with a barrier anyway.
-  if (sizesToPin ||
-      (calls.empty() && builder.getBlock() == top.block && top.block->getOps<scf::ForOp>().empty()))
+  if (sizesToPin || (calls.empty() && builder.getBlock() == top.block && blocks.empty()))
     return Item::ofMany({});
-  if (calls.empty() || llvm::any_of(builder.getBlock()->getOps<scf::ForOp>(), [&](scf::ForOp loop) {
-        return calls.back()->isBeforeInBlock(loop);
-      }))
+  if (calls.empty() ||
+      llvm::any_of(blocks, [&](Operation *op) { return calls.back()->isBeforeInBlock(op); }))
     return error(Diag::Misplaced, call.name.position, "'barrier' must follow a call in its block");
   calls.back()->setAttr(tile::kMeets, builder.getUnitAttr());
   return Item::ofMany({});
@@ -434,6 +434,14 @@ bool Generator::bindRanks() {
     });
   if (bound.empty())
     return true;
+  auto refuse = [](tile::ReadOp read) {
+    Error(Diag::Misplaced, read.getLoc(),
+          "a program that uses ranks, flags or 'together' cannot read an element")
+        .hint("its launches are planned with each other before the first begins");
+    return WalkResult::interrupt();
+  };
+  if (module->walk(refuse).wasInterrupted())
+    return false;
   bound.insert(instances.front().op);
   for (Operation *op : bound)
     addRankParameters(op);

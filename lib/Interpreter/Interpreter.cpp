@@ -456,15 +456,39 @@ private:
         return emitError(loop.getLoc())
                << "a program's loops may make at most " << mostIterations << " iterations";
       scalars[loop.getInductionVar()] = Bits(counter);
-      propagate(*loop.getBody());
       if (failed(runBlock(*loop.getBody())))
         return failure();
+      if (isa_and_present<tile::BreakOp>(std::exchange(jump, nullptr)))
+        break;
     }
     return success();
   }
 
+  LogicalResult runBranch(scf::IfOp op) {
+    Region &taken = scalars.at(op.getCondition()) ? op.getThenRegion() : op.getElseRegion();
+    return taken.empty() ? success() : runBlock(taken.front());
+  }
+
+  LogicalResult read(tile::ReadOp op) {
+    FailureOr<Bits> element = readElement(op, tensors.at(op.getTensor()), budget.unwritten);
+    if (failed(element))
+      return failure();
+    scalars[op] = *element;
+    propagate(*op->getBlock());
+    return success();
+  }
+
   LogicalResult runBlock(Block &block) {
+    propagate(block);
     for (Operation &op : block) {
+      if (isa<tile::BreakOp, tile::ContinueOp>(op))
+        jump = &op;
+      if (jump)
+        break;
+      if (auto branch = dyn_cast<scf::IfOp>(op); branch && failed(runBranch(branch)))
+        return failure();
+      if (auto element = dyn_cast<tile::ReadOp>(op); element && failed(read(element)))
+        return failure();
       if (auto loop = dyn_cast<scf::ForOp>(op); loop && failed(runLoop(loop)))
         return failure();
       if (tile::isView(&op) && failed(takeView(&op)))
@@ -482,6 +506,8 @@ private:
   size_t rank = 0;
   std::vector<Tasks::Work> team;
   bool teamFailed = false;
+  /// The `tile.break` or `tile.continue` that has yet to reach its loop.
+  Operation *jump = nullptr;
   Operation *entry;
   Block &body;
   const InterpreterOptions &options;

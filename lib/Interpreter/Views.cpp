@@ -4,6 +4,8 @@
 
 #include "llvm/Support/CheckedArithmetic.h"
 
+#include <cstring>
+
 using namespace mlir;
 
 namespace hkc::interpreter {
@@ -89,6 +91,23 @@ LogicalResult applyView(Operation *op, Evaluate evaluate, Memory &memory) {
     memory.strides[dim] = before.strides[from];
   }
   return success();
+}
+
+FailureOr<Bits> readElement(tile::ReadOp op, const Memory &memory,
+                            const UnwrittenReads &unwritten) {
+  if (const Shadow *shadow = memory.shadow) {
+    size_t cell = shadow->origin + memory.offset;
+    if (!shadow->isWritten.empty() && !shadow->isWritten[cell])
+      return emitError(op.getLoc())
+             << "this reads " << shadow->describe(cell) << ", which nothing has written";
+    if (Taint taint = shadow->taints.lookup(cell))
+      return emitError(unwritten.sourceOf(taint)->getLoc())
+             << unwritten.describe(taint) << ", and the program's condition depends on it";
+  }
+  Format format = tile::formatOf(op.getType());
+  Bits bits = 0;
+  std::memcpy(&bits, memory.data, llvm::divideCeil(tile::widthOf(format), 8));
+  return format == Format::Bool ? Bits(bits != 0) : tile::wrap(bits, format);
 }
 
 } // namespace hkc::interpreter

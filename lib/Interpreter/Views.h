@@ -16,6 +16,10 @@ using Evaluate = llvm::function_ref<std::vector<int64_t>(mlir::ValueRange)>;
 /// Applies a `tile.view`, `tile.reshape` or `tile.permute` to `memory`, or reports why it cannot.
 mlir::LogicalResult applyView(mlir::Operation *op, Evaluate evaluate, Memory &memory);
 
+/// The one element of `memory`, unless it comes from one that nothing wrote.
+mlir::FailureOr<Bits> readElement(tile::ReadOp op, const Memory &memory,
+                                  const UnwrittenReads &unwritten);
+
 } // namespace hkc::interpreter
 
 #endif

@@ -49,6 +49,15 @@ FailureOr<tile::SettingAttr> findPersistentLaunch(tile::ProgramOp program, Strin
     if (setting.getTarget().empty() || setting.getTarget() == target)
       found = way == "persistent" ? setting : nullptr;
   }
+  auto refuse = [&](tile::ReadOp read) {
+    emitError(read.getLoc(), "a persistent program cannot read an element, since its tasks are "
+                             "planned before it starts")
+            .attachNote(Location(found.getPosition()))
+        << "use 'launch = separate'";
+    return WalkResult::interrupt();
+  };
+  if (found && program.walk(refuse).wasInterrupted())
+    return failure();
   return found;
 }
 

@@ -160,6 +160,10 @@ Expected<std::vector<std::string>> takeProfile(StringRef bundleBytes, const Argu
   HKC_LET(simulator, Simulator::find());
   simulator.selectChip(chip.lower().c_str());
   HKC_LET(kernel, LoadedKernel::load(bundleBytes, device));
+  if (const bundle::Entry &entry = *arguments.binding().entry; standIns && entry.readsElements())
+    return fault("the calls of '" + entry.name +
+                 "' depend on results, which an estimate does not compute; profile it with "
+                 "--exact, or take its kernels one by one");
   // Like the stand-ins, temps should take no memory until they are touched.
   setenv("HKC_POISON_TEMPS", "0", /*replace=*/1);
   simulator.beginProfile(standIns != nullptr);

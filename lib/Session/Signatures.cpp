@@ -30,19 +30,30 @@ HkcType driver::runtimeTypeOf(Type type) {
   return bundle::parseType(tile::spellingOf(tile::formatOf(type))).value_or(HKC_BOOL);
 }
 
-/// The loops around the ops of a block, outermost first.
-static SmallVector<scf::ForOp> loopsAround(Block *block) {
-  SmallVector<scf::ForOp> loops;
-  for (Operation *op = block->getParentOp(); isa<scf::ForOp>(op); op = op->getParentOp())
-    loops.insert(loops.begin(), cast<scf::ForOp>(op));
-  return loops;
+/// How many of the bundle's loops stand around the ops of a block. An `scf.if` makes two: one whose
+/// counter is its condition, and in that one for each side.
+static size_t countLoopsAround(Block *block) {
+  size_t count = 0;
+  for (Operation *op = block->getParentOp(); isa<scf::ForOp, scf::IfOp>(op); op = op->getParentOp())
+    count += isa<scf::IfOp>(op) ? 2 : 1;
+  return count;
+}
+
+/// The reads that stand before `op` with no call, loop or branch between.
+static SmallVector<tile::ReadOp> readsBefore(Operation *op) {
+  SmallVector<tile::ReadOp> reads;
+  for (op = op->getPrevNode(); op && op->getNumRegions() == 0 && !isa<tile::CallOp>(op);
+       op = op->getPrevNode())
+    if (auto read = dyn_cast<tile::ReadOp>(op))
+      reads.insert(reads.begin(), read);
+  return reads;
 }
 
 Expected<bundle::Expr> driver::hostExpression(Value value, const TileSizes &tileSizes) {
   llvm::SetVector<Value> needed;
   needed.insert(value);
   for (size_t i = 0; i < needed.size(); ++i)
-    if (Operation *op = needed[i].getDefiningOp())
+    if (Operation *op = needed[i].getDefiningOp(); op && !isa<tile::ReadOp>(op))
       needed.insert_range(op->getOperands());
   auto order = needed.takeVector();
   llvm::sort(order, [](Value a, Value b) {
@@ -64,7 +75,10 @@ Expected<bundle::Expr> driver::hostExpression(Value value, const TileSizes &tile
         map ? bundle::parseOp(stringifyMapKind(map.getKind())) : std::nullopt;
     if (scf::getForInductionVarOwner(step)) {
       node.op = bundle::Op::Counter;
-      node.value = loopsAround(step.getParentBlock()).size() - 1;
+      node.value = countLoopsAround(step.getParentBlock()) - 1;
+    } else if (auto read = step.getDefiningOp<tile::ReadOp>()) {
+      node.op = bundle::Op::Counter;
+      node.value = countLoopsAround(read->getBlock()) + readsBefore(read).size();
     } else if (auto argument = dyn_cast<BlockArgument>(step)) {
       node.op = bundle::Op::Parameter;
       node.value = argument.getArgNumber();
@@ -176,6 +190,11 @@ private:
       return addCall(call);
     if (auto loop = dyn_cast<scf::ForOp>(statement))
       return addLoop(loop);
+    if (auto branch = dyn_cast<scf::IfOp>(statement))
+      return addBranch(branch);
+    if (isa<tile::BreakOp, tile::ContinueOp>(statement))
+      entry.jumps.push_back(
+          {uint32_t(entry.calls.size()), openLoops, isa<tile::BreakOp>(statement)});
     if (auto when = dyn_cast<tile::WhenOp>(statement))
       return addCase(when);
     if (auto require = dyn_cast<tile::RequireOp>(statement)) {
@@ -216,21 +235,45 @@ private:
     }
   }
 
+  Error readIn(bundle::Loop loop, Region &body) {
+    openLoops.push_back(entry.loops.size());
+    entry.loops.push_back(std::move(loop));
+    for (Operation &statement : body.getOps())
+      HKC_RETURN_IF_ERROR(read(&statement));
+    openLoops.pop_back();
+    return Error::success();
+  }
+
+  Error addBranch(scf::IfOp branch) {
+    using bundle::Expr, bundle::Op;
+    HKC_LET(condition, hostExpression(branch.getCondition()));
+    Expr zero = Expr::constant(0), one = Expr::constant(1);
+    Expr outcome = Expr::apply(Op::Convert, HKC_I64, {condition}), counter;
+    counter.add({.op = Op::Counter, .value = openLoops.size()});
+    bundle::Loop test{outcome, Expr::apply(Op::Add, HKC_I64, {outcome, one}), one, true};
+    // What is read lives on to the next call.
+    for (tile::ReadOp element : readsBefore(branch))
+      HKC_RETURN_IF_ERROR(passTensor(element.getTensor(), tile::Role::In, entry.calls.size(),
+                                     test.elements.emplace_back()));
+    openLoops.push_back(entry.loops.size());
+    entry.loops.push_back(std::move(test));
+    HKC_RETURN_IF_ERROR(readIn({zero, counter, one, true}, branch.getThenRegion()));
+    HKC_RETURN_IF_ERROR(readIn({counter, one, one, true}, branch.getElseRegion()));
+    openLoops.pop_back();
+    return Error::success();
+  }
+
   Error addLoop(scf::ForOp loop) {
     HKC_LET(lower, hostExpression(loop.getLowerBound()));
     HKC_LET(upper, hostExpression(loop.getUpperBound()));
     HKC_LET(step, hostExpression(loop.getStep()));
     uint32_t firstCall = entry.calls.size();
-    openLoops.push_back(entry.loops.size());
-    entry.loops.push_back({lower, upper, step});
-    for (Operation &statement : *loop.getBody())
-      HKC_RETURN_IF_ERROR(read(&statement));
-    openLoops.pop_back();
+    HKC_RETURN_IF_ERROR(readIn({lower, upper, step}, loop.getRegion()));
     // A temp from outside the loop may carry its elements from one iteration to the next.
     for (auto [tensor, index] : indices)
       if (auto &lifetime = entry.parameters[index].lifetime;
           lifetime && lifetime->last >= firstCall && !loop->isAncestor(tensor.getDefiningOp()))
-        lifetime = {std::min(lifetime->first, firstCall), uint32_t(entry.calls.size() - 1)};
+        lifetime = {std::min(lifetime->first, firstCall), std::max(lifetime->last, uint32_t(entry.calls.size() - 1))};
     return Error::success();
   }
 
@@ -254,7 +297,8 @@ private:
     return Error::success();
   }
 
-  Error passTensor(Value tensor, tile::Role role, bundle::Call::Argument &argument) {
+  /// `now` is the number of the call that uses it.
+  Error passTensor(Value tensor, tile::Role role, uint32_t now, bundle::Call::Argument &argument) {
     for (; tile::isView(tensor.getDefiningOp()); tensor = tensor.getDefiningOp()->getOperand(0))
       HKC_RETURN_IF_ERROR(
           describeView(tensor.getDefiningOp(), *argument.views.emplace(argument.views.begin())));
@@ -263,7 +307,6 @@ private:
       argument.tensor = indices.at(tensor);
     // Unless its first use writes all of it, no other temp uses its memory earlier. So it keeps the
     // poison that a persistent program can give it only at the start.
-    auto now = uint32_t(entry.calls.size() - 1);
     uint32_t first = role == tile::Role::Out && argument.views.empty() ? now : 0;
     if (whole.role == HKC_ROLE_TEMP)
       whole.lifetime = {whole.lifetime ? whole.lifetime->first : first, now};
@@ -285,7 +328,7 @@ private:
       if (!isa<tile::TensorType>(input.getType()))
         HKC_RETURN_IF_ERROR(hostExpression(input).moveInto(argument.value));
       else
-        HKC_RETURN_IF_ERROR(passTensor(input, parameter.getRole(), argument));
+        HKC_RETURN_IF_ERROR(passTensor(input, parameter.getRole(), entry.calls.size() - 1, argument));
     }
     return Error::success();
   }

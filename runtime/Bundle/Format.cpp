@@ -30,7 +30,7 @@ void forEachField(Record &r, Visitor field) {
     inOrder(r.name, r.entries);
   else if constexpr (std::same_as<T, Entry>)
     inOrder(r.name, r.isProgram, r.isInternal, r.parameters, r.constants, r.requirements,
-            r.variants, r.calls, r.messages, r.loops, r.collective, r.chooser);
+            r.variants, r.calls, r.messages, r.loops, r.collective, r.chooser, r.jumps);
   else if constexpr (std::same_as<T, Collective>)
     inOrder(r.kind, r.from, r.to);
   else if constexpr (std::same_as<T, Parameter>)
@@ -59,6 +59,10 @@ void forEachField(Record &r, Visitor field) {
     inOrder(r.kind, r.parameter, r.dim, r.mapDims, r.box, r.swizzleBytes);
   else if constexpr (std::same_as<T, GridRange>)
     inOrder(r.lower, r.upper, r.step);
+  else if constexpr (std::same_as<T, Loop>)
+    inOrder(r.lower, r.upper, r.step, r.isBranch, r.elements);
+  else if constexpr (std::same_as<T, Jump>)
+    inOrder(r.place, r.loops, r.breaks);
   else if constexpr (std::same_as<T, Call>)
     inOrder(r.callee, r.arguments, r.loops, r.meets, r.team, r.share);
   else if constexpr (std::same_as<T, Call::Argument>)

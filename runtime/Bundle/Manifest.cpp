@@ -3,6 +3,7 @@
 #include "hkc/Bundle/Manifest.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace hkc::bundle {
 namespace {
@@ -10,13 +11,16 @@ namespace {
 constexpr int mostThreads = 1024, mostMapDims = 5, largestCluster = 16;
 /// Bounds the recursion and the work of planning one launch.
 constexpr int deepestNesting = 64;
-constexpr size_t deepestLoops = 128;
+constexpr size_t deepestLoops = 256;
 constexpr uint32_t mostDomains = 64;
 
 /// Each check gives what is wrong, or null.
 using Problem = const char *;
 
-Problem checkNodes(const Entry &entry, const Expr &expr, size_t counters) {
+/// The types of the elements that follow the counters.
+using Elements = std::span<const HkcType>;
+
+Problem checkNodes(const Entry &entry, const Expr &expr, size_t counters, Elements elements = {}) {
   for (size_t i = 0; i < expr.nodes.size(); ++i) {
     const Node &node = expr.nodes[i];
     if (arity(node.op) != std::ssize(node.operands) ||
@@ -26,20 +30,21 @@ Problem checkNodes(const Entry &entry, const Expr &expr, size_t counters) {
         (node.value >= entry.parameters.size() || entry.parameters[node.value].isTensor() ||
          entry.parameters[node.value].type != node.type))
       return "an expression names something other than a scalar of its type";
-    if (node.op == Op::Counter && (node.value >= counters || node.type != HKC_I64))
+    if (node.op == Op::Counter && (node.value >= counters + elements.size() ||
+        node.type != (node.value < counters ? HKC_I64 : elements[node.value - counters])))
       return "an expression names a counter outside its loop";
   }
   return nullptr;
 }
 
-Problem checkExpr(const Entry &entry, const Expr &expr, HkcType type, size_t counters = 0) {
+Problem checkExpr(const Entry &entry, const Expr &expr, HkcType type, size_t counters = 0, Elements elements = {}) {
   if (expr.nodes.empty() || expr.type() != type)
     return "an expression is empty or has the wrong type";
   if (std::ranges::any_of(expr.nodes, [](const Node &node) {
         return node.op == Op::Between || node.op == Op::Unknown;
       }))
     return "an expression has no one value";
-  return checkNodes(entry, expr, counters);
+  return checkNodes(entry, expr, counters, elements);
 }
 
 bool isTensor(const Entry &entry, size_t index) {
@@ -175,23 +180,47 @@ Problem checkViews(const Entry &caller, const Call::Argument &argument, size_t c
   return nullptr;
 }
 
-Problem checkLoops(const Entry &caller, const Call &call) {
-  if (call.loops.size() > deepestLoops)
+Problem checkLoops(const Entry &caller, std::span<const uint32_t> loops) {
+  if (loops.size() > deepestLoops)
     return "loops nest too deeply";
-  for (size_t depth = 0; depth < call.loops.size(); ++depth) {
-    if (call.loops[depth] >= caller.loops.size())
+  for (size_t depth = 0; depth < loops.size(); ++depth) {
+    if (loops[depth] >= caller.loops.size())
       return "a call names a missing loop";
-    const GridRange &range = caller.loops[call.loops[depth]];
-    for (const Expr *bound : {&range.lower, &range.upper, &range.step})
-      if (Problem problem = checkExpr(caller, *bound, HKC_I64, depth))
+    const Loop &loop = caller.loops[loops[depth]];
+    std::vector<HkcType> types;
+    for (const Call::Argument &element : loop.elements) {
+      size_t rank = 0;
+      if (!loop.isBranch || !element.tensor || !isTensor(caller, *element.tensor) ||
+          checkViews(caller, element, depth, rank) || rank != 0)
+        return "a loop reads something other than an element of a tensor";
+      types.push_back(caller.parameters[*element.tensor].type);
+    }
+    for (const Expr *bound : {&loop.lower, &loop.upper, &loop.step})
+      if (Problem problem = checkExpr(caller, *bound, HKC_I64, depth, types))
         return problem;
   }
   return nullptr;
 }
 
+Problem checkJumps(const Entry &entry) {
+  uint32_t place = 0;
+  for (const Jump &jump : entry.jumps) {
+    if (Problem problem = checkLoops(entry, jump.loops))
+      return problem;
+    if (jump.place < std::exchange(place, jump.place) || place > entry.calls.size() ||
+        std::ranges::all_of(jump.loops, [&](uint32_t loop) { return entry.loops[loop].isBranch; }))
+      return "a jump is out of order, or in no loop";
+  }
+  return entry.readsElements() && !(entry.isProgram && entry.variants.empty())
+             ? "only a program of separate launches can read elements"
+             : nullptr;
+}
+
 Problem checkCall(const Entry &caller, const Entry &callee, const Call &call) {
-  if (Problem problem = checkLoops(caller, call))
+  if (Problem problem = checkLoops(caller, call.loops))
     return problem;
+  if (callee.readsElements())
+    return "a program that reads elements is called by another";
   if ((caller.isPersistent() && callee.isProgram) ||
       std::ranges::any_of(callee.variants, [&](const Variant &variant) {
         return variant.task.has_value() != caller.isPersistent();
@@ -229,6 +258,8 @@ struct Reach {
 /// `reaches` has an element for each earlier entry, and gains one.
 Problem checkEntry(const Target &target, const Entry &entry, std::vector<Reach> &reaches) {
   if (Problem problem = checkSignature(entry))
+    return problem;
+  if (Problem problem = checkJumps(entry))
     return problem;
   if (entry.isProgram ? entry.variants.size() > 1 : !entry.calls.empty())
     return "a program has several variants, or a kernel has calls";
@@ -275,6 +306,10 @@ Status verify(const Manifest &manifest) {
                     target.name, ", ", problem);
   }
   return {};
+}
+
+bool Entry::readsElements() const {
+  return std::ranges::any_of(loops, [](const Loop &loop) { return !loop.elements.empty(); });
 }
 
 std::optional<uint32_t> Entry::findParameter(std::string_view parameterName) const {

@@ -10,9 +10,17 @@
 
 namespace hkc::bundle {
 
+using CallVisitor = std::function<Status(const Call &, std::span<const Word> counters)>;
+/// Gives the elements of tensors with no dimensions, as the calls so far have left them.
+using ElementReader = std::function<Status(std::span<const HkcTensor>, std::span<Word>)>;
+
 /// Visits a program's calls in the order in which they run, each with the variables of its loops.
-Status forEachCall(const Binding &program,
-                   const std::function<Status(const Call &, std::span<const Word>)> &visit);
+///
+/// With no reader, it visits every call that could run whatever the elements are, though perhaps
+/// only once where it repeats unchanged. From the first such choice on it passes over failures,
+/// since the run may never reach them.
+Status forEachCall(const Binding &program, const CallVisitor &visit,
+                   const ElementReader &read = {});
 
 /// A part of one of a program's tensors.
 struct Window {

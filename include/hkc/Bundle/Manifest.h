@@ -148,6 +148,24 @@ struct Call {
   std::vector<uint32_t> loops;
 };
 
+/// A loop of a program, or a branch: a loop that runs at most once, and that no jump ends.
+struct Loop {
+  Expr lower, upper, step;
+  bool isBranch = false;
+  /// A branch's views with no dimensions, which are read as it begins. In its bounds they follow
+  /// the counters, each with its own type.
+  std::vector<Call::Argument> elements;
+};
+
+/// A `break` or a `continue`.
+struct Jump {
+  /// How many of the entry's calls stand before it.
+  uint32_t place = 0;
+  /// As a call's.
+  std::vector<uint32_t> loops;
+  bool breaks = false;
+};
+
 struct Variant {
   Facts facts;
   /// Further `bool`s that must hold, for a schedule that suits only some sizes.
@@ -218,13 +236,17 @@ struct Entry {
   std::vector<Call> calls;
   std::vector<Message> messages;
   std::optional<Collective> collective;
-  std::vector<GridRange> loops;
+  std::vector<Loop> loops;
+  /// In order.
+  std::vector<Jump> jumps;
   /// An `i64` below `mostChoices`: the cost model's choice for the sizes at hand.
   std::optional<Expr> chooser;
   /// Its latest values, each below a hash of the scalars that gave it. They are not stored.
   mutable std::array<uint64_t, 16> recentChoices{};
 
   bool isPersistent() const { return isProgram && !variants.empty(); }
+  /// Whether its calls depend on what its kernels compute.
+  bool readsElements() const;
   std::optional<uint32_t> findParameter(std::string_view parameterName) const;
 };
 

@@ -4,9 +4,9 @@ def Tile_ProgramOp : Tile_Op<"program", [IsolatedFromAbove, Symbol, SingleBlock,
   let summary = "Calls kernels in order";
   let description = [{
     The block's arguments match `parameters`. The block holds scalar arithmetic on them, one
-    `tile.shape` for each tensor parameter, and any `tile.require`, `tile.temp`, `tile.view` and
-    `tile.call`. An `scf.for` that carries nothing may repeat arithmetic, temps, views and calls.
-    The host can evaluate all of it.
+    `tile.shape` for each tensor parameter, and any `tile.require`, `tile.temp`, view and
+    `tile.call`. An `scf.for` or `scf.if` that has no results may hold arithmetic, temps, views, calls,
+    `tile.break` and `tile.continue`. The host can evaluate all of it, given what each `tile.read` finds.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Tile_Parameters:$parameters,
                        Tile_Settings:$schedule);
@@ -59,6 +59,34 @@ def Tile_PermuteOp : Tile_Op<"permute", [NoMemoryEffect, AllTypesMatch<["tensor"
   let arguments = (ins Tile_TensorType:$tensor, DenseI64ArrayAttr:$order);
   let results = (outs Tile_TensorType:$result);
   let assemblyFormat = "$tensor $order attr-dict `:` qualified(type($result))";
+}
+
+def Tile_ReadOp : Tile_Op<"read"> {
+  let summary = "Brings the element of a tensor with no dimensions to the host";
+  let description = [{
+    It waits for the program's earlier calls. The result decides only the next `scf.if` of its
+    block, and nothing but arithmetic, views and reads stands between them.
+
+    ```mlir
+    %done = tile.read %view : !tile.tensor<i1, 0> -> i1
+    scf.if %done {
+      tile.break
+    }
+    ```
+  }];
+  let arguments = (ins Arg<Tile_TensorType, "", [MemRead]>:$tensor);
+  let results = (outs Tile_Scalar:$result);
+  let assemblyFormat = "$tensor attr-dict `:` qualified(type($tensor)) `->` type($result)";
+}
+
+def Tile_BreakOp : Tile_Op<"break"> {
+  let summary = "Ends the innermost `scf.for` of a program";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_ContinueOp : Tile_Op<"continue"> {
+  let summary = "Ends this iteration of the innermost `scf.for` of a program";
+  let assemblyFormat = "attr-dict";
 }
 
 def Tile_CallOp : Tile_Op<"call", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
