@@ -259,3 +259,10 @@ block.scatter_add %x, %b[%i] if() : !tile.tile<[i], f32>, !block.buffer<f32>, !t
 %x = "test.value"() : () -> f32
 // expected-error @below {{has a width that no access has}}
 %old = block.atomic add %X[] if() with(%x) relaxed device {width = 8} : (!tile.tensor<f32, 0>, f32) -> f32
+
+// -----
+
+%b = block.alloc {layout = #block.shared<[i:64], swizzle []>, slots = 1} : !block.buffer<f32>
+%x, %row = "test.value"() : () -> (!tile.tile<[i], f32>, i64)
+// expected-error @below {{needs a begin for each axis that it names, and a tile that has them}}
+block.write_part %x, %b ["j"] from(%row) : !tile.tile<[i], f32>, !block.buffer<f32>

@@ -88,3 +88,13 @@ tile.kernel @k attributes {
     %x = tile.extern "f"(%n) : (i64) -> i64
   }
 }
+
+// -----
+
+tile.program @p attributes {parameters = [#tile.parameter<"X", in>], schedule = []} {
+^bb0(%X: !tile.tensor<i64, 0>):
+  tile.shape %X[] : !tile.tensor<i64, 0>
+  // expected-error @below {{what is read can decide only the scf.if that follows it}}
+  %n = tile.read %X : !tile.tensor<i64, 0> -> i64
+  %T = tile.temp "T"[%n] : !tile.tensor<f32, 1>
+}

@@ -94,3 +94,57 @@ tile.kernel @k attributes {
   // expected-error @below {{needs one value for each}}
   tile.print "{} {}"(%n) : (i64)
 }
+
+// -----
+
+tile.program @p attributes {parameters = [#tile.parameter<"X", in>], schedule = []} {
+^bb0(%X: !tile.tensor<i64, 0>):
+  tile.shape %X[] : !tile.tensor<i64, 0>
+  // expected-error @below {{needs 2 indices, and has 0}}
+  %v = tile.reshape %X[] : !tile.tensor<i64, 0> -> !tile.tensor<i64, 2>
+}
+
+// -----
+
+tile.program @p attributes {parameters = [#tile.parameter<"X", in>], schedule = []} {
+^bb0(%X: !tile.tensor<i64, 0>):
+  tile.shape %X[] : !tile.tensor<i64, 0>
+  // expected-error @below {{should give the tensor's elements}}
+  %v = tile.reshape %X[] : !tile.tensor<i64, 0> -> !tile.tensor<f32, 0>
+}
+
+// -----
+
+tile.program @p attributes {parameters = [#tile.parameter<"X", in>], schedule = []} {
+^bb0(%X: !tile.tensor<i64, 0>):
+  tile.shape %X[] : !tile.tensor<i64, 0>
+  // expected-error @below {{must name each of the tensor's dimensions once}}
+  %v = tile.permute %X [0] : !tile.tensor<i64, 0>
+}
+
+// -----
+
+tile.program @p attributes {parameters = [#tile.parameter<"X", in>], schedule = []} {
+^bb0(%X: !tile.tensor<i64, 0>):
+  tile.shape %X[] : !tile.tensor<i64, 0>
+  // expected-error @below {{should give the element of a tensor with no dimensions}}
+  %v = tile.read %X : !tile.tensor<i64, 0> -> f32
+}
+
+// -----
+
+tile.program @p attributes {parameters = [#tile.parameter<"X", in>], schedule = []} {
+^bb0(%X: !tile.tensor<i64, 0>):
+  tile.shape %X[] : !tile.tensor<i64, 0>
+  // expected-error @below {{must stand in a program's loop}}
+  tile.break
+}
+
+// -----
+
+tile.program @p attributes {parameters = [#tile.parameter<"X", in>], schedule = []} {
+^bb0(%X: !tile.tensor<i64, 0>):
+  tile.shape %X[] : !tile.tensor<i64, 0>
+  // expected-error @below {{must stand in a program's loop}}
+  tile.continue
+}

@@ -143,6 +143,14 @@ def test_definitions_cross_scopes_and_files(editor):
     assert "standing in" in editor.hover("let ‸scores")
 
 
+def test_math_needs_no_import(editor):
+    assert editor.open("kernel k(out Y: f32[ceil]) { Y[ceil] = clamp(1, 2, 3) }") == []
+    assert "fn clamp(x, low, high)" in editor.hover("‸clamp")
+    assert editor.definition("‸clamp").uri.endswith("/math.tile")
+    assert editor.definition("Y[‸ceil]").range.start == editor.at("f32[‸ceil]")
+    assert {"clamp", "popcount", "reshape"} <= editor.complete("= ‸clamp")
+
+
 def test_faults_in_imports_show_at_the_call(editor):
     Path("a folder").mkdir()
     Path("a folder/lib.tile").write_bytes(b"// \xff\nfn f(x) { return x + missing }\n")

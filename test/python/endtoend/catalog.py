@@ -8,10 +8,12 @@ from pathlib import Path
 from . import (  # noqa: F401
     cases_arithmetic,
     cases_attention,
+    cases_elements,
     cases_faults,
     cases_gemm,
     cases_library,
     cases_operands,
+    cases_programs,
     cases_rows,
     cases_sparse,
     cases_sums,

@@ -65,6 +65,30 @@ TEST(Format, NamesDamage) {
   EXPECT_TRUE(contains(readError(bytes), "checksum"));
 }
 
+TEST(Format, RefusesViewsJumpsAndReadsThatDoNotFit) {
+  auto problemWith = [](auto edit) {
+    Manifest manifest = sampleManifest();
+    Entry &program = manifest.targets[0].entries[1];
+    View element{.kind = View::Kind::Reshape};
+    program.loops = {{number(0), number(9), number(1)},
+                     {number(0), number(1), number(1), true, {{4, {}, {element}}}}};
+    program.jumps = {{2, {0, 1}, true}};
+    edit(program);
+    return verify(manifest).message;
+  };
+  EXPECT_EQ(problemWith([](Entry &) {}), "");
+  EXPECT_TRUE(contains(problemWith([](Entry &p) { p.jumps[0].place = 3; }), "out of order"));
+  EXPECT_TRUE(contains(problemWith([](Entry &p) { p.jumps[0].loops = {1}; }), "in no loop"));
+  EXPECT_TRUE(contains(problemWith([](Entry &p) { p.loops[1].elements[0].views.clear(); }),
+                       "other than an element"));
+  auto readsWrongType = [](Entry &p) { p.loops[1].upper.add({.op = Op::Counter, .value = 1}); };
+  EXPECT_TRUE(contains(problemWith(readsWrongType), "names a counter"));
+  auto repeatsDimension = [](Entry &p) {
+    p.calls[0].arguments[0].views = {{.kind = View::Kind::Permute, .order = {1, 1}}};
+  };
+  EXPECT_TRUE(contains(problemWith(repeatsDimension), "does not match its tensor"));
+}
+
 // The library's containers check their bounds in this test.
 TEST(Format, WhateverLoadsIsSafeToUse) {
   Manifest small = sampleManifest();
