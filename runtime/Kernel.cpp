@@ -169,7 +169,8 @@ Status HkcKernel::planLaunches(Binding &binding, char *workspace, Plan &plan) {
     if (bound.parameters[index].isProvided() && !isInHeap(bound.parameters[index]))
       binding.tensors[index].data = workspace + offsets[index];
   workspace += bytes;
-  // Measuring stops at the limit on iterations, and a run that leaves its loops early may get further.
+  // Measuring stops at the limit on iterations, and a run that leaves its loops early may get
+  // further.
   if (workspace > plan.workspaceEnd)
     return fail(HKC_ERROR_SHAPE, entry.name, ": its loops could make more than ", mostCalls,
                 " iterations, so its temps cannot be measured");

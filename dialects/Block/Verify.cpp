@@ -243,7 +243,8 @@ LogicalResult RenameOp::verify() {
   if (const Layout *layout = layoutOf(getInput()); layout && layoutOf(getType()))
     expected = withLayout(expected, apply(*layout));
   if (getFrom().size() != getTo().size() || axesOf(expected).size() != axes.size() ||
-      !isSubset(llvm::to_vector(getFrom().getAsRange<StringAttr>()), axesOf(getInput().getType())) ||
+      !isSubset(llvm::to_vector(getFrom().getAsRange<StringAttr>()),
+                axesOf(getInput().getType())) ||
       getType() != expected)
     return emitOpError("should give its operand under the other name, as ") << expected;
   return success();

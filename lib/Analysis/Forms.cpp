@@ -28,9 +28,9 @@ static std::optional<std::pair<Form, Form>> lifeOf(Operation *op) {
           scf::YieldOp, scf::ConditionOp>(op))
     return {{Form::Tile, Form::Synchronised}};
   if (isa<block::LoadOp, block::StoreOp, block::AtomicOp, block::ReduceOp, block::DotOp,
-          block::PositionOp, block::LiveOp, block::ScaledOp, block::AllocOp, block::WriteOp, block::WritePartOp,
-          block::GatherOp, block::ReadOp, block::ScatterAddOp, block::ScanOp, block::RenameOp,
-          block::BarrierOp>(op))
+          block::PositionOp, block::LiveOp, block::ScaledOp, block::AllocOp, block::WriteOp,
+          block::WritePartOp, block::GatherOp, block::ReadOp, block::ScatterAddOp, block::ScanOp,
+          block::RenameOp, block::BarrierOp>(op))
     return {{Form::Block, Form::Synchronised}};
   if (isa<block::ConvertOp, block::CopyOp, block::WaitOp, block::CopyBoxOp>(op))
     return {{Form::Placed, Form::Synchronised}};
@@ -242,7 +242,8 @@ private:
     else if (isa<tile::MapOp, tile::ExternOp, tile::BroadcastOp, block::LoadOp, block::AtomicOp,
                  block::GatherOp>(op))
       own = block::layoutOf(op->getResult(0));
-    else if (isa<block::StoreOp, block::WriteOp, block::WritePartOp, block::ScatterAddOp, block::ReduceOp>(op)) {
+    else if (isa<block::StoreOp, block::WriteOp, block::WritePartOp, block::ScatterAddOp,
+                 block::ReduceOp>(op)) {
       own = block::layoutOf(op->getOperand(0));
       if (!own && isa<tile::TileType>(op->getOperand(0).getType()))
         return "needs an operand with a layout";

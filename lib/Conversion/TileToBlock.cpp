@@ -417,7 +417,8 @@ private:
     return names;
   }
 
-  /// A buffer with what `op` reads at these positions. Of an axis with one position, only that moves.
+  /// A buffer with what `op` reads at these positions. Of an axis with one position, only that
+  /// moves.
   Value shareRows(tile::ReindexOp op, ValueRange positions) {
     Value input = op.getInput();
     Digits digits = kernel.digits(input.getType());

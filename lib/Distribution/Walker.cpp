@@ -24,7 +24,8 @@ static int64_t instructionsFor(Operation *op) {
     else if (tile::isRealFunction(kind) || (kind >= MapKind::Div && kind <= MapKind::Cdiv))
       each = function;
     each *= block::bytesOf(map.getType()) == 8 ? 2 : 1;
-  } else if (isa<block::LoadOp, block::StoreOp, block::AtomicOp, block::GatherOp, block::WritePartOp>(op)) {
+  } else if (isa<block::LoadOp, block::StoreOp, block::AtomicOp, block::GatherOp,
+                 block::WritePartOp>(op)) {
     each = access;
   }
   return each * count;

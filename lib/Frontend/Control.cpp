@@ -80,8 +80,8 @@ bool Generator::branch(Position position, Value condition, Action whenTrue, Acti
   return entry.isKernel || !op || checkHostBranch(op, position);
 }
 
-scf::IfOp Generator::mergeBranches(Position position, Value condition, std::array<Block *, 2> blocks,
-                              std::array<Slots, 2> &exits) {
+scf::IfOp Generator::mergeBranches(Position position, Value condition,
+                                   std::array<Block *, 2> blocks, std::array<Slots, 2> &exits) {
   Block *outer = builder.getBlock();
   if (llvm::all_of(blocks, [](Block *block) {
         return llvm::hasNItemsOrLess(*block, mostSpeculated) &&

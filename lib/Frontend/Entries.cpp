@@ -136,8 +136,7 @@ bool Generator::addParameter(const Parameter &parameter, SmallVector<Attribute> 
                    "a default must be known at compile time");
   }
   StringAttr name = builder.getStringAttr(parameter.name.text);
-  parameters.push_back(
-      tile::ParameterAttr::get(builder.getContext(), name, role, defaultValue));
+  parameters.push_back(tile::ParameterAttr::get(builder.getContext(), name, role, defaultValue));
 
   Type type = typeOf(*format);
   if (parameter.isTensor())

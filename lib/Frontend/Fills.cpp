@@ -1,4 +1,5 @@
-// Gives a `temp` or an `out` tensor its starting value, by calling a kernel that the compiler makes.
+// Gives a `temp` or an `out` tensor its starting value, by calling a kernel that the compiler
+// makes.
 //
 // Only a program can call, so a kernel that is launched by itself gets one around it.
 

@@ -344,8 +344,8 @@ private:
   bool inRegion(mlir::Block *block, Position position, Action action);
   bool branch(Position position, Value condition, Action whenTrue, Action whenFalse);
   /// Gives the op, if one is needed.
-  mlir::scf::IfOp mergeBranches(Position position, Value condition, std::array<mlir::Block *, 2> blocks,
-                     std::array<Slots, 2> &exits);
+  mlir::scf::IfOp mergeBranches(Position position, Value condition,
+                                std::array<mlir::Block *, 2> blocks, std::array<Slots, 2> &exits);
   Value evaluateTest(const Expr &expr, llvm::StringRef what);
   bool generateIf(const Stmt &stmt);
   bool generateJump(const Stmt &stmt);

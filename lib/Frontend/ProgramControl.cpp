@@ -74,7 +74,8 @@ bool Generator::generateProgramLoop(const Stmt &stmt) {
     builder.setInsertionPoint(loop.getBody()->getTerminator());
     return inScope([&] {
       return (isFor ? bindIndex(name, range, counter)
-                    : branchOnHost(stmt, [] { return true; }, leave)) &&
+                    : branchOnHost(
+                          stmt, [] { return true; }, leave)) &&
              generateBlock(stmt.body);
     });
   });

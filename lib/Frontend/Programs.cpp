@@ -17,7 +17,8 @@ static bool hoist(Value value, Block *top) {
       pending.pop_back();
     } else if (!op) {
       return false;
-    } else if (auto inner = llvm::find_if(op->getOperands(), isInside); inner != op->operand_end()) {
+    } else if (auto inner = llvm::find_if(op->getOperands(), isInside);
+               inner != op->operand_end()) {
       pending.push_back(*inner);
     } else {
       op->moveBefore(top, top->begin());

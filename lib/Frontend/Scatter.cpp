@@ -116,16 +116,17 @@ Value Generator::foldChunks(const Scatter &scatter,
   OpBuilder::InsertionGuard guard(builder);
   scf::ForOp loop;
   if (size != whole->size) {
-    Value end = map(scatter.position, MapKind::Add, {whole->begin, sizeOf(*whole, scatter.position)});
+    Value end =
+        map(scatter.position, MapKind::Add, {whole->begin, sizeOf(*whole, scatter.position)});
     part->limit = map(scatter.position, MapKind::Min, {end, whole->limit});
     loop = scf::ForOp::create(builder, location, whole->begin, part->limit, constant(size), total);
     builder.setInsertionPointToEnd(loop.getBody());
     part->begin = loop.getInductionVar();
     total = loop.getRegionIterArg(0);
   }
-  part->coordinates =
-      tile::AxisOp::create(builder, NameLoc::get(name, location),
-                           tile::valueType(part->id, builder.getI64Type()), part->begin, part->limit);
+  part->coordinates = tile::AxisOp::create(builder, NameLoc::get(name, location),
+                                           tile::valueType(part->id, builder.getI64Type()),
+                                           part->begin, part->limit);
 
   Scatter chunk = scatter;
   llvm::replace(chunk.sources, whole, static_cast<const Axis *>(part));
@@ -203,7 +204,8 @@ bool Generator::assignPart(const Expr &target, Name op, const Item &item) {
       !evaluateCoordinates(target, scatter.targets, scatter.coordinates) ||
       !removeAxes(base.position, old.value, scatter.targets, scatter.kept))
     return false;
-  Value shown = item.isLiteral() ? castLiteral(item.position, item.literal, Format::F64) : item.value;
+  Value shown =
+      item.isLiteral() ? castLiteral(item.position, item.literal, Format::F64) : item.value;
   SmallVector<StringAttr> axes = tile::unionOfAxes(ValueRange(scatter.coordinates).getTypes());
   llvm::append_range(axes, scatter.kept);
   bool isSum = op.text == "+" || op.text == "-";

@@ -279,8 +279,8 @@ bool Generator::evaluateRange(const Iteration &iteration, Range &range) {
     return true;
   }
   if (known && *known <= 0)
-    return error(Diag::BadRange, stride->position, "a tile's size must be positive, and this is {0}",
-                 *known);
+    return error(Diag::BadRange, stride->position,
+                 "a tile's size must be positive, and this is {0}", *known);
   range.axis =
       addAxis(iteration.name, known.value_or(0), stride ? stride->position : expr.position);
   if (range.axis)

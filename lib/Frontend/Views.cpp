@@ -129,9 +129,9 @@ Item Generator::callReshape(Call &call) {
                  base.tensor->name.text, counted(*before, "element"), *after);
   auto type = tile::TensorType::get(builder.getContext(), tile::elementOf(base.value.getType()),
                                     shape.size());
-  return addView(base, {base.tensor->name.text, call.name.position},
-                 tile::ReshapeOp::create(builder, locate(call.name.position), type, base.value, shape),
-                 shape);
+  return addView(
+      base, {base.tensor->name.text, call.name.position},
+      tile::ReshapeOp::create(builder, locate(call.name.position), type, base.value, shape), shape);
 }
 
 Item Generator::callPermute(Call &call) {

@@ -48,7 +48,8 @@ static std::optional<int64_t> countElements(ArrayRef<int64_t> shape) {
   return count;
 }
 
-static LogicalResult reshape(tile::ReshapeOp op, const std::vector<int64_t> &shape, Memory &memory) {
+static LogicalResult reshape(tile::ReshapeOp op, const std::vector<int64_t> &shape,
+                             Memory &memory) {
   auto refuse = [&] {
     return emitError(op.getLoc()) << "a tensor with the shape " << spell(memory.shape)
                                   << " cannot be reshaped to " << spell(shape) << ": ";

@@ -303,8 +303,8 @@ private:
           .Case([&](tile::ReindexOp moved) {
             Type type = moved.getInput().getType();
             Workload::Shape shape = shapeOf(type);
-            for (auto [axis, coordinate] : llvm::zip(moved.getAxes().getAsValueRange<StringAttr>(),
-                                                     moved.getCoordinates()))
+            for (auto [axis, coordinate] :
+                 llvm::zip(moved.getAxes().getAsValueRange<StringAttr>(), moved.getCoordinates()))
               if (!isa<tile::TileType>(coordinate.getType()))
                 llvm::erase(shape, numbers.lookup(axis));
             scope.exchanged.push_back({shape, bytesOf(type)});

@@ -273,7 +273,8 @@ private:
     for (auto [tensor, index] : indices)
       if (auto &lifetime = entry.parameters[index].lifetime;
           lifetime && lifetime->last >= firstCall && !loop->isAncestor(tensor.getDefiningOp()))
-        lifetime = {std::min(lifetime->first, firstCall), std::max(lifetime->last, uint32_t(entry.calls.size() - 1))};
+        lifetime = {std::min(lifetime->first, firstCall),
+                    std::max(lifetime->last, uint32_t(entry.calls.size() - 1))};
     return Error::success();
   }
 
@@ -328,7 +329,8 @@ private:
       if (!isa<tile::TensorType>(input.getType()))
         HKC_RETURN_IF_ERROR(hostExpression(input).moveInto(argument.value));
       else
-        HKC_RETURN_IF_ERROR(passTensor(input, parameter.getRole(), entry.calls.size() - 1, argument));
+        HKC_RETURN_IF_ERROR(
+            passTensor(input, parameter.getRole(), entry.calls.size() - 1, argument));
     }
     return Error::success();
   }

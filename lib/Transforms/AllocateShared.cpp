@@ -36,7 +36,12 @@ static int64_t place(Kernel kernel, std::optional<int64_t> piece = {}) {
   SmallVector<Lease> leases;
   kernel->walk([&](block::AllocOp alloc) {
     // A use inside a loop or branch of the buffer's own block holds it for all of that op.
-    Lease lease{alloc, count, 0, 0, block::slotBytes(alloc) * int64_t(alloc.getSlots()), alloc.getStaging()};
+    Lease lease{alloc,
+                count,
+                0,
+                0,
+                block::slotBytes(alloc) * int64_t(alloc.getSlots()),
+                alloc.getStaging()};
     if (piece && canCut(alloc))
       lease.bytes = std::min(lease.bytes, *piece);
     for (Operation *access : block::accessesOf(alloc)) {

@@ -68,7 +68,8 @@ void finishIn(Block &block, const Target &target) {
     }
     auto needs = [&](Running &entry) {
       return llvm::is_contained(op->getOperands(), entry.dot.getResult()) ||
-             (isa<block::BarrierOp, block::WriteOp, block::WritePartOp>(op) && !readsOnlyRings(entry.dot));
+             (isa<block::BarrierOp, block::WriteOp, block::WritePartOp>(op) &&
+              !readsOnlyRings(entry.dot));
     };
     bool all = op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>();
     finish(running,

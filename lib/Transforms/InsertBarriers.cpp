@@ -237,7 +237,8 @@ private:
 } // namespace
 
 namespace {
-struct InsertBarriersPass : KernelPass<impl::InsertBarriersPassBase<InsertBarriersPass>, Form::Allocated> {
+struct InsertBarriersPass
+    : KernelPass<impl::InsertBarriersPassBase<InsertBarriersPass>, Form::Allocated> {
   LogicalResult runOn(Kernel kernel) override { return Inserter().run(kernel); }
 };
 } // namespace

@@ -121,8 +121,8 @@ private:
       addTie(op, result.getType(), result, &dot.getSumMutable(), false);
     } else if (isa<block::RenameOp>(op)) {
       addTie(op, op->getOperand(0).getType(), {}, &op->getOpOperand(0), false);
-    } else if (isa<block::ScanOp, block::ReduceOp, block::StoreOp, block::WriteOp, block::WritePartOp,
-                   block::ScatterAddOp>(op)) {
+    } else if (isa<block::ScanOp, block::ReduceOp, block::StoreOp, block::WriteOp,
+                   block::WritePartOp, block::ScatterAddOp>(op)) {
       addTie(op, op->getOperand(0).getType(), llvm::to_vector_of<Value>(op->getResults()),
              &op->getOpOperand(0), true);
     } else if (auto copy = dyn_cast<block::CopyOp>(op)) {

@@ -157,7 +157,8 @@ Error Search::start() {
   std::set<size_t> seen;
   for (const Launch &launch : launches) {
     size_t kernel = launch.choice.kernel;
-    if (instance.kernels[kernel].isDerived || tile::isFill(instance.kernels[kernel].op) || !fixed.empty() || !seen.insert(kernel).second)
+    if (instance.kernels[kernel].isDerived || tile::isFill(instance.kernels[kernel].op) ||
+        !fixed.empty() || !seen.insert(kernel).second)
       continue;
     for (const std::string &directives :
          cheapestSchedules(instance, kernel, launch.binding, budget / 3 / kernels.size())) {

@@ -30,14 +30,16 @@ Problem checkNodes(const Entry &entry, const Expr &expr, size_t counters, Elemen
         (node.value >= entry.parameters.size() || entry.parameters[node.value].isTensor() ||
          entry.parameters[node.value].type != node.type))
       return "an expression names something other than a scalar of its type";
-    if (node.op == Op::Counter && (node.value >= counters + elements.size() ||
-        node.type != (node.value < counters ? HKC_I64 : elements[node.value - counters])))
+    if (node.op == Op::Counter &&
+        (node.value >= counters + elements.size() ||
+         node.type != (node.value < counters ? HKC_I64 : elements[node.value - counters])))
       return "an expression names a counter outside its loop";
   }
   return nullptr;
 }
 
-Problem checkExpr(const Entry &entry, const Expr &expr, HkcType type, size_t counters = 0, Elements elements = {}) {
+Problem checkExpr(const Entry &entry, const Expr &expr, HkcType type, size_t counters = 0,
+                  Elements elements = {}) {
   if (expr.nodes.empty() || expr.type() != type)
     return "an expression is empty or has the wrong type";
   if (std::ranges::any_of(expr.nodes, [](const Node &node) {

@@ -37,7 +37,8 @@ struct LowerWritePart : WavePattern<block::WritePartOp> {
     const SharedLayout &shared = sharedLayoutOf(op.getBuffer());
     const Layout *layout = block::layoutOf(op.getValue());
     auto lengthOf = [&](StringRef axis) {
-      return countOf(llvm::filter_to_vector(shared.digits, [&](Digit d) { return d.axis == axis; }));
+      return countOf(
+          llvm::filter_to_vector(shared.digits, [&](Digit d) { return d.axis == axis; }));
     };
     llvm::StringMap<Expr> begins;
     Point none;
@@ -51,11 +52,12 @@ struct LowerWritePart : WavePattern<block::WritePartOp> {
     auto write = [&](Point &point) {
       Expr offset = b.u32(0);
       for (StringRef axis : block::axisNames(op.getValue().getType()))
-        offset = offset + b.project(Counter{inPart(axis, point), digitsOf(axis, lengthOf(axis))},
-                                    [&](const Digit &digit) { return placeOf(shared.digits, digit); });
-      Expr address = addresses.baseOf(op.getBuffer()) +
-                     (offset ^ addresses.swizzled(offset, shared.swizzle)) *
-                         block::bytesOf(op.getValue().getType());
+        offset =
+            offset + b.project(Counter{inPart(axis, point), digitsOf(axis, lengthOf(axis))},
+                               [&](const Digit &digit) { return placeOf(shared.digits, digit); });
+      Expr address =
+          addresses.baseOf(op.getBuffer()) + (offset ^ addresses.swizzled(offset, shared.swizzle)) *
+                                                 block::bytesOf(op.getValue().getType());
       wave::SharedWriteOp::create(b, address, elements.pack(op.getValue(), point, {}),
                                   wave::Exchange::Plain);
     };
@@ -237,8 +239,8 @@ struct LowerBarrier : WavePattern<block::BarrierOp> {
 } // namespace
 
 void addSharedMemoryPatterns(RewritePatternSet &patterns, const Parts &parts) {
-  patterns.add<LowerAlloc, LowerWrite, LowerWritePart, LowerRead, LowerGather, LowerScatterAdd, LowerBarrier>(
-      parts);
+  patterns.add<LowerAlloc, LowerWrite, LowerWritePart, LowerRead, LowerGather, LowerScatterAdd,
+               LowerBarrier>(parts);
   if (parts.target.asyncCopy)
     patterns.add<LowerCopy, LowerWait>(parts);
 }

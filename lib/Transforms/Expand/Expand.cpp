@@ -99,7 +99,8 @@ void expandKernel(tile::KernelOp kernel) {
     Value source = op->getOperand(0);
     op->erase();
     // The scheduler would size its tiles for a load that nothing uses any more.
-    while (source.use_empty() && isa_and_present<tile::MapOp, tile::LoadOp>(source.getDefiningOp())) {
+    while (source.use_empty() &&
+           isa_and_present<tile::MapOp, tile::LoadOp>(source.getDefiningOp())) {
       Operation *unused = source.getDefiningOp();
       source = unused->getOperand(0);
       unused->erase();

@@ -21,8 +21,8 @@ constexpr double kLargestTable = 2048;
 bool isConstant(Value tensor) {
   auto argument = dyn_cast<BlockArgument>(tensor);
   return argument &&
-         tile::parametersOf(argument.getOwner()->getParentOp())[argument.getArgNumber()].getRole() ==
-             tile::Role::In &&
+         tile::parametersOf(argument.getOwner()->getParentOp())[argument.getArgNumber()]
+                 .getRole() == tile::Role::In &&
          !tile::isMarked(tensor, tile::kSymmetric) && !tile::isMarked(tensor, tile::kWrittenBeside);
 }
 
@@ -60,7 +60,8 @@ bool staysInside(Value coordinate, OpenAxis axis, const OpenAxes &axes) {
   if (!other || other == axis.op)
     return bool(other);
   auto isAtMost = [](Value a, Value b) {
-    return a == b || (tile::constantInteger(a) && tile::constantInteger(a) <= tile::constantInteger(b));
+    return a == b ||
+           (tile::constantInteger(a) && tile::constantInteger(a) <= tile::constantInteger(b));
   };
   int64_t size = axes.at(other.getType().getAxes()[0]).size;
   return size != 0 && size <= axis.size && isAtMost(other.getLimit(), axis.op.getLimit()) &&
@@ -81,7 +82,8 @@ bool isTableLookup(tile::ReindexOp op, const OpenAxes &axes) {
 Value reload(tile::ReindexOp op, const OpenAxes &axes) {
   auto converted = op.getInput().getDefiningOp<tile::MapOp>();
   bool isConverted = converted && converted.getKind() == MapKind::Convert;
-  auto load = (isConverted ? converted.getInputs()[0] : op.getInput()).getDefiningOp<tile::LoadOp>();
+  auto load =
+      (isConverted ? converted.getInputs()[0] : op.getInput()).getDefiningOp<tile::LoadOp>();
   if (!load || !isConstant(load.getTensor()) || isTableLookup(op, axes))
     return {};
   auto moved = llvm::to_vector(op.getAxes().getAsRange<StringAttr>());
@@ -99,7 +101,8 @@ Value reload(tile::ReindexOp op, const OpenAxes &axes) {
       continue;
     Value end = b.map(MapKind::Add, {axis.op.getBegin(), axis.sizeValue(b)});
     end = b.map(MapKind::Min, {end, axis.op.getLimit()});
-    isInside = b.map(MapKind::And, {isInside, b.map(MapKind::Ge, {coordinate, axis.op.getBegin()})});
+    isInside =
+        b.map(MapKind::And, {isInside, b.map(MapKind::Ge, {coordinate, axis.op.getBegin()})});
     isInside = b.map(MapKind::And, {isInside, b.map(MapKind::Lt, {coordinate, end})});
   }
   auto copiesOf = [&](ValueRange values) {
@@ -114,7 +117,8 @@ Value reload(tile::ReindexOp op, const OpenAxes &axes) {
                                 tile::elementOf(load.getType()));
   Type element = tile::elementOf(op.getType());
   Value result = b.convert(tile::LoadOp::create(b, loaded, load.getTensor(), indices), element);
-  return b.broadcast(b.select(isInside, result, b.constant(0, element)), tile::axesOf(op.getType()));
+  return b.broadcast(b.select(isInside, result, b.constant(0, element)),
+                     tile::axesOf(op.getType()));
 }
 
 } // namespace hkc::expand

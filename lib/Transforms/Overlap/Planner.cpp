@@ -218,8 +218,8 @@ private:
       steps += isa<block::DotOp>(op);
       auto needsBarrier = [&](Operation *inner) {
         auto load = dyn_cast<block::LoadOp>(inner);
-        bool needs = isa<block::WriteOp, block::WritePartOp, block::CopyOp, block::StoreOp, block::AtomicOp,
-                         block::BarrierOp, block::ClusterOp>(inner) ||
+        bool needs = isa<block::WriteOp, block::WritePartOp, block::CopyOp, block::StoreOp,
+                         block::AtomicOp, block::BarrierOp, block::ClusterOp>(inner) ||
                      (load && Kernel::isWritten(load.getTensor()));
         return needs && !isMoved(inner) ? WalkResult::interrupt() : WalkResult::advance();
       };

@@ -16,8 +16,7 @@ namespace hkc {
 constexpr llvm::StringLiteral kTarget = "hkc.target", kFacts = "hkc.facts",
                               kSchedule = "hkc.schedule", kLaunch = "hkc.launch",
                               kChoices = "hkc.choices", kPreferred = "hkc.preferred",
-                              kTask = "hkc.task", kReasons = "hkc.reasons",
-                              kPieces = "hkc.pieces";
+                              kTask = "hkc.task", kReasons = "hkc.reasons", kPieces = "hkc.pieces";
 
 /// The limits of a schedule's numbers.
 constexpr int64_t kLargestTile = 1 << 16, kMostStages = 8, kMostOccupancy = 8, kMostParts = 1 << 12,

@@ -27,7 +27,7 @@ namespace hkc::tile {
 /// No axis has more positions than this.
 constexpr int64_t maxAxisSize = 1 << 20;
 
-/// The `tile.name` of the kernels that give tensors their starting values. No schedule reaches them.
+/// The `tile.name` of the kernels that give tensors their starting values. They take no schedule.
 constexpr llvm::StringLiteral fillName = "hkc_fill";
 
 /// The label of hkc's canonicalisation patterns. Those of `scf` build `arith` ops, which no level
