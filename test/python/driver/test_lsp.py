@@ -146,7 +146,7 @@ def test_definitions_cross_scopes_and_files(editor):
 def test_math_needs_no_import(editor):
     assert editor.open("kernel k(out Y: f32[ceil]) { Y[ceil] = clamp(1, 2, 3) }") == []
     assert "fn clamp(x, low, high)" in editor.hover("‸clamp")
-    assert editor.definition("‸clamp").uri.endswith("/math.tile")
+    assert "fn clamp(" in Path(editor.definition("‸clamp").uri.removeprefix("file://")).read_text()
     assert editor.definition("Y[‸ceil]").range.start == editor.at("f32[‸ceil]")
     assert {"clamp", "popcount", "reshape"} <= editor.complete("= ‸clamp")
 
