@@ -98,6 +98,37 @@ LogicalResult ViewOp::verify() {
   return success();
 }
 
+LogicalResult ReshapeOp::verify() {
+  if (getTensor().getType().getElementType() != getType().getElementType())
+    return emitOpError("should give the tensor's elements");
+  return verifyCoordinates(*this, getSizes(), getType().getRank());
+}
+
+LogicalResult PermuteOp::verify() {
+  auto sorted = llvm::to_vector(getOrder());
+  llvm::sort(sorted);
+  if (!llvm::equal(sorted, llvm::seq<int64_t>(getType().getRank())))
+    return emitOpError("must name each of the tensor's dimensions once");
+  return success();
+}
+
+LogicalResult ReadOp::verify() {
+  TensorType tensor = getTensor().getType();
+  if (tensor.getRank() != 0 || tensor.getElementType() != getType())
+    return emitOpError("should give the element of a tensor with no dimensions");
+  return success();
+}
+
+static LogicalResult verifyJump(Operation *op) {
+  if (!op->getParentOfType<scf::ForOp>() || !op->getParentOfType<ProgramOp>())
+    return op->emitOpError("must stand in a program's loop");
+  return success();
+}
+
+LogicalResult BreakOp::verify() { return verifyJump(*this); }
+
+LogicalResult ContinueOp::verify() { return verifyJump(*this); }
+
 LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
   auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(*this, getCalleeAttr());
   if (!kernel)

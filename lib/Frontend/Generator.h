@@ -110,6 +110,8 @@ private:
     Value lower, upper, step;
     /// Null for a scalar index.
     Axis *axis = nullptr;
+    /// The IR's ranges only rise. One that falls is kept as the range of `-1 - index`.
+    bool falls = false;
   };
 
   /// A block of a loop, with the slots as it begins and ends.
@@ -134,6 +136,10 @@ private:
     Defines generics;
     std::string symbol;
     mlir::Operation *op = nullptr;
+    /// Whether -D binds its integers and pins its sizes.
+    bool isMain = false;
+    /// Whether it is the program that gives a kernel's tensors their starting values, and calls it.
+    bool isWrapper = false;
   };
 
   /// A shape's expression, and the extent that it must equal.
@@ -161,7 +167,7 @@ private:
   const Item *findLocal(llvm::StringRef name);
   /// With `toCall`, local names that cannot be called are passed over.
   Item resolve(Name name, bool toCall = false);
-  Item resolveGlobal(Name name);
+  Item resolveGlobal(const File &from, Name name);
   unsigned addSlot(Slot::Kind kind, Value value, Name name = {});
   void dropSlotsFrom(size_t first);
   mlir::Type typeOf(Format format) { return tile::typeOf(format, builder.getContext()); }
@@ -211,6 +217,7 @@ private:
   Item evaluateMember(const Expr &expr);
   Item evaluateSubscript(const Expr &expr);
   Item evaluateReindex(const Expr &expr, const Item &base);
+  bool evaluateCoordinates(const Expr &expr, std::vector<Item> &axes, Values &coordinates);
   Value evaluateIndex(const Expr &expr, llvm::StringRef what);
   Value evaluateBound(const Expr &expr, llvm::StringRef what);
   std::optional<int64_t> evaluateConstant(const Expr &expr, llvm::StringRef what);
@@ -313,17 +320,32 @@ private:
                         const llvm::Twine &destination);
   Axis *addAxis(Name name, int64_t size, Position sizePosition);
   Value sizeOf(const Axis &axis, Position position);
+  /// The user's index for a value of the IR's range, and the reverse.
+  Value indexAt(const Range &range, Value counter, Position position);
   bool bindIndex(Name name, const Range &range, Value index);
   bool generateAxis(const Stmt &stmt);
   bool evaluateRange(const Iteration &iteration, Range &range);
+
+  // Scatter.cpp: assignment to some elements of a `var`.
+  struct Scatter;
+  bool assignPart(const Expr &target, Name op, const Item &item);
+  Item scatterSum(Scatter scatter, Name op, const Item &old, const Item &item);
+  Item scatterLast(Scatter scatter, const Item &old);
+  Value findHits(const Scatter &scatter);
+  /// How many of its positions to compare at once, for each source axis that cannot stay as it is.
+  llvm::SmallVector<std::pair<const Axis *, int64_t>> planChunks(const Scatter &scatter);
+  /// Passes `total` through `fold` for each chunk of the scatter.
+  Value foldChunks(const Scatter &scatter, llvm::ArrayRef<std::pair<const Axis *, int64_t>> chunks,
+                   Value total, llvm::function_ref<Value(const Scatter &, Value)> fold);
 
   // Control.cpp: conditions, loops and jumps.
   bool generateSequence(llvm::ArrayRef<const Stmt *> stmts);
   bool generateBlock(llvm::ArrayRef<const Stmt *> stmts);
   bool inRegion(mlir::Block *block, Position position, Action action);
   bool branch(Position position, Value condition, Action whenTrue, Action whenFalse);
-  void mergeBranches(Position position, Value condition, std::array<mlir::Block *, 2> blocks,
-                     std::array<Slots, 2> &exits);
+  /// Gives the op, if one is needed.
+  mlir::scf::IfOp mergeBranches(Position position, Value condition,
+                                std::array<mlir::Block *, 2> blocks, std::array<Slots, 2> &exits);
   Value evaluateTest(const Expr &expr, llvm::StringRef what);
   bool generateIf(const Stmt &stmt);
   bool generateJump(const Stmt &stmt);
@@ -362,10 +384,6 @@ private:
 
   // Programs.cpp
   bool generateTemp(const Stmt &stmt);
-  bool generateProgramLoop(const Stmt &stmt);
-  Item evaluateView(const Expr &expr, const Item &base);
-  /// Gives the start, the count and the step along one dimension of a view.
-  bool evaluateSlice(const Expr *index, Value extent, std::array<Value, 3> &slice);
   Item callKernel(const Definition &kernel, const Expr &expr);
   bool checkTensorArguments(const Definition &kernel, llvm::ArrayRef<Item> arguments);
   bool bindKernelArguments(const Definition &kernel, std::vector<Item> &arguments, Values &inputs,
@@ -374,6 +392,33 @@ private:
   bool completeKernelCall(const Definition &kernel, llvm::ArrayRef<Equation> equations,
                           Values &inputs);
   std::string instantiate(const Definition &kernel, const Defines &generics);
+
+  // ProgramControl.cpp
+  bool isInProgram() const;
+  Item readElement(const Item &view);
+  /// Branches on the condition of an `if` or a `while`.
+  bool branchOnHost(const Stmt &stmt, Action whenTrue, Action whenFalse);
+  bool checkHostBranch(mlir::scf::IfOp op, Position position);
+  bool generateProgramLoop(const Stmt &stmt);
+
+  // Views.cpp
+  Item addView(const Item &base, Name name, Value value, llvm::ArrayRef<Value> shape);
+  Item evaluateView(const Expr &expr, const Item &base);
+  /// Gives the start, the count and the step along one dimension of a view.
+  bool evaluateSlice(const Expr *index, Value extent, std::array<Value, 3> &slice);
+  /// Checks a call on a tensor and some integers, and gives those.
+  bool checkViewCall(const Call &call, llvm::StringRef usage, Values &numbers);
+  Item callReshape(Call &call);
+  Item callPermute(Call &call);
+
+  // Fills.cpp: tensors that have a starting value.
+  bool checkCanStart(const Expr &start, bool isSymmetric, const Expr &type);
+  /// Calls a kernel that sets each element of `tensor`.
+  bool fill(const Item &tensor, const Expr &start);
+  /// Fills each parameter of `definition` that has a starting value. They are in the current frame.
+  bool fillParameters(const Definition &definition);
+  tile::KernelOp createFill(tile::TensorType type, mlir::Location location);
+  bool generateWrapper(const Instance &instance);
 
   // Schedules.cpp
   bool gatherSchedules(const Definition &main);
@@ -394,6 +439,7 @@ private:
   File extraSchedules;
   llvm::StringSet<> symbols, usedDefines;
   llvm::DenseMap<const Definition *, tile::ExternFnOp> externs;
+  llvm::DenseMap<mlir::Type, tile::KernelOp> fills;
   /// While compile-time integers are inferred: the program's sizes that its kernels need as such.
   std::optional<std::set<llvm::StringRef>> sizesToPin;
   size_t steps = 0, visitDepth = 0, teams = 0;
@@ -421,6 +467,9 @@ private:
     bool isBeforeGrid = false;
     /// Variables with lower slots were declared before the grid.
     size_t firstGridSlot = 0;
+    /// Set while a program's condition is evaluated, where a view of one element is its value.
+    bool isInCondition = false;
+    size_t reads = 0;
   } entry;
 };
 

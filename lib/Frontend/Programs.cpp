@@ -1,4 +1,4 @@
-// What only a program does: declares scratch tensors, takes views, loops and calls kernels.
+// What only a program does: declares scratch tensors, and calls kernels.
 
 #include "Generator.h"
 
@@ -8,34 +8,31 @@ namespace hkc::frontend {
 
 using tile::Role;
 
-/// Moves what `value` is computed from out of all loops, unless it depends on one of them.
+/// Moves what `value` is computed from out of all loops and branches, unless it depends on a loop.
 static bool hoist(Value value, Block *top) {
-  SmallVector<Operation *> moved;
-  SetVector<Value> needed;
-  needed.insert(value);
-  for (size_t next = 0; next < needed.size(); ++next) {
-    Value current = needed[next];
-    if (current.getParentBlock() == top)
-      continue;
-    if (isa<BlockArgument>(current))
+  auto isInside = [&](Value own) { return own.getParentBlock() != top; };
+  for (SmallVector<Value> pending{value}; !pending.empty();) {
+    Operation *op = pending.back().getDefiningOp();
+    if (!isInside(pending.back())) {
+      pending.pop_back();
+    } else if (!op) {
       return false;
-    needed.insert_range(current.getDefiningOp()->getOperands());
+    } else if (auto inner = llvm::find_if(op->getOperands(), isInside);
+               inner != op->operand_end()) {
+      pending.push_back(*inner);
+    } else {
+      op->moveBefore(top, top->begin());
+      for (Value operand : op->getOperands())
+        if (Operation *source = operand.getDefiningOp(); source && op->isBeforeInBlock(source))
+          op->moveAfter(source);
+    }
   }
-  // The loop being generated is the program's last op so far.
-  top->back().walk([&](tile::MapOp op) {
-    if (needed.contains(op))
-      moved.push_back(op);
-  });
-  for (Operation *op : moved)
-    if (op->getBlock() != top)
-      op->moveBefore(&top->back());
   return true;
 }
 
 bool Generator::generateTemp(const Stmt &stmt) {
-  bool isInLoop = isa_and_present<scf::ForOp>(builder.getBlock()->getParentOp());
-  if (entry.isKernel || !frame().definition->isEntry() ||
-      (builder.getBlock() != top.block && !isInLoop))
+  bool isInLoop = builder.getBlock() != top.block;
+  if (entry.isKernel || !frame().definition->isEntry())
     return error(Diag::Misplaced, stmt.position, "'temp' can stand only in a program");
   if (isInLoop && (stmt.isSymmetric || namesFlags(*stmt.value->operands[0])))
     return error(Diag::Misplaced, stmt.position, "flags and symmetric temps last for a whole run")
@@ -55,105 +52,11 @@ bool Generator::generateTemp(const Stmt &stmt) {
       tile::TensorType::get(builder.getContext(), typeOf(*format), tensor.shape.size()), name.text,
       tensor.shape);
   markTensor(value.getDefiningOp(), stmt.isSymmetric, *stmt.value->operands[0]);
-  return declare(name, {.kind = Item::Kind::Tensor, .value = value, .tensor = &tensor});
-}
-
-bool Generator::generateProgramLoop(const Stmt &stmt) {
-  const Iteration &iteration = stmt.iterations[0];
-  Range range;
-  if (!evaluateRange(iteration, range))
+  Item item{.kind = Item::Kind::Tensor, .value = value, .tensor = &tensor};
+  if (stmt.start && !(checkCanStart(*stmt.start, stmt.isSymmetric, *stmt.value->operands[0]) &&
+                      fill(item, *stmt.start)))
     return false;
-  auto loop =
-      scf::ForOp::create(builder, locate(stmt.position), range.lower, range.upper, range.step);
-  Value counter = loop.getInductionVar();
-  counter.setLoc(
-      NameLoc::get(builder.getStringAttr(iteration.name.text), locate(iteration.name.position)));
-  size_t firstSlot = slotInfo.size();
-  frame().loops.push_back({addSlot(Slot::Kind::Flag, truth(true))});
-  const Slots before = slots;
-  bool succeeded = inRegion(loop.getBody(), stmt.position, [&] {
-    builder.setInsertionPoint(loop.getBody()->getTerminator());
-    return inScope(
-        [&] { return declare(iteration.name, Item::of(counter)) && generateBlock(stmt.body); });
-  });
-  frame().loops.pop_back();
-  if (succeeded && slots != before)
-    return error(Diag::Misplaced, stmt.position,
-                 "a program's loop cannot be left early, or change a 'var' from outside it")
-        .hint("compute what each iteration needs from '{0}'", iteration.name.text);
-  dropSlotsFrom(firstSlot);
-  return succeeded;
-}
-
-static bool isWhole(const Expr *index) {
-  return !index || (index->kind == Expr::Kind::Name && index->name == "_");
-}
-
-static bool isRange(const Expr *index) {
-  return index->kind == Expr::Kind::Call && index->operands[0]->text == "range";
-}
-
-bool Generator::evaluateSlice(const Expr *index, Value extent, std::array<Value, 3> &slice) {
-  using tile::MapKind;
-  auto &[start, count, stride] = slice;
-  slice = {constant(0), extent, constant(1)};
-  if (index && index->label)
-    return error(Diag::Syntax, index->label.position, "a tensor's indices have no names");
-  if (isWhole(index))
-    return true;
-  Position at = index->position;
-  if (Range range; !isRange(index)) {
-    start = evaluateBound(*index, "an index");
-    count = constant(1);
-  } else if (evaluateRange({{}, index}, range)) {
-    Value length = map(at, MapKind::Sub, {range.upper, range.lower});
-    start = range.lower;
-    stride = range.step;
-    count = map(at, MapKind::Cdiv,
-                {map(at, MapKind::Max, {length, constant(0)}),
-                 map(at, MapKind::Max, {stride, constant(0)})});
-  } else {
-    return false;
-  }
-  if (!start)
-    return false;
-  // The launch checks the views that are not known yet.
-  auto first = tile::constantInteger(start), length = tile::constantInteger(count),
-       by = tile::constantInteger(stride), limit = tile::constantInteger(extent);
-  if (first && length > 0 && by &&
-      (*first < 0 || (limit && *first + __int128(length.value_or(1) - 1) * *by >= *limit)))
-    return error(Diag::BadRange, at, "this reaches outside its dimension{0}",
-                 limit ? llvm::formatv(", whose length is {0}", *limit).str() : "");
-  return true;
-}
-
-Item Generator::evaluateView(const Expr &expr, const Item &base) {
-  Tensor &whole = *base.tensor;
-  ArrayRef<const Expr *> indices = expr.arguments();
-  if (indices.size() > whole.shape.size())
-    return error(Diag::IndexCount, expr.position, "'{0}' has {1}, and here {2}", whole.name.text,
-                 counted(whole.shape.size(), "dimension"),
-                 counted(indices.size(), "index", "indices"))
-        .note(whole.name.position, "declared here");
-  Tensor view{{expr.text, expr.position}, whole.role};
-  view.whole = whole.whole ? whole.whole : &whole;
-  std::array<Values, 3> parts;
-  SmallVector<bool> kept;
-  for (auto [dim, extent] : llvm::enumerate(whole.shape)) {
-    const Expr *index = dim < indices.size() ? indices[dim] : nullptr;
-    std::array<Value, 3> slice;
-    if (!evaluateSlice(index, extent, slice))
-      return {};
-    for (auto [list, part] : llvm::zip(parts, slice))
-      list.push_back(part);
-    if (kept.emplace_back(isWhole(index) || isRange(index)))
-      view.shape.push_back(slice[1]);
-  }
-  auto type = tile::TensorType::get(builder.getContext(), tile::elementOf(base.value.getType()),
-                                    view.shape.size());
-  Value value = tile::ViewOp::create(builder, locate(expr.position), type, base.value, parts[0],
-                                     parts[1], parts[2], kept);
-  return {.kind = Item::Kind::Tensor, .value = value, .tensor = &entry.tensors.emplace_back(view)};
+  return declare(name, item);
 }
 
 bool Generator::checkTensorArguments(const Definition &kernel, ArrayRef<Item> arguments) {
@@ -258,6 +161,8 @@ Item Generator::callKernel(const Definition &kernel, const Expr &expr) {
   if (entry.isKernel || top.block->getParentOp() == nullptr)
     return error(Diag::Misplaced, expr.position, "only a program can call a kernel")
         .hint("a kernel calls 'fn's");
+  if (entry.isInCondition)
+    return error(Diag::Misplaced, expr.position, "a condition cannot call a kernel");
   const Expr &head = *expr.operands[0];
   Call call = {.name = {kernel.name.text, expr.position}};
   Call angles = call;
@@ -295,7 +200,7 @@ Item Generator::callKernel(const Definition &kernel, const Expr &expr) {
             .note(generic.name.position, "declared here")
             .hint("write '{0}<{1} = ...>(...)', or fix the program's size with -D",
                   kernel.name.text, generic.name.text);
-    return completeKernelCall(kernel, equations, inputs);
+    return completeKernelCall(kernel, equations, inputs) && fillParameters(kernel);
   };
   if (!inFrame(kernel, {}, bind))
     return {};

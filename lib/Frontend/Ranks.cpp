@@ -260,13 +260,13 @@ Item Generator::callBarrier(Call &call) {
     return error(Diag::Misplaced, call.name.position, "'barrier' stands between a program's calls")
         .hint("inside a kernel, use 'signal' and 'wait'");
   auto calls = llvm::to_vector(builder.getBlock()->getOps<tile::CallOp>());
+  auto blocks = llvm::make_filter_range(llvm::make_pointer_range(*builder.getBlock()),
+                                        llvm::IsaPred<scf::ForOp, scf::IfOp>);
   // A run begins with a barrier anyway.
-  if (sizesToPin ||
-      (calls.empty() && builder.getBlock() == top.block && top.block->getOps<scf::ForOp>().empty()))
+  if (sizesToPin || (calls.empty() && builder.getBlock() == top.block && blocks.empty()))
     return Item::ofMany({});
-  if (calls.empty() || llvm::any_of(builder.getBlock()->getOps<scf::ForOp>(), [&](scf::ForOp loop) {
-        return calls.back()->isBeforeInBlock(loop);
-      }))
+  if (calls.empty() ||
+      llvm::any_of(blocks, [&](Operation *op) { return calls.back()->isBeforeInBlock(op); }))
     return error(Diag::Misplaced, call.name.position, "'barrier' must follow a call in its block");
   calls.back()->setAttr(tile::kMeets, builder.getUnitAttr());
   return Item::ofMany({});
@@ -282,6 +282,7 @@ Item Generator::callTogether(const Expr &expr, Name name) {
     return error(Diag::Misplaced, name.position, "only a program can call kernels together");
   IntegerAttr team = builder.getI64IntegerAttr(int64_t(++teams));
   Operation *last = nullptr;
+  SmallVector<Operation *> calls;
   bool takesShare = false;
   for (const Expr *argument : expr.arguments()) {
     const Expr *head = argument->kind == Expr::Kind::Call ? argument->operands[0] : nullptr;
@@ -298,10 +299,13 @@ Item Generator::callTogether(const Expr &expr, Name name) {
     if (sizesToPin)
       continue;
     if (isCall)
-      last = &*std::prev(builder.getInsertionPoint());
+      last = calls.emplace_back(&*std::prev(builder.getInsertionPoint()));
     last->setAttr(tile::kTeam, team);
     last->setAttr(tile::kShare, builder.getI64IntegerAttr(*share));
   }
+  // A team's calls are adjacent, so the fills of all of them go first.
+  for (Operation *call : calls)
+    call->moveBefore(builder.getBlock(), builder.getInsertionPoint());
   return expr.arguments().empty() ? misused(name.position) : Item::ofMany({});
 }
 
@@ -417,19 +421,27 @@ bool Generator::bindRanks() {
   }
 
   DenseSet<Operation *> bound;
-  for (const Instance &instance : instances)
-    instance.op->walk([&](Operation *op) {
+  for (Operation &owner : *module->getBody())
+    owner.walk([&](Operation *op) {
       bool isMarked = op->hasAttr(tile::kSymmetric) || op->hasAttr(tile::kFlags);
-      if (isMarked && isa<tile::KernelOp>(instance.op))
-        instance.op->setAttr(tile::kMeets, yes);
+      if (isMarked && isa<tile::KernelOp>(owner))
+        owner.setAttr(tile::kMeets, yes);
       auto size = dyn_cast<tile::SizeOp>(op);
       if (isMarked || op->hasAttr(tile::kMeets) || op->hasAttr(tile::kCollective) ||
           (size &&
            (size.getAxis() == tile::rankParameter || size.getAxis() == tile::ranksParameter)))
-        bound.insert(instance.op);
+        bound.insert(&owner);
     });
   if (bound.empty())
     return true;
+  auto refuse = [](tile::ReadOp read) {
+    Error(Diag::Misplaced, read.getLoc(),
+          "a program that uses ranks, flags or 'together' cannot read an element")
+        .hint("its launches are planned with each other before the first begins");
+    return WalkResult::interrupt();
+  };
+  if (module->walk(refuse).wasInterrupted())
+    return false;
   bound.insert(instances.front().op);
   for (Operation *op : bound)
     addRankParameters(op);

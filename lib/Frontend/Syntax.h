@@ -88,6 +88,7 @@ struct Stmt {
   Stmts body, otherwise;
   /// For `Temp`.
   bool isSymmetric = false;
+  const Expr *start = nullptr;
 };
 
 struct Parameter {
@@ -98,6 +99,8 @@ struct Parameter {
   std::vector<const Expr *> shape;
   const Expr *defaultValue = nullptr;
   bool isSymmetric = false;
+  /// The value that each element of an `out` tensor starts with.
+  const Expr *start = nullptr;
 
   bool isTensor() const { return role != tile::Role::Scalar && role != tile::Role::Size; }
   bool isWritten() const { return role == tile::Role::Out || role == tile::Role::Inout; }
@@ -143,8 +146,11 @@ struct Import {
 struct File {
   mlir::StringAttr path;
   bool isStandard = false;
+  /// Whether it is `std/math.tile` or one of its imports, whose names every file has.
+  bool isImplicit = false;
   std::vector<Import> imports;
   /// This file and all that it can see, nearest first, each with how many imports lead to it.
+  /// The implicit files are among them only for each other.
   llvm::SmallVector<std::pair<const File *, unsigned>> visible;
   std::deque<Definition> definitions;
   llvm::StringMap<const Definition *> byName;

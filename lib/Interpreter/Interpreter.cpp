@@ -2,6 +2,7 @@
 
 #include "hkc/Interpreter/Interpreter.h"
 #include "Translate.h"
+#include "Views.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Dialect/Tile/WholeAxis.h"
 
@@ -30,10 +31,6 @@ std::vector<int64_t> rowMajorStrides(ArrayRef<int64_t> shape) {
   for (size_t d = shape.size(); d-- > 0; stride *= shape[d])
     strides[d] = static_cast<int64_t>(stride);
   return strides;
-}
-
-std::string spell(ArrayRef<int64_t> shape) {
-  return llvm::formatv("[{0:$[, ]}]", llvm::make_range(shape.begin(), shape.end()));
 }
 
 int64_t scheduledSize(tile::KernelOp kernel, tile::AxisAttr axis) {
@@ -457,30 +454,11 @@ private:
                : failure();
   }
 
-  LogicalResult takeView(tile::ViewOp op) {
-    const Memory whole = tensors.at(op.getTensor());
-    std::vector<int64_t> starts = shapeOf(op.getStarts()), counts = shapeOf(op.getCounts()),
-                         steps = shapeOf(op.getSteps());
-    Memory view{.distances = whole.distances, .shadow = whole.shadow, .shadows = whole.shadows};
-    int64_t offset = 0;
-    for (auto [dim, extent] : llvm::enumerate(whole.shape)) {
-      __int128 last = starts[dim] + (__int128(counts[dim]) - 1) * steps[dim];
-      if (counts[dim] < 0 ||
-          (counts[dim] > 0 && (starts[dim] < 0 || steps[dim] < 1 || last >= extent)))
-        return emitError(op.getLoc()) << "this view reaches outside dimension " << dim
-                                      << " of a tensor with the shape " << spell(whole.shape);
-      offset += counts[dim] > 0 ? starts[dim] * whole.strides[dim] : 0;
-      if (op.getKept()[dim]) {
-        view.shape.push_back(counts[dim]);
-        view.strides.push_back(whole.strides[dim] * (counts[dim] > 1 ? steps[dim] : 1));
-      }
-    }
-    int64_t width = tile::widthOf(tile::formatOf(op.getType()));
-    if (width == 4 && offset % 2 != 0)
-      return emitError(op.getLoc(), "this view starts in the middle of a byte");
-    view.data = whole.data + (width == 4 ? offset / 2 : offset * ((width + 7) / 8));
-    view.offset = whole.offset + offset;
-    tensors[op] = view;
+  LogicalResult takeView(Operation *op) {
+    Memory view = tensors.at(op->getOperand(0));
+    if (failed(applyView(op, [&](ValueRange values) { return shapeOf(values); }, view)))
+      return failure();
+    tensors[op->getResult(0)] = std::move(view);
     return success();
   }
 
@@ -491,18 +469,42 @@ private:
         return emitError(loop.getLoc())
                << "a program's loops may make at most " << mostIterations << " iterations";
       scalars[loop.getInductionVar()] = Bits(counter);
-      propagate(*loop.getBody());
       if (failed(runBlock(*loop.getBody())))
         return failure();
+      if (isa_and_present<tile::BreakOp>(std::exchange(jump, nullptr)))
+        break;
     }
     return success();
   }
 
+  LogicalResult runBranch(scf::IfOp op) {
+    Region &taken = scalars.at(op.getCondition()) ? op.getThenRegion() : op.getElseRegion();
+    return taken.empty() ? success() : runBlock(taken.front());
+  }
+
+  LogicalResult read(tile::ReadOp op) {
+    FailureOr<Bits> element = readElement(op, tensors.at(op.getTensor()), budget.unwritten);
+    if (failed(element))
+      return failure();
+    scalars[op] = *element;
+    propagate(*op->getBlock());
+    return success();
+  }
+
   LogicalResult runBlock(Block &block) {
+    propagate(block);
     for (Operation &op : block) {
+      if (isa<tile::BreakOp, tile::ContinueOp>(op))
+        jump = &op;
+      if (jump)
+        break;
+      if (auto branch = dyn_cast<scf::IfOp>(op); branch && failed(runBranch(branch)))
+        return failure();
+      if (auto element = dyn_cast<tile::ReadOp>(op); element && failed(read(element)))
+        return failure();
       if (auto loop = dyn_cast<scf::ForOp>(op); loop && failed(runLoop(loop)))
         return failure();
-      if (auto view = dyn_cast<tile::ViewOp>(op); view && failed(takeView(view)))
+      if (tile::isView(&op) && failed(takeView(&op)))
         return failure();
       if (auto temp = dyn_cast<tile::TempOp>(op);
           temp && failed(allocate(temp, temp, temp.getSizes())))
@@ -517,6 +519,8 @@ private:
   size_t rank = 0;
   std::vector<Tasks::Work> team;
   bool teamFailed = false;
+  /// The `tile.break` or `tile.continue` that has yet to reach its loop.
+  Operation *jump = nullptr;
   Operation *entry;
   Block &body;
   const InterpreterOptions &options;

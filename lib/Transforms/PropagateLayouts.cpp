@@ -122,7 +122,7 @@ private:
     } else if (isa<block::RenameOp>(op)) {
       addTie(op, op->getOperand(0).getType(), {}, &op->getOpOperand(0), false);
     } else if (isa<block::ScanOp, block::ReduceOp, block::StoreOp, block::WriteOp,
-                   block::ScatterAddOp>(op)) {
+                   block::WritePartOp, block::ScatterAddOp>(op)) {
       addTie(op, op->getOperand(0).getType(), llvm::to_vector_of<Value>(op->getResults()),
              &op->getOpOperand(0), true);
     } else if (auto copy = dyn_cast<block::CopyOp>(op)) {

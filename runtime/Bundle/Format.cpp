@@ -30,7 +30,7 @@ void forEachField(Record &r, Visitor field) {
     inOrder(r.name, r.entries);
   else if constexpr (std::same_as<T, Entry>)
     inOrder(r.name, r.isProgram, r.isInternal, r.parameters, r.constants, r.requirements,
-            r.variants, r.calls, r.messages, r.loops, r.collective, r.chooser);
+            r.variants, r.calls, r.messages, r.loops, r.collective, r.chooser, r.jumps);
   else if constexpr (std::same_as<T, Collective>)
     inOrder(r.kind, r.from, r.to);
   else if constexpr (std::same_as<T, Parameter>)
@@ -59,12 +59,16 @@ void forEachField(Record &r, Visitor field) {
     inOrder(r.kind, r.parameter, r.dim, r.mapDims, r.box, r.swizzleBytes);
   else if constexpr (std::same_as<T, GridRange>)
     inOrder(r.lower, r.upper, r.step);
+  else if constexpr (std::same_as<T, Loop>)
+    inOrder(r.lower, r.upper, r.step, r.isBranch, r.elements);
+  else if constexpr (std::same_as<T, Jump>)
+    inOrder(r.place, r.loops, r.breaks);
   else if constexpr (std::same_as<T, Call>)
     inOrder(r.callee, r.arguments, r.loops, r.meets, r.team, r.share);
   else if constexpr (std::same_as<T, Call::Argument>)
     inOrder(r.tensor, r.value, r.views);
   else if constexpr (std::same_as<T, View>)
-    inOrder(r.slices);
+    inOrder(r.slices, r.kind, r.shape, r.order);
   else if constexpr (std::same_as<T, Slice>)
     inOrder(r.start, r.count, r.step, r.isKept);
   else if constexpr (std::same_as<T, Message>)
@@ -92,6 +96,8 @@ bool isValid(int64_t value) {
     return value >= 0 && value <= int64_t(Op::Erfc);
   else if constexpr (std::same_as<T, LaunchArgument::Kind>)
     return value >= 0 && value <= int64_t(LaunchArgument::Kind::Bound);
+  else if constexpr (std::same_as<T, View::Kind>)
+    return value >= 0 && value <= int64_t(View::Kind::Permute);
   else if constexpr (std::same_as<T, Residency>)
     return value >= 0 && value <= int64_t(Residency::Points);
   else if constexpr (std::same_as<T, Collective::Kind>)
