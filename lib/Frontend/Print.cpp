@@ -32,7 +32,7 @@ static int countUnknown(Value dim, const DenseSet<Value> &unknown, Value &found)
              : std::min(count, 2);
 }
 
-DenseSet<Value> undeterminedSizes(Operation *entry) {
+DenseSet<Value> undeterminedSizes(Operation *entry, bool countsOutputs) {
   Block &body = entry->getRegion(0).front();
   DenseSet<Value> unknown;
   for (auto [parameter, argument] : llvm::zip(tile::parametersOf(entry), body.getArguments()))
@@ -41,7 +41,11 @@ DenseSet<Value> undeterminedSizes(Operation *entry) {
   for (size_t before = 0; std::exchange(before, unknown.size()) != unknown.size();)
     for (auto shape : body.getOps<tile::ShapeOp>())
       for (Value dim : shape.getSizes())
-        if (Value size; countUnknown(dim, unknown, size) == 1)
+        if (Value size;
+            countUnknown(dim, unknown, size) == 1 &&
+            (countsOutputs ||
+             tile::parametersOf(entry)[cast<BlockArgument>(shape.getTensor()).getArgNumber()]
+                     .getRole() != tile::Role::Out))
           unknown.erase(size);
   return unknown;
 }

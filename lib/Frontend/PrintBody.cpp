@@ -46,7 +46,8 @@ LogicalResult BodyPrinter::printBlock(Block &block) {
 
 bool BodyPrinter::staysInline(Operation *op) {
   if (isa<tile::ConstantOp, tile::SizeOp>(op) ||
-      (tile::isHostArithmetic(op) && isa<tile::KernelOp, tile::ProgramOp>(op->getParentOp())))
+      (tile::isHostArithmetic(op) &&
+       (isa<tile::KernelOp>(op->getParentOp()) || op->getParentOfType<tile::ProgramOp>())))
     return true;
   auto load = dyn_cast<tile::LoadOp>(op);
   if (op->getNumResults() != 1 || !op->hasOneUse() || !tile::nameOf(op->getLoc()).empty() ||
@@ -75,12 +76,13 @@ void BodyPrinter::printValue(Operation *op) {
 LogicalResult BodyPrinter::printAxis(tile::AxisOp axis) {
   tile::AxisAttr declared = declarationOf(kernel, axis);
   bool isOffset = tile::constantInteger(axis.getBegin()) != 0;
-  if (declared.getSize() == 0 || (isOffset && declared.getSize() != tile::kWholeAxis))
+  if (declared.getSize() == 0)
     return emitError(axis.getLoc()) << "source has no way to declare this axis";
   std::string length = spell(axis.getLimit(), true);
   if (declared.getSize() != tile::kWholeAxis &&
-      tile::constantInteger(axis.getLimit()).value_or(INT64_MAX) > declared.getSize())
-    length = llvm::formatv("min({0}, {1})", length, declared.getSize());
+      (isOffset || tile::constantInteger(axis.getLimit()).value_or(INT64_MAX) > declared.getSize()))
+    length = llvm::formatv("min({0}, {1}{2})", length, declared.getSize(),
+                           isOffset ? " + (" + spell(axis.getBegin()) + ")" : "");
   if (isOffset)
     length = "range(" + spell(axis.getBegin(), true) + ", " + length + ")";
   line("axis " + spell.declareAxis(axis, declared.getName()) + " = " + length);
@@ -284,6 +286,21 @@ LogicalResult BodyPrinter::print(Operation *op) {
              shape + "]");
       })
       .Case([&](tile::ViewOp view) { spell.bind(view, viewOf(view)); })
+      .Case([&](tile::ReshapeOp view) {
+        spell.bind(view, "reshape(" + spell.list(op->getOperands(), true) + ")");
+      })
+      .Case([&](tile::PermuteOp view) {
+        std::string order =
+            llvm::join(llvm::map_range(view.getOrder(),
+                                       [](int64_t dim) { return ", " + std::to_string(dim); }),
+                       "");
+        spell.bind(view, "permute(" + spell(view.getTensor()) + order + ")");
+      })
+      .Case([&](tile::ReadOp read) {
+        spell.bind(read, spell(read.getTensor()) +
+                             (read.getTensor().getDefiningOp<tile::ViewOp>() ? "" : "[]"));
+      })
+      .Case<tile::BreakOp, tile::ContinueOp>([&](auto) { line(op->getName().stripDialect()); })
       .Case([&](tile::CallOp call) { printCall(call); })
       .Default([&](Operation *) { printValue(op); });
   return result;

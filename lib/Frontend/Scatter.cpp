@@ -76,11 +76,11 @@ Value Generator::findHits(const Scatter &scatter) {
 }
 
 SmallVector<std::pair<const Axis *, int64_t>> Generator::planChunks(const Scatter &scatter) {
-  auto sizeOrGuess = [](const Axis *axis) { return axis->size ? axis->size : openSize; };
+  auto sizeOrGuess = [](const Axis *axis) { return axis->size > 0 ? axis->size : openSize; };
   auto isTarget = [&](const Axis *axis) {
     return llvm::any_of(scatter.targets, [&](const Item &target) { return target.axis == axis; });
   };
-  // The schedule makes open axes as short as they need to be.
+  // The schedule makes open axes, and the tiles of whole ones, as short as they need to be.
   int64_t room = mostPairs;
   for (StringAttr id : scatter.kept)
     room /= std::max<int64_t>(entry.axisById.lookup(id)->size, 1);
@@ -88,7 +88,7 @@ SmallVector<std::pair<const Axis *, int64_t>> Generator::planChunks(const Scatte
     room /= sizeOrGuess(target.axis);
   SmallVector<std::pair<const Axis *, int64_t>> chunks;
   for (const Axis *axis : llvm::reverse(scatter.sources)) {
-    if (axis->size == 0 && !isTarget(axis))
+    if (axis->size <= 0 && !isTarget(axis))
       continue;
     auto most = int64_t(llvm::bit_floor<uint64_t>(std::max<int64_t>(room, 1)));
     int64_t chunk = sizeOrGuess(axis) <= room ? sizeOrGuess(axis) : most;
@@ -164,7 +164,7 @@ Item Generator::scatterLast(Scatter scatter, const Item &old) {
   // The sources are numbered in row-major order, and each element finds the last that names it.
   double count = 1;
   for (const Axis *axis : scatter.sources)
-    count *= double(axis->size ? axis->size : tile::maxAxisSize);
+    count *= axis->size < 0 ? INFINITY : double(axis->size ? axis->size : tile::maxAxisSize);
   Format format = count <= INT32_MAX ? Format::I32 : Format::I64;
   auto findLast = [&](const Scatter &chunk, Value last) {
     Value number = constant(0);

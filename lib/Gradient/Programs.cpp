@@ -81,26 +81,26 @@ private:
                         [&](auto &own) { return own.second.name == name && own.second.isWanted; }))
         return emitError(program.getLoc())
                << "'" << name << "' is no float tensor that '" << program.getSymName() << "' reads";
-    return failure(
-        program
-            .walk([&](Operation *op) -> WalkResult {
-              if (auto temp = dyn_cast<tile::TempOp>(op))
-                tensors[temp] = {temp.getName().str(), {}, Values(temp.getSizes())};
-              auto call = dyn_cast<tile::CallOp>(op);
-              for (auto [number, input] : llvm::enumerate(call ? call.getInputs() : ValueRange()))
-                if (isTensor(input))
-                  tensorOf(input).uses.push_back(
-                      {call, unsigned(number),
-                       tile::parametersOf(module.lookupSymbol(call.getCallee()))[number]
-                           .getRole()});
-              if (call || op == program || op->hasTrait<OpTrait::IsTerminator>() ||
-                  isa<tile::TempOp, tile::ShapeOp, tile::RequireOp, scf::ForOp>(op) ||
-                  tile::isHostArithmetic(op) ||
-                  (op->getNumResults() == 1 && isTensor(op->getResult(0))))
-                return success();
-              return emitError(op->getLoc()) << "a loop that ends on loaded data has no derivative";
-            })
-            .wasInterrupted());
+    return failure(program
+                       .walk([&](Operation *op) -> WalkResult {
+                         if (auto temp = dyn_cast<tile::TempOp>(op))
+                           tensors[temp] = {temp.getName().str(), {}, Values(temp.getSizes())};
+                         auto call = dyn_cast<tile::CallOp>(op);
+                         for (auto [number, input] :
+                              llvm::enumerate(call ? call.getInputs() : ValueRange()))
+                           if (isTensor(input))
+                             tensorOf(input).uses.push_back(
+                                 {call, unsigned(number),
+                                  tile::parametersOf(module.lookupSymbol(call.getCallee()))[number]
+                                      .getRole()});
+                         if (call || op == program || op->hasTrait<OpTrait::IsTerminator>() ||
+                             isa<tile::TempOp, tile::ShapeOp, tile::RequireOp, scf::ForOp>(op) ||
+                             tile::isHostArithmetic(op) || tile::isView(op))
+                           return success();
+                         return emitError(op->getLoc())
+                                << "a program's conditions and jumps have no derivative";
+                       })
+                       .wasInterrupted());
   }
 
   LogicalResult normaliseKernels() {
@@ -321,8 +321,9 @@ private:
     for (auto [port, input, role] : llvm::zip(ports, call.getInputs(), roles))
       if (isTensor(input)) {
         Tensor &tensor = tensorOf(input);
-        port = {tensor.isActive && role != Role::Out, tensor.isActive && role != Role::In,
-                tensor.isShared, role == Role::Out && lasts(tensor, call, true)};
+        bool hasPast = tensor.isWanted || tensor.isShared || (tensor.isActive && !tensor.role);
+        port = {hasPast && role != Role::Out, tensor.isActive && role != Role::In, tensor.isShared,
+                role == Role::Out && lasts(tensor, call, true)};
       }
     Values inputs(call.getInputs());
     if (readsActive(call)) {
@@ -453,7 +454,7 @@ private:
       OwningOpRef<tile::ProgramOp> trial = backward.clone();
       auto isOwn = [&](BlockArgument other) { return other.getArgNumber() == number; };
       dropParameters(*trial, isOwn);
-      if (undeterminedSizes(*trial).empty())
+      if (undeterminedSizes(*trial, /*countsOutputs=*/false).empty())
         dropParameters(backward, isOwn);
     }
     std::string name = program.getSymName().str();

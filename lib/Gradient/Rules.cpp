@@ -176,7 +176,7 @@ LogicalResult Sweep::reverseMap(tile::MapOp map, Part part) {
     return success();
   default:
     // Cutting a float's fraction short is a rounding like any other.
-    bool rounds = kind == MapKind::Bitcast && untruncated(map) != map;
+    bool rounds = kind == MapKind::Bitcast && untruncated(map);
     Value slope = rounds ? part.value : slopeOf(map, g);
     if (!slope)
       return emitError(map.getLoc()) << "a float that is made from bits has no derivative";

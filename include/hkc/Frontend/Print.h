@@ -17,7 +17,7 @@ mlir::FailureOr<std::string> printSource(mlir::ModuleOp module);
 mlir::Operation *findOtherRanks(mlir::ModuleOp module);
 
 /// The sizes of a kernel or program that its shapes do not determine. They are printed as scalars.
-llvm::DenseSet<mlir::Value> undeterminedSizes(mlir::Operation *entry);
+llvm::DenseSet<mlir::Value> undeterminedSizes(mlir::Operation *entry, bool countsOutputs = true);
 
 } // namespace hkc
 

@@ -168,8 +168,8 @@ def whole_variables(make, n):
 
 
 @cases(
-    """kernel in_place(inout X: f32[T, N], inout R: f32[T, N], inout Count: i32[N], out Y: f32[T, N],
-                       out Turn: i32[T, N]) {
+    """kernel in_place(inout X: f32[T, N], inout R: f32[T, N], inout Count: i32[N],
+                       out Y: f32[T, N], out Turn: i32[T, N]) {
       grid t in T {
         axis n = N
         let r = R[t, n] + 1
@@ -313,3 +313,22 @@ def fixed_axes_too_large(make, k, n):
 def fixed_row_too_long(make, N):
     x = make.normal("f32", 1, N)
     return Data({"X": x}, {"Y": x - x.max()})
+
+
+@cases(
+    rows("""var h = f32[n](0)
+        h[n = i32(abs(x))] += x
+        var y = x
+        y[n = n / 2] = x
+        y[n = 1] = 7
+        Y[t, n] = h + 100 * y"""),
+    {"n": 90},
+    {"n": 90} | WALKED,
+)
+def whole_scatter(make, n):
+    x = make.small("f32", 2, n, low=-20, high=20)
+    sums, moved = np.zeros_like(x), x.copy()
+    np.add.at(sums, (np.arange(2)[:, None], np.abs(x).astype(int)), x)
+    moved[:, : n // 2] = x[:, 1::2]
+    moved[:, 1] = 7
+    return Data({"X": x}, {"Y": sums + 100 * moved})

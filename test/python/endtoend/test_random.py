@@ -3,6 +3,7 @@
 import pytest
 
 from .catalog import LONG
+from .fuzz import derived
 from .fuzz.check import check, shrink
 from .fuzz.statements import generate
 
@@ -12,6 +13,11 @@ DEVICES = ["sim:gfx942", "sim:gfx950", "sm_90a"]
 @pytest.mark.parametrize("seed", range(3000 if LONG else 45))
 def test_agrees_with_the_interpreter(seed):
     assert check(generate(seed), DEVICES[seed % len(DEVICES)]) is None
+
+
+@pytest.mark.parametrize("seed", range(2000 if LONG else 40))
+def test_a_formula_and_its_gradient_agree_with_numpy(seed):
+    assert not derived.check(seed, DEVICES[seed % 2] if LONG or seed < 6 else "ref")
 
 
 def test_a_seed_gives_one_program():

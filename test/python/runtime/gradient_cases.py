@@ -1,5 +1,6 @@
 """Kernels, each beside the same function in PyTorch. `R` is the float type that a test picks."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -336,9 +337,9 @@ case(
       for n in tiles(Length[0], size = 2) { h = sin(h + sum[n](X[n] * h)) }
       Y[0] = h
     }""",
-    lambda x, _: torch.sin(
-        (h := torch.sin((h := torch.sin(1 + x[:2].sum())) * (1 + x[2:4].sum()))) * (1 + x[4])
-    )[None],
+    lambda x, _: functools.reduce(lambda h, own: (h + own.sum() * h).sin(), x[:5].split(2), 1)[
+        None
+    ],
     (6,),
     ints(5),
 )
