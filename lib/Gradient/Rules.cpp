@@ -231,7 +231,12 @@ static bool holdsSums(Value value) {
 }
 
 void Sweep::reverseExtreme(tile::ReduceOp reduce, Value gradient) {
-  if (cancels(reduce, scope.ops, [&](Value value) { return isActive(value); }))
+  auto matters = [&](Operation *op) {
+    return op->getNumResults() == 0
+               ? !isa<tile::PrintOp, tile::AssertOp>(op)
+               : hasEffects(op) || llvm::any_of(op->getResults(), [&](Value own) { return isActive(own); });
+  };
+  if (cancels(reduce, scope.ops, matters))
     return;
   // What finds the extreme's place belongs to the forward pass, and can be saved with it.
   tile::Builder beside(b.getLoc(), reduce->getNextNode());

@@ -99,6 +99,11 @@ AxisList axesCrossedBy(Operation *op) {
       .Default(AxisList());
 }
 
+bool isSum(Operation *op) {
+  auto reduce = dyn_cast<tile::ReduceOp>(op);
+  return reduce ? reduce.getKind() == tile::ReduceKind::Sum : isa<tile::DotOp>(op);
+}
+
 Values inputsOf(Operation *op) {
   SetVector<Value> inputs(llvm::from_range, op->getOperands());
   getUsedValuesDefinedAbove(op->getRegions(), inputs);

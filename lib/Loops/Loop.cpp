@@ -4,6 +4,7 @@
 
 #include "Restate.h"
 #include "hkc/Analysis/Splitting.h"
+#include "hkc/Loops/Cancellation.h"
 
 using namespace mlir;
 using hkc::tile::MapKind;
@@ -209,6 +210,21 @@ private:
     return {b, b.map(own.getKind(), Value(exponent))};
   }
 
+  /// Whether any value near a maximum would serve as well.
+  static bool isOnlyShift(tile::ReduceOp maximum) {
+    auto ops = llvm::to_vector(llvm::make_pointer_range(*maximum->getBlock()));
+    return cancels(maximum, ops, [&](Operation *op) {
+      // What guards against a row of nothing but -inf says the same of either.
+      auto test = dyn_cast<tile::MapOp>(op);
+      if (!test || test.getKind() != MapKind::Eq)
+        return true;
+      Operation *tested = test.getInputs()[0].getDefiningOp();
+      std::optional<double> number = numberOf(test.getInputs()[1]);
+      return !(tested == maximum ? number == -INFINITY
+                                 : number == 0 && isa_and_present<tile::ReduceOp>(tested) && isSum(tested));
+    });
+  }
+
   /// What the weights of a maximum are relative to.
   size_t referenceOf(const Repair &repair) {
     size_t exact = positions[repair.reference];
@@ -223,8 +239,10 @@ private:
     if (!isNew || !hasDot)
       return found->second;
     Type type = old(exact).type(), element = tile::elementOf(type);
-    size_t own = found->second = carry(real(before, -INFINITY, element), type, "reference");
     Expr top(b, carried[exact].next.getDefiningOp()->getOperand(1));
+    size_t own = found->second = isOnlyShift(repair.reference)
+                                     ? exact
+                                     : carry(real(before, -INFINITY, element), type, "reference");
     carried[own].next = top.apply(MapKind::Gt, old(own) + real(b, kTrail / steepest, element))
                             .select(top, old(own));
     return own;

@@ -46,7 +46,7 @@ public:
       if (repair = {}; reduce && (this->*attempt)(reduce))
         return repair;
     repair = {};
-    if (!isSum(op) || !sumsWeighted(op, true))
+    if (!isRealSum(op) || !sumsWeighted(op, true))
       return std::nullopt;
     // A row of nothing but -inf makes NaN of exactly those terms that no mask hides.
     if (repair.masks && !behindGuard(repair.shift))
@@ -59,10 +59,8 @@ private:
   bool fitsResult(Value value) const {
     return llvm::all_of(axesOf(value), [&](StringAttr own) { return has(op->getResult(0), own); });
   }
-  static bool isSum(Operation *own) {
-    auto reduce = dyn_cast<tile::ReduceOp>(own);
-    return (reduce ? reduce.getKind() == ReduceKind::Sum : isa<tile::DotOp>(own)) &&
-           isa<FloatType>(elementOf(own->getResult(0)));
+  static bool isRealSum(Operation *own) {
+    return isSum(own) && isa<FloatType>(elementOf(own->getResult(0)));
   }
 
   /// An earlier reduction of `x` itself, which needs no repair.
@@ -117,7 +115,7 @@ private:
     if (isPower(value))
       return true;
     Value passed;
-    if (!(isSum(own)
+    if (!(isRealSum(own)
               ? sumsWeighted(own, mayMove) && (isUnbounded = true)
               : isa<tile::MapOp>(own) && keepsWeight(cast<tile::MapOp>(own), mayMove, passed)))
       return false;
@@ -198,7 +196,7 @@ private:
   bool isUntied(tile::ReduceOp reduce) {
     repair.kind = Repair::Kind::Untied;
     tile::MapOp term = mapOf(reduce.getInput(), MapKind::Select);
-    if (!isSum(reduce) || !term || numberOf(term.getInputs()[1]) != 0 ||
+    if (!isRealSum(reduce) || !term || numberOf(term.getInputs()[1]) != 0 ||
         !isTie(term.getInputs()[0]))
       return false;
     tile::ReduceOp tied = repair.reference;
@@ -208,7 +206,7 @@ private:
     for (Operation *other : earlier) {
       auto count = dyn_cast<tile::ReduceOp>(other);
       auto ones = count ? count.getInput().getDefiningOp<tile::MapOp>() : nullptr;
-      if (ones && isSum(count) && count.getType() == reduce.getType() &&
+      if (ones && isRealSum(count) && count.getType() == reduce.getType() &&
           ones.getInputs()[0] == repair.tie &&
           (ones.getKind() == MapKind::Convert ||
            (ones.getKind() == MapKind::Select && numberOf(ones.getInputs()[1]) == 1)))
@@ -225,7 +223,7 @@ private:
       sum = difference ? reductionOf(difference.getInputs()[0], ReduceKind::Sum) : nullptr;
       return sum && sum.getAxes().size() == 1 && fitsResult(shift = difference.getInputs()[1]);
     };
-    return isSum(reduce) && reduce.getAxes().size() == 1 && product &&
+    return isRealSum(reduce) && reduce.getAxes().size() == 1 && product &&
            isOffset(product.getInputs()[0], repair.reference, repair.shift) &&
            isOffset(product.getInputs()[1], repair.second, repair.secondShift);
   }

@@ -37,6 +37,8 @@ mlir::Value endOf(tile::Builder &b, Kernel kernel, tile::AxisOp axis);
 
 /// The axes along which an op combines or moves elements.
 AxisList axesCrossedBy(mlir::Operation *op);
+/// Whether it is a dot, or a reduction that adds.
+bool isSum(mlir::Operation *op);
 /// Its operands, and what its regions use from outside.
 Values inputsOf(mlir::Operation *op);
 /// Whether it is, or holds, something that must happen even if no result is used.
