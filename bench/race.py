@@ -40,7 +40,8 @@ def in_graph(launches: Sequence[Launch], block_ms: float = 2) -> tuple[Launch, i
 
     def capture(sequence: Sequence[Launch]) -> Launch:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        own = torch.cuda.current_stream()
+        with torch.cuda.graph(graph, stream=None if own == torch.cuda.default_stream() else own):
             for launch in sequence:
                 launch()
         graph.replay()

@@ -11,14 +11,10 @@ from pathlib import Path
 BENCH = Path(__file__).resolve().parents[1]
 # An installed hkc comes before the checkout's.
 sys.path = [str(BENCH), *sys.path[1:], str(BENCH.parent / "python")]
-# These are read on import. Cases run side by side, and PyTorch's usual check would forbid forking.
-for variable in (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "TORCHINDUCTOR_COMPILE_THREADS",
-    "PYTORCH_NVML_BASED_CUDA_CHECK",
-):
-    os.environ.setdefault(variable, "1")
+
+from threads import prepare_to_fork  # noqa: E402
+
+prepare_to_fork()
 
 from untuned.estimate import estimate  # noqa: E402
 from untuned.table import CASES  # noqa: E402

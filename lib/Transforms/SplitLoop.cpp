@@ -63,7 +63,8 @@ Dims dimsOf(Kernel kernel, const LoopSplit &split, unsigned position) {
            (tile::axesOf(b.index.getType())[0] == along);
   });
   dims.append(tiled);
-  if (tiled.empty())
+  // Many workgroups read all the parts.
+  if (tiled.empty() || (along.empty() && split.spreadsJoin()))
     std::rotate(dims.begin(), dims.begin() + 1, dims.end());
   return dims;
 }

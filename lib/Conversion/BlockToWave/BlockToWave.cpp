@@ -50,6 +50,9 @@ struct ConvertBlockToWavePass : impl::ConvertBlockToWavePassBase<ConvertBlockToW
     for (Kernel kernel : llvm::to_vector(getOperation().getOps<tile::KernelOp>()))
       if (failed(verifyForm(kernel, Form::Synchronised, getArgument())) || failed(convert(kernel)))
         return signalPassFailure();
+    // A program runs on the host, from the signatures that are taken before lowering.
+    for (tile::ProgramOp program : llvm::to_vector(getOperation().getOps<tile::ProgramOp>()))
+      program.erase();
   }
 };
 } // namespace
