@@ -29,6 +29,7 @@ constexpr int64_t kAtomResults = 4;
 constexpr size_t kMostAxes = 3;
 /// Plans that give the grid the same points are first compared on this many samples.
 constexpr size_t kTrialSamples = 12;
+constexpr double kShortLength = 3, kLongLength = 1 << 17;
 
 bool isBatchInvariant(Kernel kernel) {
   tile::SettingAttr setting = kernel.setting("batch", "", "");
@@ -317,6 +318,15 @@ std::vector<Plan> Space::cover(ArrayRef<Sample> samples, int most, bool besideUs
     chosen.push_back(*rivals[best]);
     for (auto [mine, now] : llvm::zip(prices[best], least))
       now = std::min(now, mine);
+  }
+  // Few samples have a tiny grid and a long loop, and there a kernel that is not split is hopeless.
+  auto isSplit = [](const Plan &plan) { return plan.candidate.fill > 0; };
+  if (work.splitScope() && !samples.front().empty() && llvm::none_of(chosen, isSplit)) {
+    Sample lengths(samples.front().size(), kShortLength);
+    for (const Workload::Range &range : work.splitScope()->ranges)
+      if (range.length.index != Workload::kNone)
+        lengths[range.length.index] = kLongLength;
+    llvm::copy_if(cheapest(lengths, 1), std::back_inserter(chosen), isSplit);
   }
   return chosen;
 }

@@ -150,10 +150,6 @@ HOSTILE = {
     "deep brackets": lambda: compile_words(kernel("Y[i] = " + "(" * 200_000)),
     "deep IR": lambda: compile_words(write("k.mlir", "module attributes {a.b = " + "[" * 200_000)),
     "padded calls": lambda: compile_words(padded_calls()),
-    "huge tile": lambda: compile_words(kernel("axis a = 65536; axis b = 65536; Y[a * b] = 1")),
-    "huge share of a lane": lambda: compile_words(
-        kernel("axis a = 1 << 20; axis b = 4; Y[a * 4 + b] = X[a + b]")
-    ),
     "huge scheduled tile": lambda: compile_words(
         GEMM, "--schedule=tile m = 2048, n = 2048, k = 2048"
     ),

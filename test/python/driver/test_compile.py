@@ -39,7 +39,7 @@ def test_source_is_the_default_output():
 def test_the_report_counts_what_the_disassembler_sees():
     (kernel,) = report(GEMM, "--target=gfx950", "-o", "gemm.hsaco")
     loop = max(kernel["loops"], key=lambda loop: loop["mfma"])
-    assert (loop["file"], loop["line"]) == ("gemm.tile", 6)
+    assert (loop["file"], loop["line"]) == ("gemm.tile", 5)
     listing = subprocess.check_output(
         [LLVM_TOOLS / "llvm-objdump", "-d", "--symbolize-operands", "gemm.hsaco"], text=True
     )
@@ -69,9 +69,10 @@ def test_an_impossible_schedule_leaves_the_output_alone():
 def test_spills_are_located_and_can_be_errors():
     source = write(
         "k.tile",
-        "kernel f(X: f32[T, 512], out Y: f32[512]) {\n  grid g in 1 {\n"
-        "    axis a = 512; axis b = 512\n    var s = f32[a, b](1)\n"
-        "    for t in T { s = s * X[t, a] + X[t + 1, b] }\n    Y[a] = sum[b](s)\n  }\n}\n",
+        "kernel f(X: f32[T, 256], out Y: f32[256]) {\n  grid g in 1 {\n"
+        "    axis a = 256; axis b = 256\n    var s = f32[a, b](1)\n"
+        "    for t in T { s = s * X[t, a] + X[t + 1, b] }\n    Y[a] = sum[b](s)\n  }\n}\n"
+        "schedule f { waves = 2 }\n",
     )
     command = ["compile", source, "--target=gfx942", "-o", "k.s"]
     assert re.search(

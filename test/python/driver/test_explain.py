@@ -109,19 +109,19 @@ def test_gemm():
     assert own[1] > ridge[1]
     assert own[0] - ridge[0] == pytest.approx((own[1] - ridge[1]) / slope * across / up, abs=1)
 
-    seen = visit("acc += dot")
+    seen = visit("dot[k]")
     assert all(seen["painted"][figure] for figure in FIGURES)
     assert "mfma" in seen["marked"]["emitted"]
     assert "v_mfma" in seen["marked"]["assembly"]
-    assert "store" not in seen["marked"]["assembly"]
+    assert "v_mfma" not in visit("grid m")["marked"]["assembly"]
 
 
 def test_attention():
     explain(EXAMPLES / "attention.tile", "-DD=64", "B=1", "S=1024", "H=8", "HKV=2", "--chip=mi300x")
-    seen = visit("attention_step[j]")
+    seen = visit("softmax[j]")
     assert all(seen["painted"][figure] for figure in FIGURES)
     assert "v_exp" in seen["marked"]["assembly"]
-    assert "fn attention_step" in seen["text"]
+    assert "fn softmax" in seen["text"]
 
 
 def test_a_distributed_product():

@@ -8,9 +8,21 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
-from command import EXAMPLES, GEMM, HKC, ROOT
+from command import EXAMPLES, HKC, ROOT
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
+
+GEMM = """// C = A · Bᵀ, the shape of a linear layer.
+kernel gemm(A: bf16[M, K], B: bf16[N, K], out C: bf16[M, N]) {
+  grid m in tiles(M), n in tiles(N) {
+    var acc = f32[m, n](0)
+    for k in tiles(K) {
+      acc += dot[k](A[m, k], B[n, k])
+    }
+    C[m, n] = bf16(acc)
+  }
+}
+"""
 
 
 class Editor:
@@ -104,7 +116,7 @@ def editor():
 
 
 def test_diagnostics_follow_the_typing(editor):
-    assert editor.open(GEMM.read_text().replace("\n", "\r\n")) == []
+    assert editor.open(GEMM.replace("\n", "\r\n")) == []
     (error,) = editor.replace("C[m, n] = bf16(acc)", 'print("😀 é"); C[m, n] = acc')
     assert "[narrowing]" in error.message
     assert error.range == types.Range(editor.at("] = ‸acc"), editor.at("] = acc‸"))
@@ -120,7 +132,7 @@ def test_diagnostics_follow_the_typing(editor):
 
 
 def test_hover_gives_type_axes_and_layout(editor):
-    editor.open(GEMM.read_text(), "untitled:Untitled-1")
+    editor.open(GEMM, "untitled:Untitled-1")
     acc = editor.hover("bf16(a‸cc)")
     assert "acc: f32[m, n]" in acc
     assert re.search(r"registers \[.*lanes \[.*waves \[", acc)
@@ -165,7 +177,7 @@ def test_faults_in_imports_show_at_the_call(editor):
     "typed", ["let y = max(ac", "if ac", 'print("ac', "for i in ac", "C[m, ac", "@"]
 )
 def test_a_half_typed_line(editor, typed):
-    errors = editor.open(GEMM.read_text().replace("    C[m, n] =", f"    {typed}\n    C[m, n] ="))
+    errors = editor.open(GEMM.replace("    C[m, n] =", f"    {typed}\n    C[m, n] ="))
     assert len(errors) == 1
     assert "acc: f32[m, n]" in editor.hover("var ‸acc")
     assert editor.definition("bf16(‸acc)").range.start == editor.at("var ‸acc")
@@ -176,7 +188,7 @@ def test_a_half_typed_line(editor, typed):
 
 
 def test_typing_a_file_from_nothing(editor):
-    path = EXAMPLES / "attention.tile"
+    path = EXAMPLES / "varlen_attention.tile"
     whole = path.read_text()
     editor.open("", path.as_uri())
     for start in range(0, len(whole), 7):

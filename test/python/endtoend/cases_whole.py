@@ -225,15 +225,7 @@ def whole_layers(make, t, k, f):
 
 
 @cases(
-    """import "std/softmax.tile"
-    kernel loss(X: bf16[T, K], W: bf16[V, K], Label: i32[T], out Loss: f32[T]) {
-      grid t in tiles(T) {
-        axis v = V
-        axis k = K
-        let logits = dot[k](X[t, k], W[v, k])
-        Loss[t] = logsumexp[v](logits) - sum[v](where(v == Label[t], logits, 0))
-      }
-    }""",
+    "linear_loss.tile",
     {"t": 20, "v": 1100, "k": 72},
     long=[
         {"t": 150, "v": 300, "k": 200, "schedule": "loop v: parts = 2"},
@@ -316,7 +308,7 @@ def fixed_row_too_long(make, N):
 
 
 @cases(
-    rows("""var h = f32[n](0)
+    rows("""var h = f32[t, n](0)
         h[n = i32(abs(x))] += x
         var y = x
         y[n = n / 2] = x

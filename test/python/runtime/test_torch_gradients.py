@@ -62,7 +62,7 @@ def test_without_a_derivative_the_forward_pass_runs_and_a_backward_that_reaches_
     assert y.tolist() == [0.5] * 4
     assert torch.autograd.grad((w * y).sum(), w, retain_graph=True)[0].equal(y)
     with pytest.raises(
-        hkc.GradientError, match=r"(?s)halve_bits: this call.*k\.tile:10:.*from bits"
+        hkc.GradientError, match=r"(?s)halve_bits: this call.*k\.tile:9:.*from bits"
     ):
         (x + y).sum().backward()
 
