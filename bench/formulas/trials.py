@@ -7,15 +7,16 @@ from typing import Any
 
 import hkc
 import torch
+import torch._functorch.config
 from context import Bench, MismatchError
 from race import Launch, in_graph, take_turns
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from untuned.problem import Tensor, as_tuple, fused, near, normal
+from untuned.problem import Tensor, as_tuple, fused, normal
 
 from .pairs import PLAIN, Pair, Side
 
-TOLERANCE = 0.06
+TOLERANCE = 0.02
 Trial = Callable[[Bench], str]
 
 
@@ -26,9 +27,9 @@ def _load(side: Side, sizes: Mapping[str, int]) -> hkc.Kernel:
 
 def _race(bench: Bench, ours: Launch, peers: Mapping[str, Launch]) -> str:
     """The first peer is the reference."""
-    error = near(next(iter(peers.values())))(*as_tuple(ours()))
-    if not error <= TOLERANCE:
-        raise MismatchError(f"wrong by {error:.2g}")
+    for own, other in zip(as_tuple(ours()), as_tuple(next(iter(peers.values()))()), strict=True):
+        if not (error := float((own - other).abs().max() / other.abs().max())) <= TOLERANCE:
+            raise MismatchError(f"wrong by {error:.2g} of the largest element")
     for peer in peers.values():
         peer()
     torch.cuda.synchronize()

@@ -149,8 +149,13 @@ private:
       auto reduce = dyn_cast<tile::ReduceOp>(user);
       if (next || (reduce && reduce.getAxes().size() == 1))
         votes[cast<StringAttr>((next ? next.getAxes() : reduce.getAxes())[0])] += kReduced;
-      if (next)
-        fed.push_back(next);
+      if (!next)
+        return;
+      fed.push_back(next);
+      // A sum that goes on over a loop's steps is the one to keep fed from registers.
+      for (Operation *adder : next->getUsers())
+        votes[cast<StringAttr>(next.getAxes()[0])] +=
+            llvm::any_of(adder->getUsers(), llvm::IsaPred<scf::YieldOp>);
     });
     // Every unit takes its outer operand from registers, so what is decoded stays in them.
     votes[rhs] += isDecoded(kernel.target(), dot.getLhs()) * kReduced / 2;

@@ -30,11 +30,13 @@ static int64_t registersOf(Value value) {
 }
 
 /// An elementwise result is computed where it is used, and so only keeps its operands alive, unless
-/// it is a narrower copy of one that several ops use.
+/// several ops use it, and it is a narrower copy or a costly function.
 static bool isFused(Operation *op) {
   auto map = dyn_cast<tile::MapOp>(op);
   if (map && map.getKind() == tile::MapKind::Convert && !map->hasOneUse())
     return block::bytesOf(map.getType()) >= block::bytesOf(map.getInputs()[0].getType());
+  if (map && tile::isRealFunction(map.getKind()))
+    return map->hasOneUse();
   return map || isa<tile::BroadcastOp, block::ScaledOp>(op);
 }
 
@@ -160,8 +162,11 @@ Pressure estimatePressure(Kernel kernel) {
   int64_t live = kOverhead;
   for (auto [op, change] : llvm::zip(ops, changes)) {
     live += change;
-    // What is loaded between a loop's dots is held all at once, beside their results.
-    bool amid = isa_and_present<scf::ForOp>(op->getParentOp()) &&
+    // What is loaded between a loop's dots is held all at once, beside their results. A vector in
+    // shared memory that one op takes is read as it is needed.
+    auto read = dyn_cast_if_present<block::ReadOp>(op->getPrevNode());
+    bool streams = read && read->hasOneUse() && block::axisNames(read.getType()).size() == 1;
+    bool amid = isa_and_present<scf::ForOp>(op->getParentOp()) && !streams &&
                 isa_and_present<block::LoadOp, block::ReadOp>(op->getPrevNode()) &&
                 !op->getBlock()->getOps<block::AcquireOp>().empty();
     if (!matrices || amid || isa<block::DotOp>(op))

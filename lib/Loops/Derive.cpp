@@ -34,13 +34,21 @@ bool accesses(Operation *root, Value tensor) {
   });
 }
 
+/// Whether it writes in no order with what touches other tensors. Messages and ordered atomics keep
+/// their places.
+bool isPlainWrite(Operation *op) {
+  auto atomic = dyn_cast<tile::AtomicOp>(op);
+  return isa<tile::StoreOp>(op) ||
+         (atomic && isa<FloatType>(elementOf(atomic)) && !tile::releases(atomic.getOrder()));
+}
+
 class Deriver {
 public:
   explicit Deriver(Kernel kernel) : kernel(kernel) {}
 
   LogicalResult run() {
     simplify(kernel);
-    sinkStores();
+    sinkWrites();
     while (true) {
       tidy(kernel);
       LogicalResult step = failure();
@@ -75,22 +83,24 @@ private:
              wholeAxes(kernel, op->getOperandTypes()).empty());
   }
 
-  /// A store that waits for the reductions behind it leaves them its tensor's old values to read.
-  void sinkStores() const {
-    SmallVector<tile::StoreOp> stores;
-    kernel->walk([&](tile::StoreOp store) {
-      if (isRoot(store))
-        stores.push_back(store);
+  /// A write that waits for the reductions behind it leaves them its tensor's old values to read,
+  /// and does not keep them from sharing a loop.
+  void sinkWrites() const {
+    SmallVector<Operation *> writes;
+    kernel->walk([&](Operation *op) {
+      if (isPlainWrite(op) && op->use_empty())
+        writes.push_back(op);
     });
-    for (tile::StoreOp store : llvm::reverse(stores)) {
-      Operation *last = store;
-      for (Operation *op = store->getNextNode();
-           op && !op->hasTrait<OpTrait::IsTerminator>() && !accesses(op, store.getTensor()) &&
-           (!hasEffects(op) || isa<tile::StoreOp>(op));
+    for (Operation *write : llvm::reverse(writes)) {
+      Operation *last = write;
+      for (Operation *op = write->getNextNode();
+           op && !op->hasTrait<OpTrait::IsTerminator>() && !accesses(op, tensorOf(write)) &&
+           (!hasEffects(op) || (isPlainWrite(op) && op->use_empty()));
            op = op->getNextNode())
-        last = isa<tile::StoreOp>(op) && isRoot(op) ? last : op;
-      if (last != store)
-        store->moveAfter(last);
+        if (isRoot(op) && !(hasEffects(op) && isRoot(write)))
+          last = op;
+      if (last != write)
+        write->moveAfter(last);
     }
   }
 
@@ -173,13 +183,7 @@ private:
   bool canJoin(Operation *op, const Group &group) const {
     SmallVector<Operation *> all = group.members;
     all.push_back(op);
-    // Messages and ordered atomics keep their order.
-    auto isPlain = [](Operation *own) {
-      auto atomic = dyn_cast<tile::AtomicOp>(own);
-      return !hasEffects(own) || isa<tile::StoreOp>(own) ||
-             (atomic && isa<FloatType>(elementOf(atomic)) && !tile::releases(atomic.getOrder()));
-    };
-    if (!llvm::all_of(all, isPlain))
+    if (!llvm::all_of(all, [](Operation *own) { return !hasEffects(own) || isPlainWrite(own); }))
       return false;
     // What is overwritten in place may be needed by a later loop.
     if (hasEffects(op) && !llvm::all_of(group.members, hasEffects) && !isScratch(tensorOf(op)) &&

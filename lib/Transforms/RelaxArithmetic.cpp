@@ -6,6 +6,7 @@
 #include "hkc/Transforms/KernelPass.h"
 
 #include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
 
 #include <numbers>
 
@@ -71,8 +72,11 @@ private:
     Value other = map.getInputs()[map.getInputs().back() == value ? 0 : user->getNumOperands() - 1];
     if (map.getKind() == MapKind::Add)
       return isSum(other.getDefiningOp());
-    bool passes = map.getKind() == MapKind::Select || map.getKind() == MapKind::Convert ||
-                  (map.getKind() == MapKind::Mul && isa<tile::TileType>(other.getType()));
+    APFloat factor(0.0F);
+    bool shrinks = matchPattern(other, m_ConstantFloat(&factor)) && ilogb(factor) < 0;
+    bool passes =
+        map.getKind() == MapKind::Select || map.getKind() == MapKind::Convert ||
+        (map.getKind() == MapKind::Mul && (shrinks || isa<tile::TileType>(other.getType())));
     return passes && summed.contains(map);
   }
 
@@ -117,12 +121,13 @@ private:
 } // namespace
 
 namespace {
-struct RelaxArithmeticPass : KernelPass<impl::RelaxArithmeticPassBase<RelaxArithmeticPass>, Form::Block> {
+struct RelaxArithmeticPass
+    : KernelPass<impl::RelaxArithmeticPassBase<RelaxArithmeticPass>, Form::Block> {
   LogicalResult runOn(Kernel kernel) override {
-  Relaxer relaxer;
-  kernel->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) { relaxer.visit(op); });
-  return success();
-}
+    Relaxer relaxer;
+    kernel->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) { relaxer.visit(op); });
+    return success();
+  }
 };
 } // namespace
 
