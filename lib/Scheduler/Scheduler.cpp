@@ -227,6 +227,26 @@ static LogicalResult checkRegisters(Kernel kernel, const Trial &trial) {
   return error;
 }
 
+/// Workgroups that stay, and only stream, hide each other's loads. NVIDIA's assembler takes the
+/// registers that it is allowed, and a few too many would leave one alone on its unit.
+static ScheduleAttr leaveRoomForTwo(const Trial &trial) {
+  Kernel planned = trial.planned();
+  const Target &target = planned.target();
+  ScheduleAttr schedule = trial.schedule;
+  int64_t occupancy = 2 * schedule.getWaves() / Target::kProducerWaves;
+  bool hasDots = planned->walk([](block::DotOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  if (!target.tma || hasDots || schedule.getOccupancy() || planned.isTask() ||
+      schedule.getWaves() != 2 * Target::kProducerWaves ||
+      !schedule.getGrid().getPersistent().getValue() ||
+      trial.pressure.registers > target.simdRegisters / occupancy)
+    return schedule;
+  return ScheduleAttr::get(schedule.getContext(), schedule.getTiles(), schedule.getWaves(),
+                           schedule.getSplit(), schedule.getStages(), schedule.getOverlap(),
+                           schedule.getJoinedStages(), schedule.getExchangeSlots(),
+                           schedule.getLoops(), schedule.getGrid(), occupancy,
+                           schedule.getAccumulate());
+}
+
 LogicalResult completeSchedule(Kernel kernel, TrialRunner runner, int shrink) {
   if (Operation *huge = findHugeTile(kernel))
     return emitError(blame(kernel, {"tile"}, huge->getLoc()))
@@ -245,7 +265,7 @@ LogicalResult completeSchedule(Kernel kernel, TrialRunner runner, int shrink) {
   }
   if (!trial->sharedFits())
     return refuseShared(kernel, *trial, runner);
-  kernel.op->setAttr(kSchedule, trial->schedule);
+  kernel.op->setAttr(kSchedule, leaveRoomForTwo(*trial));
   return success();
 }
 

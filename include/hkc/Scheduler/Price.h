@@ -129,6 +129,21 @@ Number timeOf(const Counts<Number> &counts, const Cost &cost, const Speeds &spee
     atomics = atomics + count * step.atomics;
   }
 
+  // TMA fills the rows beyond a tensor's end far more slowly than it copies the others.
+  if (work.target->tma && work.hasAtoms() && !work.isChained) {
+    constexpr double deadByteTime = 3.0 / 128;
+    Number dead(0);
+    double rows = 1;
+    for (const Workload::Range &range : work.scopes.front().ranges)
+      if (range.axis != Workload::kNone) {
+        auto size = double(counts.candidate.sizes[range.axis]);
+        Number length = max(counts.lengthOf(range.length), Number(1));
+        dead = dead + Number(size) - length / ceil(length / size);
+        rows += size;
+      }
+    busy = busy + bytes * dead * (deadByteTime / rows);
+  }
+
   double units = work.target->computeUnits;
   Number share = ceil(points / units), rounds = ceil(share / cost.resident);
   Number unit = rounds * busy + bound({(share - rounds) * busy, rounds * waiting});
