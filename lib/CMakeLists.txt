@@ -28,11 +28,12 @@ add_subdirectory(Conversion)
 add_subdirectory(Transforms)
 add_subdirectory(Transforms/Wave)
 add_subdirectory(Loops)
+add_subdirectory(Fusion)
 add_subdirectory(Gradient)
 add_subdirectory(Emit)
 add_subdirectory(Editor)
 
 # libstdc++ 12's own stable_sort and stable_partition call a function that it has deprecated.
-foreach(target HkcLayout HkcConversion HkcGradient HkcTransforms)
+foreach(target HkcLayout HkcConversion HkcFusion HkcGradient HkcTransforms)
   target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
 endforeach()

@@ -329,7 +329,7 @@ private:
       reports.push_back(reportAsJson(instance, compiled));
       const ScheduleCase &which =
           instance.kernels[compiled.choice.kernel].cases[compiled.choice.scheduleCase];
-      if (emit == Emit::Schedule && !tile::isFill(instance.kernels[compiled.choice.kernel].op))
+      if (emit == Emit::Schedule && isInSource(instance.kernels[compiled.choice.kernel].op))
         text += scheduleBlock(sourceName(instance, compiled.choice.kernel), target, which.text,
                               compiled.lowered.schedule);
       // The cases of a kernel share its name, so one file has room only for the last.

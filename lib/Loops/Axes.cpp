@@ -104,6 +104,14 @@ bool isSum(Operation *op) {
   return reduce ? reduce.getKind() == tile::ReduceKind::Sum : isa<tile::DotOp>(op);
 }
 
+bool isMatrixDot(Operation *op) {
+  auto exceeds = [](Value one, Value other) {
+    return llvm::any_of(axesOf(one), [&](StringAttr axis) { return !has(other, axis); });
+  };
+  return isa<tile::DotOp>(op) && exceeds(op->getOperand(0), op->getOperand(1)) &&
+         exceeds(op->getOperand(1), op->getOperand(0));
+}
+
 Values inputsOf(Operation *op) {
   SetVector<Value> inputs(llvm::from_range, op->getOperands());
   getUsedValuesDefinedAbove(op->getRegions(), inputs);

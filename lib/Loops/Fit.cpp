@@ -15,14 +15,6 @@ constexpr int64_t kLeastSide = 16;
 constexpr int64_t kShortLengths[] = {32,   128,  256,  512,  768,   1024,  1536, 2048,
                                      3072, 4096, 6144, 8192, 12288, 16384, 32768};
 
-static bool isMatrixDot(Operation *op) {
-  auto exceeds = [](Value one, Value other) {
-    return llvm::any_of(axesOf(one), [&](StringAttr axis) { return !has(other, axis); });
-  };
-  return isa<tile::DotOp>(op) && exceeds(op->getOperand(0), op->getOperand(1)) &&
-         exceeds(op->getOperand(1), op->getOperand(0));
-}
-
 /// The elements of a tile, where each axis that is not fixed has `open` positions.
 static double elementsOf(Kernel kernel, Type type, int64_t open) {
   double elements = 1;
@@ -78,6 +70,13 @@ AxisList axesToWalk(Kernel kernel, const Target &target) {
     for (Value result : dots.empty() ? op->getResults() : ValueRange())
       if (elementsOf(kernel, result.getType(), 1) > heldElements(target))
         walked.insert(longestOf(kernel, axesOf(result)));
+    // Columns that are held whole leave no room for a tile of the rows that memory has.
+    auto load = dots.empty() ? dyn_cast<tile::LoadOp>(op) : nullptr;
+    StringRef along = load && !load.getIndices().empty() ? adjacentAxis(load.getIndices().back()) : "";
+    if (!along.empty() && kernel.axis(along).getSize() == 0)
+      for (StringAttr axis : axesOf(load))
+        if (kernel.axis(axis).getSize() > kHeldDepth && isDeclared(axis))
+          walked.insert(axis);
   });
   for (auto setting : kernel->getSchedule().getAsRange<tile::SettingAttr>()) {
     StringRef name = setting.getDirective() == "tile" ? setting.getKey() : setting.getSubject();

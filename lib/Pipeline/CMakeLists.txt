@@ -1,5 +1,5 @@
 hkc_generate_passes(Pipeline Pipeline/Passes)
 hkc_add_library(HkcPipeline MLIR
-  SOURCES DeriveLoops.cpp Inspection.cpp Lowering.cpp Passes.cpp Persistent.cpp Pipeline.cpp
-  LINK HkcBlockToWave HkcConversion HkcEmit HkcExpand HkcLoops HkcScheduler HkcWavePasses
+  SOURCES DeriveLoops.cpp FuseKernels.cpp Inspection.cpp Lowering.cpp Passes.cpp Persistent.cpp Pipeline.cpp
+  LINK HkcBlockToWave HkcConversion HkcEmit HkcExpand HkcFusion HkcScheduler HkcWavePasses
   DEPENDS HkcPipelineGenerated)

@@ -26,7 +26,8 @@ struct Step {
 
 SmallVector<Step, 0> steps(const PipelineOptions &options) {
   constexpr bool cleaned = true;
-  Step all[] = {{createDeriveLoopsPass({options.target.target})},
+  Step all[] = {{createFusePass({options.target.target})},
+{createDeriveLoopsPass({options.target.target})},
                 {createExpandPass()},
                 {createSetTargetPass(options.target)},
                 {createRecogniseDotsPass()},

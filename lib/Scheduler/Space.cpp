@@ -340,6 +340,13 @@ std::vector<Plan> Space::cheapest(const Sample &sample, size_t most) const {
   return {best.begin(), best.end()};
 }
 
+double Space::leastPrice(const Sample &sample) const {
+  double least = priceOf(start, sample);
+  for (const Plan &plan : plans)
+    least = std::min(least, priceOf(plan, sample));
+  return least;
+}
+
 std::string Space::directivesFor(Kernel kernel, const Candidate &candidate,
                                  const Sample &sample) const {
   // Of the axes that share a name, the first counts.

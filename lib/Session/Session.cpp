@@ -238,14 +238,16 @@ Expected<Instance> Session::instantiate(const Request &request, StringRef target
   instance.mostCases = request.mostCases;
   instance.servesAllSizes = request.servesAllSizes;
   if (!target.empty()) {
-    PipelineOptions options{
-        .target = {target.str()}, .stopAfter = "tile-derive-loops", .hooks = request.hooks};
-    if (failed(runPipeline(*instance.expanded, options)))
-      return reported();
-    HKC_RETURN_IF_ERROR(findShortCases(instance, *findTarget(target)));
-    options.startAfter = std::exchange(options.stopAfter, "tile-expand");
-    if (failed(runPipeline(*instance.expanded, options)))
-      return reported();
+    PipelineOptions options{.target = {target.str()}, .hooks = request.hooks};
+    auto runThrough = [&](std::string pass) {
+      options.startAfter = std::exchange(options.stopAfter, std::move(pass));
+      return failed(runPipeline(*instance.expanded, options)) ? reported() : Error::success();
+    };
+    HKC_RETURN_IF_ERROR(runThrough("tile-fuse"));
+    OwningOpRef<ModuleOp> formulas = instance.expanded->clone();
+    HKC_RETURN_IF_ERROR(runThrough("tile-derive-loops"));
+    HKC_RETURN_IF_ERROR(findShortCases(instance, *formulas, *findTarget(target)));
+    HKC_RETURN_IF_ERROR(runThrough("tile-expand"));
   }
   instance.signatures.name = target.str();
   auto name = instance.module.get()->getAttrOfType<StringAttr>(entryAttribute);

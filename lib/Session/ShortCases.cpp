@@ -10,10 +10,10 @@ using namespace mlir;
 using namespace hkc;
 using namespace hkc::driver;
 
-llvm::Error driver::findShortCases(Instance &instance, const Target &target) {
+llvm::Error driver::findShortCases(Instance &instance, ModuleOp formulas, const Target &target) {
   // Derivation keeps the kernels' order, though it may rename them.
   auto derived = llvm::to_vector(instance.expanded->getOps<tile::KernelOp>());
-  for (auto [formula, kernel] : llvm::zip(instance.module->getOps<tile::KernelOp>(), derived)) {
+  for (auto [formula, kernel] : llvm::zip(formulas.getOps<tile::KernelOp>(), derived)) {
     loops::ShortForms found =
         instance.mostCases ? loops::addShortForms(formula, kernel, target) : loops::ShortForms();
     for (auto [size, form] : found.forms) {

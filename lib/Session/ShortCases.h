@@ -9,7 +9,7 @@
 namespace hkc::driver {
 
 /// Fills `instance.shortCases`, once loops are derived and before anything is expanded.
-llvm::Error findShortCases(Instance &instance, const Target &target);
+llvm::Error findShortCases(Instance &instance, mlir::ModuleOp formulas, const Target &target);
 
 /// Puts them before a kernel's other cases, and has its chooser take the first that holds.
 void prependShortCases(llvm::ArrayRef<ScheduleCase> own, bundle::Entry &entry,

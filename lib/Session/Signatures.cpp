@@ -311,7 +311,8 @@ private:
       argument.tensor = indices.at(tensor);
     // Unless its first use writes all of it, no other temp uses its memory earlier. So it keeps the
     // poison that a persistent program can give it only at the start.
-    uint32_t first = role == tile::Role::Out && argument.views.empty() ? now : 0;
+    bool isWhole = llvm::all_of(argument.views, [](auto &view) { return view.slices.empty(); });
+    uint32_t first = role == tile::Role::Out && isWhole ? now : 0;
     if (whole.role == HKC_ROLE_TEMP)
       whole.lifetime = {whole.lifetime ? whole.lifetime->first : first, now};
     return Error::success();

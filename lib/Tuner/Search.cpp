@@ -21,7 +21,7 @@ Search::Search(Session &session, Request request, const Instance &instance,
       budget(budget), accept(std::move(accept)), refuse(std::move(refuse)),
       fixed(knobsOf(this->request.schedule, instance.signatures.name, session.context())) {
   for (auto [index, kernel] : enumerate(instance.kernels))
-    if (kernel.op && !kernel.isDerived && !tile::isFill(kernel.op))
+    if (kernel.op && !kernel.isDerived && isInSource(kernel.op))
       kernels[sourceName(instance, index)] = kernel.op;
 }
 
@@ -33,7 +33,7 @@ Expected<Candidate> Search::compile(const Instance &scheduled) const {
   for (auto [number, launch] : enumerate(launches)) {
     const Instance::Kernel &kernel = scheduled.kernels[launch.choice.kernel];
     const ScheduleCase &taken = kernel.cases[launch.choice.scheduleCase];
-    if (kernel.isDerived || tile::isFill(kernel.op))
+    if (kernel.isDerived || !isInSource(kernel.op))
       continue;
     // A split kernel's directives are those of its parts, which are launched next.
     std::string directives =
@@ -157,7 +157,7 @@ Error Search::start() {
   std::set<size_t> seen;
   for (const Launch &launch : launches) {
     size_t kernel = launch.choice.kernel;
-    if (instance.kernels[kernel].isDerived || tile::isFill(instance.kernels[kernel].op) ||
+    if (instance.kernels[kernel].isDerived || !isInSource(instance.kernels[kernel].op) ||
         !fixed.empty() || !seen.insert(kernel).second)
       continue;
     for (const std::string &directives :

@@ -2,6 +2,7 @@
 
 #include "hkc/Variants/Report.h"
 
+#include "hkc/Fusion/Fuse.h"
 #include "hkc/Target/Names.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -69,6 +70,10 @@ void printLoops(ArrayRef<LoopCounts> loops, bool amd, raw_ostream &out) {
 }
 
 } // namespace
+
+bool driver::isInSource(tile::KernelOp kernel) {
+  return !kernel || !(tile::isFill(kernel) || kernel->hasAttr(fusion::kFused));
+}
 
 std::string driver::sourceName(const Instance &instance, size_t kernel) {
   tile::KernelOp op = instance.kernels[kernel].op;

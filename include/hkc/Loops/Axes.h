@@ -39,6 +39,8 @@ mlir::Value endOf(tile::Builder &b, Kernel kernel, tile::AxisOp axis);
 AxisList axesCrossedBy(mlir::Operation *op);
 /// Whether it is a dot, or a reduction that adds.
 bool isSum(mlir::Operation *op);
+/// Whether it is a dot, each of whose operands has an axis that the other lacks.
+bool isMatrixDot(mlir::Operation *op);
 /// Its operands, and what its regions use from outside.
 Values inputsOf(mlir::Operation *op);
 /// Whether it is, or holds, something that must happen even if no result is used.

@@ -9,6 +9,23 @@ class Hkc_ModulePass<string name> : Pass<name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::hkc::block::BlockDialect"];
 }
 
+def FusePass : Hkc_ModulePass<"tile-fuse"> {
+  let summary = "Merges the kernels of a program, where the scheduler prices that lower";
+  let description = [{
+    Takes the tile dialect. A kernel's formula takes the place of a later kernel's load of its result.
+    A called kernel that has no grid gets one.
+
+    ```
+    T[m, n] = dot[k](A[m, k], B[n, k])                  // before, in two kernels
+    Y[i, j] = max(T[i, j], 0)
+
+    Y[i, j] = max(dot[k](A[i, k], B[j, k]), 0)          // after
+    ```
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "", "The architecture, if not the default one">];
+}
+
 def DeriveLoopsPass : Hkc_ModulePass<"tile-derive-loops"> {
   let summary = "Derives loops over whole axes, and over fixed ones that do not fit the chip";
   let description = [{

@@ -35,6 +35,9 @@ public:
   /// first.
   std::vector<Plan> cheapest(const Sample &sample, size_t most) const;
 
+  /// In nanoseconds, of the cheapest plan.
+  double leastPrice(const Sample &sample) const;
+
   /// The directives that ask `kernel` for a candidate.
   std::string directivesFor(Kernel kernel, const Candidate &candidate, const Sample &sample) const;
   /// For `hkc.preferred`.

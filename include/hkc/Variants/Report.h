@@ -13,6 +13,8 @@ namespace hkc::driver {
 void printReport(const Instance &instance, const CompiledVariant &compiled, llvm::raw_ostream &out);
 llvm::json::Object reportAsJson(const Instance &instance, const CompiledVariant &compiled);
 
+/// Whether the user wrote the kernel, so that a schedule block can name it.
+bool isInSource(tile::KernelOp kernel);
 /// The name that a schedule block calls the kernel by.
 std::string sourceName(const Instance &instance, size_t kernel);
 
