@@ -10,6 +10,7 @@ import re
 import statistics
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import sweep
 
@@ -50,7 +51,7 @@ def main() -> None:
     parser.add_argument("--chip")
     options = parser.parse_args()
     judge = ["--chip", options.chip] if options.chip else []
-    rows = [
+    rows: list[dict[str, Any]] = [
         row | {"schedule": ""}
         for row in sweep.problems(PROBLEMS)
         if re.search(options.regex, row["kernel"])

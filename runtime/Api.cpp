@@ -79,7 +79,9 @@ Status getKernel(const HkcBundle &bundle, HkcDevice *device, std::string_view na
   }
   const Entry *entry = nullptr;
   HKC_TRY(target->findEntry(name, entry));
-  kernel = new HkcKernel(bundle.manifest, *target, *entry, device);
+  auto made = std::make_unique<HkcKernel>(bundle.manifest, *target, *entry, device);
+  HKC_TRY(made->uploadConstants());
+  kernel = made.release();
   return {};
 }
 

@@ -116,15 +116,29 @@ HkcKernel::~HkcKernel() {
     for (const Code &each : variants)
       if (each.loaded)
         loaded.push_back(each.function);
-  if (loaded.empty())
+  if (loaded.empty() && constants.empty())
     return;
   // There is nobody to tell of a failure, and the device reports it again at the next wait.
   (void)withDevice(*device, [&] {
     Status waited = device->synchronizeAll();
     for (Function function : loaded)
       device->unload(function);
+    for (auto [index, memory] : constants)
+      (void)device->release(memory);
     return waited;
   });
+}
+
+Status HkcKernel::uploadConstants() {
+  for (size_t index = 0; device && index < entry.parameters.size(); ++index)
+    if (const std::string &bytes = entry.parameters[index].contents; !bytes.empty())
+      HKC_TRY(withDevice(*device, [&]() -> Status {
+        void *memory = nullptr;
+        HKC_TRY(device->allocate(bytes.size(), memory));
+        constants[index] = memory;
+        return device->copyToDevice(memory, bytes.data(), bytes.size());
+      }));
+  return {};
 }
 
 Status HkcKernel::getCode(Step &step) {
@@ -165,9 +179,18 @@ Status HkcKernel::planLaunches(Binding &binding, char *workspace, Plan &plan) {
   std::vector<size_t> offsets;
   size_t bytes = 0;
   HKC_TRY(layOutTemps(binding, offsets, bytes));
-  for (size_t index = 0; index < bound.parameters.size(); ++index)
-    if (bound.parameters[index].isProvided() && !isInHeap(bound.parameters[index]))
-      binding.tensors[index].data = workspace + offsets[index];
+  for (size_t index = 0; index < bound.parameters.size(); ++index) {
+    const Parameter &parameter = bound.parameters[index];
+    if (!parameter.isProvided() || isInHeap(parameter))
+      continue;
+    HkcTensor &tensor = binding.tensors[index];
+    if (parameter.contents.empty())
+      tensor.data = workspace + offsets[index];
+    else if (&bound == &entry && size_t(byteRange(tensor).end) == parameter.contents.size())
+      tensor.data = constants.at(index);
+    else
+      return fail(HKC_ERROR_BUNDLE, entry.name, ": '", parameter.name, "' has the wrong contents");
+  }
   workspace += bytes;
   // Measuring stops at the limit on iterations, and a run that leaves its loops early may get
   // further.
@@ -183,7 +206,7 @@ Status HkcKernel::planLaunches(Binding &binding, char *workspace, Plan &plan) {
     for (size_t i = 0; i < call.arguments.size(); ++i) {
       std::optional<uint32_t> index = call.arguments[i].tensor;
       if (!index || isUsed[*index] || bound.parameters[*index].role != HKC_ROLE_TEMP ||
-          isInHeap(bound.parameters[*index]))
+          isInHeap(bound.parameters[*index]) || !bound.parameters[*index].contents.empty())
         continue;
       isUsed[*index] = true;
       if (plan.poisonsAll || target.entries[call.callee].parameters[i].role != HKC_ROLE_OUT)

@@ -24,6 +24,8 @@ struct HkcKernel {
   HkcKernel(const HkcKernel &) = delete;
   HkcKernel &operator=(const HkcKernel &) = delete;
 
+  /// Comes before any launch.
+  Status uploadConstants();
   Status countWorkspaceBytes(Arguments arguments, size_t &bytes) const;
   /// Binds the arguments for one of several ranks.
   Status bindAs(int rank, int ranks, Arguments arguments, hkc::bundle::Binding &binding) const;
@@ -71,6 +73,8 @@ private:
   /// By entry, then by variant.
   std::vector<std::vector<Code>> code;
   std::mutex loading;
+  /// The device's copies of temps that have contents, by parameter.
+  std::map<size_t, void *> constants;
   hkc::runtime::Logs logs;
   std::unique_ptr<hkc::runtime::PlanCache> plans;
   /// The index of the rank among the parameters, where it is followed by the number of ranks.

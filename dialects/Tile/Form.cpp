@@ -1,5 +1,6 @@
 // Checks the form of whole kernels and programs, which the interpreter and the back end rely on.
 
+#include "hkc/Dialect/Tile/Contents.h"
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Dialect/Tile/Tile.h"
@@ -96,6 +97,8 @@ private:
   }
 
   bool isReadOnly(Value tensor) {
+    if (Operation *temp = baseOf(tensor).getDefiningOp())
+      return temp->hasAttr(kContents);
     auto argument = dyn_cast<BlockArgument>(baseOf(tensor));
     return argument && !isMarked(argument, kFlags) &&
            parameters[argument.getArgNumber()].getRole() == Role::In;
@@ -182,6 +185,8 @@ private:
         loop && (!loop.getStep().getType().isSignlessInteger(64) || loop.getUnsignedCmp()))
       return op->emitError("a loop counts in signed i64");
     if (auto read = dyn_cast<ReadOp>(op); read && failed(checkRead(read)))
+      return failure();
+    if (auto temp = dyn_cast<TempOp>(op); temp && failed(verifyContents(temp)))
       return failure();
     if (failed(checkWrites(op)) || failed(checkRanks(op)))
       return failure();

@@ -16,7 +16,8 @@ static std::string headOf(SettingAttr setting) {
 }
 
 std::string topicOf(SettingAttr setting) {
-  return setting.getKey().empty() ? headOf(setting) : headOf(setting) + " " + setting.getKey().str();
+  return setting.getKey().empty() ? headOf(setting)
+                                  : headOf(setting) + " " + setting.getKey().str();
 }
 
 static std::string spellValue(Attribute value) {

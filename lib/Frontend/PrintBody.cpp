@@ -2,6 +2,7 @@
 
 #include "PrintBody.h"
 
+#include "hkc/Dialect/Tile/Contents.h"
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Dialect/Tile/WholeAxis.h"
 
@@ -281,6 +282,8 @@ LogicalResult BodyPrinter::print(Operation *op) {
         line("assert(" + spell(report.getCondition()) + ", " + message(report));
       })
       .Case([&](tile::TempOp temp) {
+        if (temp->hasAttr(tile::kContents))
+          result = emitError(temp.getLoc()) << "source has no way to hold a constant tensor";
         std::string shape = spell.list(temp.getSizes(), true);
         line("temp " + spell.declare(temp, temp.getName()) + ": " + typeName(temp.getType()) + "[" +
              shape + "]");

@@ -14,7 +14,8 @@ using hkc::tile::MapKind;
 namespace hkc::fusion {
 namespace {
 
-constexpr int64_t kUsualSize = 1024;
+/// On tiny tensors any merge pays, so a size that may grow is never taken to be tiny.
+constexpr int64_t kUsualSize = 1024, kLeastUsualSize = 64;
 
 struct Product {
   int64_t number = 1;
@@ -67,7 +68,8 @@ std::optional<Horner> digitsOf(Value index) {
 std::optional<std::pair<double, double>> boundsOf(Value index, int depth = 0) {
   constexpr int deepest = 8;
   if (std::optional<int64_t> own = constantOf(isVariable(index) ? extentOf(index) : index))
-    return isVariable(index) ? std::pair(0.0, double(*own) - 1) : std::pair(double(*own), double(*own));
+    return isVariable(index) ? std::pair(0.0, double(*own) - 1)
+                             : std::pair(double(*own), double(*own));
   auto map = depth < deepest ? index.getDefiningOp<tile::MapOp>() : nullptr;
   if (!map || map.getInputs().size() != 2 || !elementOf(index).isSignlessInteger(64))
     return std::nullopt;
@@ -168,8 +170,9 @@ std::optional<Values> slice(Graph &graph, ValueRange indices, tile::ViewOp view)
       return graph.map(MapKind::Add, {graph.map(MapKind::Mul, {index, step}), start});
     };
     bool isWhole = constantOf(start) == 0 && constantOf(step) == 1 && areEqual(count, length);
-    if (!isWhole && !(isWithin(start, Product(length)) &&
-                      isWithin(at(graph.map(MapKind::Sub, {count, graph.integer(1)})), Product(length))))
+    if (!isWhole &&
+        !(isWithin(start, Product(length)) &&
+          isWithin(at(graph.map(MapKind::Sub, {count, graph.integer(1)})), Product(length))))
       return std::nullopt;
     made.push_back(!isKept ? start : isWhole ? indices.front() : at(indices.front()));
     indices = indices.drop_front(isKept);
@@ -188,9 +191,10 @@ int64_t usualValueOf(Value scalar) {
     if (auto program = dyn_cast<tile::ProgramOp>(argument.getOwner()->getParentOp()))
       if (auto given = dyn_cast_if_present<IntegerAttr>(
               tile::parametersOf(program)[argument.getArgNumber()].getDefaultValue()))
-        return given.getValue().getSExtValue();
+        return std::max(given.getValue().getSExtValue(), kLeastUsualSize);
   auto map = scalar.getDefiningOp<tile::MapOp>();
-  if (!map || !llvm::all_of(map->getOperandTypes(), [&](Type type) { return type == map.getType(); }))
+  if (!map ||
+      !llvm::all_of(map->getOperandTypes(), [&](Type type) { return type == map.getType(); }))
     return kUsualSize;
   auto inputs = llvm::map_to_vector(map.getInputs(),
                                     [](Value input) { return tile::Bits(usualValueOf(input)); });
@@ -248,7 +252,8 @@ std::optional<Element> resolve(Graph &graph, Value tensor, ValueRange indices) {
 }
 
 bool covers(Graph &graph, Value tensor, ValueRange indices) {
-  for (Value own = tensor; tile::isView(own.getDefiningOp()); own = own.getDefiningOp()->getOperand(0))
+  for (Value own = tensor; tile::isView(own.getDefiningOp());
+       own = own.getDefiningOp()->getOperand(0))
     if (own.getDefiningOp<tile::ViewOp>())
       return false;
   DenseSet<Value> used;

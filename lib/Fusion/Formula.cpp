@@ -29,8 +29,11 @@ SetVector<Operation *> Formula::sliceOf(ValueRange values) const {
 
 Formula::Formula(const Graph &graph, SmallVector<Store, 1> all)
     : stores(std::move(all)), graph(&graph) {
-  auto rank = [](const Store &store) { return tile::unionOfAxes(ValueRange(store.indices)).size(); };
-  Values roots(llvm::max_element(stores, [&](auto &x, auto &y) { return rank(x) < rank(y); })->indices);
+  auto rank = [](const Store &store) {
+    return tile::unionOfAxes(ValueRange(store.indices)).size();
+  };
+  Values roots(
+      llvm::max_element(stores, [&](auto &x, auto &y) { return rank(x) < rank(y); })->indices);
   for (const Store &store : stores) {
     roots.push_back(store.value);
     roots.append(store.indices);
@@ -71,7 +74,8 @@ public:
     Formula formula(graph, stores);
     DenseSet<Value> written;
     bool isPure =
-        llvm::all_of(stores, [&](const Store &store) { return written.insert(store.root()).second; }) &&
+        llvm::all_of(stores,
+                     [&](const Store &store) { return written.insert(store.root()).second; }) &&
         llvm::none_of(formula.loads, [&](tile::LoadOp load) {
           return written.contains(tile::baseOf(load.getTensor()));
         });
@@ -130,14 +134,15 @@ private:
       return true;
     Values operands = llvm::map_to_vector<4>(op->getOperands(),
                                              [&](Value operand) { return values.lookup(operand); });
-    if (llvm::is_contained(operands, Value()) || ++count > kMostOps)
+    if (llvm::is_contained(operands, Value()))
       return false;
     if (isa<tile::ShapeOp>(op))
       return op->getDiscardableAttrDictionary().empty() &&
              !tile::isMarked(operands[0], tile::kSymmetric) &&
              llvm::equal(llvm::drop_begin(operands), shapeOf(graph, operands[0]), areEqual);
     if (isa<tile::StoreOp>(op)) {
-      stores.push_back({operands[0], operands[1], Values(llvm::drop_begin(operands, 2)), op->getLoc(), kernel.parameter(tensorOf(op)).getRole()});
+      stores.push_back({operands[0], operands[1], Values(llvm::drop_begin(operands, 2)),
+                        op->getLoc(), kernel.parameter(tensorOf(op)).getRole()});
       return true;
     }
     if (!isa<tile::ConstantOp, tile::MapOp, tile::ExternOp, tile::BroadcastOp, tile::LoadOp,
@@ -157,7 +162,6 @@ private:
   DenseMap<Attribute, StringAttr> axes;
   SmallVector<Store, 1> stores;
   Values walked;
-  size_t count = 0;
 };
 } // namespace
 
@@ -232,15 +236,17 @@ std::optional<Formula> merge(Graph &graph, const Formula &consumer, const Formul
         !bind(graph, consumer, producer, *source, *element, binding))
       return std::nullopt;
     Value value = binding(source->value);
-    inlined.replace(load, element->isInside ? graph.map(MapKind::Select, {element->isInside, value,
-                                                                         graph.zero(elementOf(value))})
-                                            : value);
+    inlined.replace(load, element->isInside
+                              ? graph.map(MapKind::Select,
+                                          {element->isInside, value, graph.zero(elementOf(value))})
+                              : value);
     if (!stores.empty() || !covers(graph, load.getTensor(), indices))
       continue;
     for (const Store &store : producer.stores)
       if (kept.contains(store.root()))
-        stores.push_back(&store == source ? Store{value, load.getTensor(), indices, store.place, store.role}
-                                          : apply(binding, store));
+        stores.push_back(&store == source
+                             ? Store{value, load.getTensor(), indices, store.place, store.role}
+                             : apply(binding, store));
   }
   if (stores.size() != kept.size())
     return std::nullopt;

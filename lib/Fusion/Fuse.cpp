@@ -21,6 +21,8 @@ namespace {
 
 /// Work of up to this many ops is repeated by each consumer, if it loads no more than it stores.
 constexpr size_t kRepeatedOps = 32;
+/// The model knows plain products best, so one that takes on other work must win by this much.
+constexpr double kDoubt = 1.12;
 /// With this many rows, holding each on chip leaves none of it idle.
 constexpr double kManyRows = 512;
 
@@ -49,16 +51,18 @@ struct Library {
 /// Calls in a row, with no loop, branch or jump among them.
 class Run {
 public:
-  Run(Graph &graph, Library &library, ArrayRef<tile::CallOp> calls) : graph(graph), library(library) {
+  Run(Graph &graph, Library &library, ArrayRef<tile::CallOp> calls)
+      : graph(graph), library(library) {
     for (tile::CallOp call : calls) {
       Kernel callee = library.symbols.lookup<tile::KernelOp>(call.getCallee());
       Step &step = steps.emplace_back(Step{call, Formula::of(graph, call, callee)});
       StringAttr source = callee->getOperation()->getAttrOfType<StringAttr>("tile.name");
       step.names.insert((source ? source.getValue() : call.getCallee()).rtrim("0123456789_"));
+      if (step.formula && !step.formula->crossed.empty())
+        step.costlyNames = step.names;
       // A kernel with no grid gets one.
-      step.isChanged = step.formula && llvm::all_of(gridOf(callee).getUpper(), [](Value end) {
-                         return constantOf(end) == 1;
-                       });
+      step.isChanged = step.formula && llvm::all_of(gridOf(callee).getUpper(),
+                                                    [](Value end) { return constantOf(end) == 1; });
       for (auto [input, parameter] : llvm::zip(call.getInputs(), tile::parametersOf(callee.op)))
         if (isa<tile::TensorType>(input.getType())) {
           if (parameter.getRole() != tile::Role::In)
@@ -96,7 +100,8 @@ private:
   struct Step {
     tile::CallOp call;
     std::optional<Formula> formula;
-    SetVector<StringRef> names;
+    /// Of the kernels in it, and of those that reduce.
+    SetVector<StringRef> names, costlyNames;
     bool isChanged = false, isGone = false;
   };
 
@@ -147,8 +152,9 @@ private:
     double loaded = 0;
     for (tile::LoadOp load : formula.loads)
       loaded += bytes(load, load.getIndices());
-    return formula.crossed.empty() && formula.stores.size() == 1 && !lasting.contains(store.root()) &&
-           formula.ops.size() <= kRepeatedOps && loaded <= 1.5 * bytes(store.value, store.indices);
+    return formula.crossed.empty() && formula.stores.size() == 1 &&
+           !lasting.contains(store.root()) && formula.ops.size() <= kRepeatedOps &&
+           loaded <= 1.5 * bytes(store.value, store.indices);
   }
 
   /// The consumer's loads of what the producer stores.
@@ -181,14 +187,17 @@ private:
     bool keepsRows = rowsOf(merged) >= rowsOf(consumer);
     if (feedsProduct(consumer, producer))
       return keepsRows && producer.stores[0].value.getDefiningOp<tile::LoadOp>() &&
-             llvm::all_of(merged.loads, isDirect);
+             llvm::all_of(merged.loads, isDirect) &&
+             llvm::all_of(merged.products,
+                          [](tile::DotOp dot) { return dot.getAxes().size() == 1; });
     if (producer.crossed.empty())
       return keepsRows;
     if (!merged.products.empty())
       return keepsRows && consumer.crossed.empty() && rowsOf(merged) == rowsOf(producer) &&
              merged.products.size() == producer.products.size() &&
              merged.variables.size() == producer.variables.size();
-    return rowsOf(merged) <= rowsOf(producer) && merged.variables.size() <= consumer.variables.size() &&
+    return rowsOf(merged) <= rowsOf(producer) &&
+           merged.variables.size() <= consumer.variables.size() &&
            rowsOf(merged) >= std::min(kManyRows, rowsOf(consumer));
   }
 
@@ -209,7 +218,8 @@ private:
       std::optional<double> after = priceOf(merged);
       if (!after)
         return -1;
-      saving += priceOf(formulaOf(consumer)).value_or(0) - *after;
+      saving += priceOf(formulaOf(consumer)).value_or(0) -
+                *after * (merged.products.empty() ? 1 : kDoubt);
     }
     for (size_t producer : change.producers)
       saving += priceOf(formulaOf(producer)).value_or(0);
@@ -289,8 +299,10 @@ private:
       steps[consumer].formula = std::move(merged);
       steps[consumer].isChanged = true;
       track(consumer, true);
-      for (size_t producer : change.producers)
+      for (size_t producer : change.producers) {
         steps[consumer].names.insert_range(steps[producer].names);
+        steps[consumer].costlyNames.insert_range(steps[producer].costlyNames);
+      }
     }
   }
 
@@ -300,7 +312,12 @@ private:
     tile::KernelOp &kernel = library.kernels[textOf(*made.kernel)];
     if (!kernel) {
       kernel = made.kernel.release();
-      kernel.setSymName(llvm::join(llvm::reverse(step.names.getArrayRef().take_back(mostNames)), "_") + "_fused");
+      SetVector<StringRef> names = step.names;
+      for (StringRef name : step.names)
+        if (names.size() > mostNames && !step.costlyNames.contains(name))
+          names.remove(name);
+      kernel.setSymName(llvm::join(llvm::reverse(names.getArrayRef().take_back(mostNames)), "_") +
+                        "_fused");
       kernel->setAttr(kFused, UnitAttr::get(kernel.getContext()));
       library.symbols.insert(kernel);
     }
@@ -313,15 +330,17 @@ private:
         self(self, operand);
       return builder.clone(*value.getDefiningOp(), copies)->getResult(0);
     };
-    tile::CallOp::create(builder, step.call.getLoc(), kernel.getSymName(),
-                         llvm::map_to_vector(made.inputs, [&](Value own) { return place(place, own); }));
+    tile::CallOp::create(
+        builder, step.call.getLoc(), kernel.getSymName(),
+        llvm::map_to_vector(made.inputs, [&](Value own) { return place(place, own); }));
   }
 
   Graph &graph;
   Library &library;
   std::vector<Step> steps;
   /// By temp or parameter. A step that is no formula is taken to read what it writes.
-  std::map<Value, std::set<size_t>, decltype([](Value x, Value y) { return x.getImpl() < y.getImpl(); })>
+  std::map<Value, std::set<size_t>,
+           decltype([](Value x, Value y) { return x.getImpl() < y.getImpl(); })>
       readers, writers;
   /// What must hold its values behind the run.
   DenseSet<Value> lasting;
@@ -342,7 +361,8 @@ void fuseIn(tile::ProgramOp program, Library &library) {
     Run(graph, library, calls).fuse();
   }
   program.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (op->use_empty() && (isa<tile::TempOp, tile::MapOp, tile::ConstantOp>(op) || tile::isView(op)))
+    if (op->use_empty() &&
+        (isa<tile::TempOp, tile::MapOp, tile::ConstantOp>(op) || tile::isView(op)))
       op->erase();
   });
 }

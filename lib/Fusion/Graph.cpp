@@ -46,8 +46,8 @@ Value Graph::intern(Value value) {
     if (isa_and_present<tile::BroadcastOp, tile::ConstantOp>(operand.get().getDefiningOp()))
       operand.set(intern(operand.get()));
   auto &alike = known[OperationEquivalence::computeHash(op, OperationEquivalence::directHashValue,
-                                                       OperationEquivalence::ignoreHashValue,
-                                                       OperationEquivalence::IgnoreLocations) >>
+                                                        OperationEquivalence::ignoreHashValue,
+                                                        OperationEquivalence::IgnoreLocations) >>
                       2];
   for (Operation *other : alike)
     if (other == op ||
@@ -75,8 +75,9 @@ Value Graph::import(Value value) {
 
 Value Graph::addVariable(StringRef name, Value extent) {
   StringAttr id = b.getStringAttr(Twine(variables.size()));
-  return variables[id] = tile::AxisOp::create(b, withName(extent.getLoc(), name),
-                                              tile::valueType(id, b.getI64Type()), integer(0), extent);
+  return variables[id] =
+             tile::AxisOp::create(b, withName(extent.getLoc(), name),
+                                  tile::valueType(id, b.getI64Type()), integer(0), extent);
 }
 
 Value Substitution::operator()(Value value) {

@@ -31,7 +31,8 @@ public:
   mlir::Value variable(mlir::Attribute axis) const { return variables.at(axis); }
 
   /// `op` on other operands, which cross these axes.
-  Values copy(mlir::Operation *op, mlir::ValueRange operands, llvm::ArrayRef<mlir::StringAttr> axes);
+  Values copy(mlir::Operation *op, mlir::ValueRange operands,
+              llvm::ArrayRef<mlir::StringAttr> axes);
 
 private:
   /// Gives an older value that is the same, if there is one.
@@ -49,7 +50,9 @@ Values rebuild(tile::Builder &b, mlir::Operation *op, mlir::ValueRange operands,
                llvm::ArrayRef<mlir::StringAttr> crossed);
 
 inline bool isVariable(mlir::Value value) { return bool(value.getDefiningOp<tile::AxisOp>()); }
-inline mlir::Value extentOf(mlir::Value variable) { return variable.getDefiningOp()->getOperand(1); }
+inline mlir::Value extentOf(mlir::Value variable) {
+  return variable.getDefiningOp()->getOperand(1);
+}
 inline mlir::StringAttr axisOf(mlir::Value variable) { return axesOf(variable).front(); }
 
 /// Computes values again, with some of what they come from replaced.

@@ -4,6 +4,8 @@
 
 #include "hkc/Loops/Scratch.h"
 
+#include "llvm/ADT/SetOperations.h"
+
 using namespace mlir;
 using hkc::tile::Role;
 
@@ -39,11 +41,9 @@ DenseMap<Value, Place> choosePlaces(const Formula &formula) {
   for (tile::DotOp dot : formula.products)
     for (unsigned side : {0, 1}) {
       auto length = [&](Value own) {
-        bool suits = has(dot->getOperand(side), axisOf(own)) &&
-                     !has(dot->getOperand(1 - side), axisOf(own));
-        return !suits                        ? -1
-               : places[own] != Place::Index ? INT64_MAX
-                                             : usualValueOf(extentOf(own));
+        bool suits =
+            has(dot->getOperand(side), axisOf(own)) && !has(dot->getOperand(1 - side), axisOf(own));
+        return !suits ? -1 : places[own] != Place::Index ? INT64_MAX : usualValueOf(extentOf(own));
       };
       Value longest = *llvm::max_element(llvm::reverse(formula.variables),
                                          [&](Value x, Value y) { return length(x) < length(y); });
@@ -79,21 +79,29 @@ public:
       if (!values.contains(tensor))
         values[tensor] = declare(tensor, role == Role::In ? "X" : "Y", role);
     for (Value tensor : llvm::to_vector(inputs))
-      tile::ShapeOp::create(b, values[tensor], llvm::map_to_vector(shapeOf(graph, tensor), [&](Value dim) {
-        return lengthOf(dim);
-      }));
+      tile::ShapeOp::create(
+          b, values[tensor],
+          llvm::map_to_vector(shapeOf(graph, tensor), [&](Value dim) { return lengthOf(dim); }));
     openGrid();
     for (Operation *op : formula.ops)
       if (!values.contains(op->getResult(0))) {
-        AxisList crossed = llvm::map_to_vector<4>(
-            axesCrossedBy(op), [&](StringAttr axis) { return axisOf(values[graph.variable(axis)]); });
+        AxisList crossed = llvm::map_to_vector<4>(axesCrossedBy(op), [&](StringAttr axis) {
+          return axisOf(values[graph.variable(axis)]);
+        });
         for (auto [own, made] :
              llvm::zip(op->getResults(), rebuild(b, op, lookup(op->getOperands()), crossed)))
           values[own] = made;
       }
-    for (const Store &store : formula.stores)
-      tile::StoreOp::create(b, store.place, lookup(store.value)[0], values[store.tensor],
-                            lookup(store.indices));
+    for (const Store &store : formula.stores) {
+      Value value = lookup(store.value)[0];
+      Values indices = lookup(store.indices);
+      // Several positions may store to one element.
+      if (!llvm::set_is_subset(
+              DenseSet<StringAttr>(llvm::from_range, axesOf(value)),
+              DenseSet<StringAttr>(llvm::from_range, tile::unionOfAxes(ValueRange(indices)))))
+        indices.front() = b.broadcast(indices.front(), axesOf(value));
+      tile::StoreOp::create(b, store.place, value, values[store.tensor], indices);
+    }
     return {kernel.op, std::move(inputs)};
   }
 
@@ -140,11 +148,12 @@ private:
       ends.push_back(lengthOf(extentOf(variable)));
       int64_t known = constantOf(ends.back()).value_or(INT64_MAX);
       Place place = places[variable];
-      ids.push_back(place == Place::Index ? b.getStringAttr(nameFor(variable))
-                                          : addAxis(kernel, nameFor(variable),
-                                                    place == Place::Tiles        ? 0
-                                                    : known <= tile::maxAxisSize ? std::max<int64_t>(known, 1)
-                                                                                 : tile::kWholeAxis));
+      ids.push_back(place == Place::Index
+                        ? b.getStringAttr(nameFor(variable))
+                        : addAxis(kernel, nameFor(variable),
+                                  place == Place::Tiles        ? 0
+                                  : known <= tile::maxAxisSize ? std::max<int64_t>(known, 1)
+                                                               : tile::kWholeAxis));
       if (place == Place::Axis)
         continue;
       upper.push_back(ends.back());
@@ -157,7 +166,8 @@ private:
       walked = {b.getStringAttr("point")};
     }
     Value zero = b.integer(0);
-    auto grid = tile::GridOp::create(b, Values(upper.size(), zero), upper, steps, b.getArrayAttr(walked));
+    auto grid =
+        tile::GridOp::create(b, Values(upper.size(), zero), upper, steps, b.getArrayAttr(walked));
     Block *body = b.createBlock(&grid.getRegion());
     for (Attribute name : walked)
       body->addArgument(b.getI64Type(), withName(b.getLoc(), cast<StringAttr>(name).getValue()));

@@ -5,7 +5,6 @@
 #include "hkc/Host/Errors.h"
 #include "hkc/Session/Signatures.h"
 #include "hkc/Target/Names.h"
-#include "hkc/Transforms/Expand.h"
 #include "hkc/Variants/Persistent.h"
 #include "hkc/Variants/Variant.h"
 
@@ -127,10 +126,8 @@ struct GpuBinaryPass : impl::ConvertTileToGpuBinaryPassBase<GpuBinaryPass> {
   /// Compiles every variant of `entry`. Adds them to `manifest`, and returns the object.
   Expected<Attribute> compile(Operation *entry, StringRef target, bundle::Manifest &manifest) {
     Instance instance;
-    instance.expanded = getOperation().clone();
-    instance.signatures.name = target.str();
-    HKC_RETURN_IF_ERROR(addSignatures(
-        instance.expanded->lookupSymbol(SymbolTable::getSymbolName(entry)), instance));
+    instance.module = getOperation().clone();
+    HKC_RETURN_IF_ERROR(expand(instance, SymbolTable::getSymbolName(entry), target));
     HKC_LET(persistent, isPersistent(instance));
     if (persistent)
       return usageError("a persistent program needs hkc's runtime to plan its launch; compile it "
@@ -161,10 +158,6 @@ struct GpuBinaryPass : impl::ConvertTileToGpuBinaryPassBase<GpuBinaryPass> {
                         defaultTargetName() + "}");
     for (const std::string &target : targets)
       HKC_RETURN_IF_ERROR(checkTarget(target));
-    OpPassManager expansion(ModuleOp::getOperationName());
-    expansion.addPass(createExpandPass());
-    if (failed(runPipeline(expansion, module)))
-      return reported();
 
     DenseSet<Attribute> called;
     module.walk([&](tile::CallOp call) { called.insert(call.getCalleeAttr().getAttr()); });

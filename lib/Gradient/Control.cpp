@@ -8,7 +8,6 @@
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
-using hkc::tile::MapKind;
 
 namespace hkc::gradient {
 

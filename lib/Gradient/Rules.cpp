@@ -234,7 +234,8 @@ void Sweep::reverseExtreme(tile::ReduceOp reduce, Value gradient) {
   auto matters = [&](Operation *op) {
     return op->getNumResults() == 0
                ? !isa<tile::PrintOp, tile::AssertOp>(op)
-               : hasEffects(op) || llvm::any_of(op->getResults(), [&](Value own) { return isActive(own); });
+               : hasEffects(op) ||
+                     llvm::any_of(op->getResults(), [&](Value own) { return isActive(own); });
   };
   if (cancels(reduce, scope.ops, matters))
     return;

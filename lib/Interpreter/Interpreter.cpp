@@ -3,6 +3,7 @@
 #include "hkc/Interpreter/Interpreter.h"
 #include "Translate.h"
 #include "Views.h"
+#include "hkc/Dialect/Tile/Contents.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Dialect/Tile/WholeAxis.h"
 
@@ -379,7 +380,10 @@ private:
   LogicalResult allocate(Operation *declaration, Value tensor, ValueRange sizes) {
     // All ones is a NaN in most formats, so reading what was never written shows.
     constexpr uint8_t poison = 0xff;
+    Attribute contents = declaration->getAttr(tile::kContents);
     if (auto earlier = temps.find(declaration); earlier != temps.end()) {
+      if (contents)
+        return success();
       llvm::fill(earlier->second, poison);
       tensors[tensor].shadow->clear();
       return success();
@@ -403,11 +407,14 @@ private:
       storage.assign(*bytes, declaration->hasAttr(tile::kFlags) ? 0 : poison);
     if (std::ssize(storage) != *bytes)
       return refuse() << ", since another rank gives it another";
+    if (contents)
+      llvm::copy(tile::bytesOf(contents).value_or(""), storage.begin());
     int64_t own = copies > 1 ? int64_t(rank) : 0, each = *bytes / copies;
     Memory &memory = tensors[tensor] = {storage.data() + own * each, shape, rowMajorStrides(shape)};
     for (int64_t peer = 0; peer < copies; ++peer)
       memory.distances.push_back((peer - own) * each);
-    addShadows(tensor, tile::nameOf(tensor.getLoc()), declaration->hasAttr(tile::kFlags));
+    addShadows(tensor, tile::nameOf(tensor.getLoc()),
+               contents || declaration->hasAttr(tile::kFlags));
     return success();
   }
 

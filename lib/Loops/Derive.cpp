@@ -10,7 +10,6 @@
 #include "hkc/Loops/Scratch.h"
 
 using namespace mlir;
-using hkc::tile::MapKind;
 
 namespace hkc::loops {
 namespace {

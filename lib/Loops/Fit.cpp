@@ -59,6 +59,12 @@ AxisList axesToWalk(Kernel kernel, const Target &target) {
     bool isInLoop = !isa<tile::GridOp>(dot->getParentOp());
     bool isAlone = llvm::all_of(axesOf(dot->getResult(0)),
                                 [&](StringAttr axis) { return kernel.axis(axis).getSize() == 0; });
+    // The matrix units sum along one axis, and the others must be loops.
+    if (AxisList summed = axesCrossedBy(dot);
+        summed.size() > 1 && !isInLoop && llvm::all_of(summed, [&](StringAttr axis) {
+          return isDeclared(axis) || isWhole(kernel, axis);
+        }))
+      walked.insert_range(llvm::make_filter_range(summed, isDeclared));
     for (StringAttr axis : tile::unionOfAxes(dot->getOperandTypes()))
       if (kernel.axis(axis).getSize() > (isInLoop                               ? kHeldInLoop
                                          : isAlone && !inResults.contains(axis) ? kHeldDepth
@@ -72,7 +78,8 @@ AxisList axesToWalk(Kernel kernel, const Target &target) {
         walked.insert(longestOf(kernel, axesOf(result)));
     // Columns that are held whole leave no room for a tile of the rows that memory has.
     auto load = dots.empty() ? dyn_cast<tile::LoadOp>(op) : nullptr;
-    StringRef along = load && !load.getIndices().empty() ? adjacentAxis(load.getIndices().back()) : "";
+    StringRef along =
+        load && !load.getIndices().empty() ? adjacentAxis(load.getIndices().back()) : "";
     if (!along.empty() && kernel.axis(along).getSize() == 0)
       for (StringAttr axis : axesOf(load))
         if (kernel.axis(axis).getSize() > kHeldDepth && isDeclared(axis))

@@ -220,8 +220,9 @@ private:
         return true;
       Operation *tested = test.getInputs()[0].getDefiningOp();
       std::optional<double> number = numberOf(test.getInputs()[1]);
-      return !(tested == maximum ? number == -INFINITY
-                                 : number == 0 && isa_and_present<tile::ReduceOp>(tested) && isSum(tested));
+      return !(tested == maximum
+                   ? number == -INFINITY
+                   : number == 0 && isa_and_present<tile::ReduceOp>(tested) && isSum(tested));
     });
   }
 

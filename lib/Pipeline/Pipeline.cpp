@@ -27,7 +27,7 @@ struct Step {
 SmallVector<Step, 0> steps(const PipelineOptions &options) {
   constexpr bool cleaned = true;
   Step all[] = {{createFusePass({options.target.target})},
-{createDeriveLoopsPass({options.target.target})},
+                {createDeriveLoopsPass({options.target.target})},
                 {createExpandPass()},
                 {createSetTargetPass(options.target)},
                 {createRecogniseDotsPass()},

@@ -234,7 +234,8 @@ static ScheduleAttr leaveRoomForTwo(const Trial &trial) {
   const Target &target = planned.target();
   ScheduleAttr schedule = trial.schedule;
   int64_t occupancy = 2 * schedule.getWaves() / Target::kProducerWaves;
-  bool hasDots = planned->walk([](block::DotOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  bool hasDots =
+      planned->walk([](block::DotOp) { return WalkResult::interrupt(); }).wasInterrupted();
   if (!target.tma || hasDots || schedule.getOccupancy() || planned.isTask() ||
       schedule.getWaves() != 2 * Target::kProducerWaves ||
       !schedule.getGrid().getPersistent().getValue() ||

@@ -184,6 +184,14 @@ void Space::enumerate() {
     if (axis.size || !axis.isCounted || own.empty())
       own = {usual};
   }
+  // Many dots have many axes, and then each keeps every other size.
+  constexpr double mostShapes = 4096;
+  auto times = [](double count, const Sizes &own) { return count * double(own.size()); };
+  while (std::accumulate(sizes.begin(), sizes.end(), 1.0, times) > mostShapes) {
+    Sizes &own = *llvm::max_element(sizes, [](auto &x, auto &y) { return x.size() < y.size(); });
+    size_t position = 0;
+    llvm::erase_if(own, [&](int64_t) { return position++ % 2; });
+  }
   // A producer that is no TMA copies plain operands only, and can feed as few as one wave.
   bool mayProduce = hasAtoms && !target.tma && target.hasProducer() && !work.isTask &&
                     llvm::all_of(work.scopes, [](const Workload::Scope &scope) {

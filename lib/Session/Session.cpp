@@ -3,6 +3,7 @@
 #include "hkc/Session/Session.h"
 
 #include "ShortCases.h"
+#include "hkc/Conversion/LinalgToTile.h"
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Files.h"
@@ -43,6 +44,8 @@ Session::Session(Listener listener)
 Session::~Session() = default;
 
 static constexpr int mostNesting = 256;
+/// It may hold a model's weights.
+static constexpr uint64_t mostIrBytes = uint64_t(2) << 30;
 
 /// MLIR's parser recurses without limit.
 static bool nestsTooDeeply(StringRef ir) {
@@ -62,6 +65,21 @@ static bool nestsTooDeeply(StringRef ir) {
   return depth > mostNesting;
 }
 
+/// The pass only remarks on a function that it cannot convert.
+static LogicalResult convertLinalg(ModuleOp module) {
+  std::optional<std::pair<Location, std::string>> refusal;
+  {
+    ScopedDiagnosticHandler keep(module.getContext(), [&](Diagnostic &diagnostic) {
+      if (!refusal)
+        refusal.emplace(diagnostic.getLocation(), diagnostic.str());
+    });
+    PassManager passes(module.getContext());
+    passes.addPass(createConvertLinalgToTilePass());
+    (void)passes.run(module);
+  }
+  return refusal ? emitError(refusal->first, refusal->second) : success();
+}
+
 Expected<std::unique_ptr<Session>> Session::open(StringRef path) {
   HKC_LET(session,
           read(path, {}, [](const SourceMessage &message) { llvm::errs() << message.rendered; }));
@@ -78,7 +96,8 @@ Expected<std::unique_ptr<Session>> Session::read(StringRef path, Snapshot snapsh
   HKC_LET(buffer, snapshot.identities.contains(path.str())
                       ? llvm::MemoryBuffer::getMemBufferCopy(
                             snapshot.contents[snapshot.identities[path.str()]], path)
-                      : readFile(path, mostSourceBytes));
+                      : readFile(path, path.ends_with_insensitive(".mlir") ? mostIrBytes
+                                                                           : mostSourceBytes));
   std::unique_ptr<Session> session(new Session(std::move(listener)));
   session->path = path.str();
   session->files = std::move(snapshot);
@@ -95,8 +114,11 @@ Expected<std::unique_ptr<Session>> Session::read(StringRef path, Snapshot snapsh
   if (nestsTooDeeply(text))
     return fault("cannot read '" + path + "': it is nested more than " + Twine(mostNesting) +
                  " deep");
+  DialectRegistry upstream;
+  registerLinalgInputDialects(upstream);
+  session->mlirContext.appendDialectRegistry(upstream);
   session->ir = parseSourceFile<ModuleOp>(session->sources, &session->mlirContext);
-  if (!session->ir || failed(tile::verifyForm(*session->ir)))
+  if (!session->ir || failed(convertLinalg(*session->ir)) || failed(tile::verifyForm(*session->ir)))
     return reported();
   return std::move(session);
 }
@@ -147,7 +169,7 @@ Expected<EntryInfo> Session::findEntry(StringRef name) {
   if (matches.size() == 1)
     return matches.front();
   if (all.empty())
-    return fault("'" + path + "' holds no tile.kernel and no tile.program");
+    return fault("'" + path + "' holds no tile.kernel, no tile.program and no function on tensors");
   return fault("'" + path + "' holds " +
                llvm::join(llvm::map_range(all, [](auto &info) { return info.name; }), ", ") +
                "; name one of them with --kernel");
@@ -230,15 +252,10 @@ Expected<OwningOpRef<ModuleOp>> Session::generate(const Request &request, String
   return std::move(module);
 }
 
-Expected<Instance> Session::instantiate(const Request &request, StringRef target) {
-  Instance instance;
-  HKC_RETURN_IF_ERROR(generate(request, target).moveInto(instance.module));
+Error driver::expand(Instance &instance, StringRef entry, StringRef target) {
   instance.expanded = instance.module->clone();
-  instance.hooks = request.hooks;
-  instance.mostCases = request.mostCases;
-  instance.servesAllSizes = request.servesAllSizes;
   if (!target.empty()) {
-    PipelineOptions options{.target = {target.str()}, .hooks = request.hooks};
+    PipelineOptions options{.target = {target.str()}, .hooks = instance.hooks};
     auto runThrough = [&](std::string pass) {
       options.startAfter = std::exchange(options.stopAfter, std::move(pass));
       return failed(runPipeline(*instance.expanded, options)) ? reported() : Error::success();
@@ -250,8 +267,17 @@ Expected<Instance> Session::instantiate(const Request &request, StringRef target
     HKC_RETURN_IF_ERROR(runThrough("tile-expand"));
   }
   instance.signatures.name = target.str();
-  auto name = instance.module.get()->getAttrOfType<StringAttr>(entryAttribute);
-  HKC_RETURN_IF_ERROR(addSignatures(instance.expanded->lookupSymbol(name), instance));
+  return addSignatures(instance.expanded->lookupSymbol(entry), instance);
+}
+
+Expected<Instance> Session::instantiate(const Request &request, StringRef target) {
+  Instance instance;
+  HKC_RETURN_IF_ERROR(generate(request, target).moveInto(instance.module));
+  instance.hooks = request.hooks;
+  instance.mostCases = request.mostCases;
+  instance.servesAllSizes = request.servesAllSizes;
+  HKC_RETURN_IF_ERROR(
+      expand(instance, instance.module.get()->getAttrOfType<StringAttr>(entryAttribute), target));
   for (const auto &[defined, value] : request.defines)
     instance.signatures.entries.back().constants.push_back({defined, value});
   return instance;

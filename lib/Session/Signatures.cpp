@@ -7,6 +7,7 @@
 #include "ShortCases.h"
 #include "hkc/Analysis/Kernel.h"
 #include "hkc/Bundle/World.h"
+#include "hkc/Dialect/Tile/Contents.h"
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Host/Errors.h"
@@ -186,7 +187,9 @@ private:
     if (auto shape = dyn_cast<tile::ShapeOp>(statement))
       return setShape(shape.getTensor(), shape.getSizes());
     if (auto temp = dyn_cast<tile::TempOp>(statement)) {
-      addParameter(temp, temp.getName(), HKC_ROLE_TEMP);
+      bundle::Parameter &added = addParameter(temp, temp.getName(), HKC_ROLE_TEMP);
+      if (Attribute contents = temp->getAttr(tile::kContents))
+        added.contents = tile::bytesOf(contents).value_or("");
       return setShape(temp, temp.getSizes());
     }
     if (auto call = dyn_cast<tile::CallOp>(statement))

@@ -49,8 +49,8 @@ static void defer(scf::ForOp loop, unsigned position) {
   Value kept = add.getInputs()[!faded];
   auto reduce = add.getInputs()[faded].getDefiningOp<block::ReduceOp>();
   Type whole = total.getType();
-  if (!isFaded(kept, total) || !reduce || reduce.getKind() != tile::ReduceKind::Sum || !reduce->hasOneUse() ||
-      reduce.getType() != whole || kept.getType() != whole)
+  if (!isFaded(kept, total) || !reduce || reduce.getKind() != tile::ReduceKind::Sum ||
+      !reduce->hasOneUse() || reduce.getType() != whole || kept.getType() != whole)
     return;
   Type parts = inParts(whole, *block::layoutOf(reduce.getInput()));
   if (parts == whole)
@@ -71,12 +71,12 @@ static void defer(scf::ForOp loop, unsigned position) {
 namespace {
 struct DeferSumsPass : KernelPass<impl::DeferSumsPassBase<DeferSumsPass>, Form::LaidOut> {
   LogicalResult runOn(Kernel kernel) override {
-  kernel->walk([](scf::ForOp loop) {
-    for (unsigned position : llvm::seq(loop.getNumResults()))
-      defer(loop, position);
-  });
-  return success();
-}
+    kernel->walk([](scf::ForOp loop) {
+      for (unsigned position : llvm::seq(loop.getNumResults()))
+        defer(loop, position);
+    });
+    return success();
+  }
 };
 } // namespace
 

@@ -184,24 +184,25 @@ static void markRowByRow(block::ReduceOp maximum, Kernel kernel) {
 namespace {
 struct FoldScalesPass : KernelPass<impl::FoldScalesPassBase<FoldScalesPass>, Form::Block> {
   LogicalResult runOn(Kernel kernel) override {
-  kernel->walk([&](Operation *op) {
-    if (auto reduce = dyn_cast<block::ReduceOp>(op); reduce && reduce.getKind() != tile::ReduceKind::Sum) {
-      scaleAfter(op, 0);
-      if (reduce.getKind() == tile::ReduceKind::Max)
-        markRowByRow(reduce, kernel);
-    }
-    if (auto dot = dyn_cast<block::DotOp>(op))
-      markCorrection(dot);
-    auto map = dyn_cast<tile::MapOp>(op);
-    if (map && map.getKind() == MapKind::Exp)
-      foldExponent(map, kernel.target());
-    if (map && map.getKind() == MapKind::Select)
-      for (unsigned side : {1, 2})
-        if (isInfinite(map.getInputs()[3 - side]))
-          scaleAfter(op, side);
-  });
-  return success();
-}
+    kernel->walk([&](Operation *op) {
+      if (auto reduce = dyn_cast<block::ReduceOp>(op);
+          reduce && reduce.getKind() != tile::ReduceKind::Sum) {
+        scaleAfter(op, 0);
+        if (reduce.getKind() == tile::ReduceKind::Max)
+          markRowByRow(reduce, kernel);
+      }
+      if (auto dot = dyn_cast<block::DotOp>(op))
+        markCorrection(dot);
+      auto map = dyn_cast<tile::MapOp>(op);
+      if (map && map.getKind() == MapKind::Exp)
+        foldExponent(map, kernel.target());
+      if (map && map.getKind() == MapKind::Select)
+        for (unsigned side : {1, 2})
+          if (isInfinite(map.getInputs()[3 - side]))
+            scaleAfter(op, side);
+    });
+    return success();
+  }
 };
 } // namespace
 

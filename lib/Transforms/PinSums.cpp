@@ -42,23 +42,23 @@ static void pin(Value sum) {
 namespace {
 struct PinSumsPass : KernelPass<impl::PinSumsPassBase<PinSumsPass>, Form::Allocated> {
   LogicalResult runOn(Kernel kernel) override {
-  const Target &target = kernel.target();
-  int64_t spare = registerShares(kernel).computing - target.ordinaryRegisters;
-  if (spare <= 0 ||
-      estimatePressure(kernel).registers + kUnseenRegisters <= target.ordinaryRegisters)
+    const Target &target = kernel.target();
+    int64_t spare = registerShares(kernel).computing - target.ordinaryRegisters;
+    if (spare <= 0 ||
+        estimatePressure(kernel).registers + kUnseenRegisters <= target.ordinaryRegisters)
+      return success();
+    SmallVector<block::DotOp> dots;
+    kernel->walk([&](block::DotOp dot) { dots.push_back(dot); });
+    auto fits = [&](block::DotOp dot) {
+      int64_t bytes = 0;
+      for (block::DotOp other : dot->getBlock()->getOps<block::DotOp>())
+        bytes += block::layoutOf(other.getType())->numRegisters() * block::bytesOf(other.getType());
+      return onlyAccumulates(dot) && bytes <= 4 * spare;
+    };
+    if (llvm::all_of(dots, fits))
+      llvm::for_each(dots, pin);
     return success();
-  SmallVector<block::DotOp> dots;
-  kernel->walk([&](block::DotOp dot) { dots.push_back(dot); });
-  auto fits = [&](block::DotOp dot) {
-    int64_t bytes = 0;
-    for (block::DotOp other : dot->getBlock()->getOps<block::DotOp>())
-      bytes += block::layoutOf(other.getType())->numRegisters() * block::bytesOf(other.getType());
-    return onlyAccumulates(dot) && bytes <= 4 * spare;
-  };
-  if (llvm::all_of(dots, fits))
-    llvm::for_each(dots, pin);
-  return success();
-}
+  }
 };
 } // namespace
 

@@ -73,8 +73,7 @@ SizePoint pointAt(const Defines &sizes, const Sweeps &sweeps, const Instance &in
       auto next = values.upper_bound(value);
       std::optional<std::string> name = nameInKernel(instance, index, size);
       // Halfway to the next value, as a ratio.
-      if (kernel.op && !kernel.isDerived && isInSource(kernel.op) && name &&
-          next != values.end())
+      if (kernel.op && !kernel.isDerived && isInSource(kernel.op) && name && next != values.end())
         bounds.push_back(*name +
                          " <= " + itostr(int64_t(std::sqrt(double(value) * double(*next)))));
     }

@@ -176,7 +176,20 @@ def load(
         return _load_bundle(path, device)
 
     path = path.absolute()
-    source = Source(path)
+    return _load_source(path, Source(path), device, defines, schedule)
+
+
+def load_text(name: str, text: str, device: str | None) -> Module:
+    return _load_source(Path(name), Source(Path(name), text.encode()), device, None, None)
+
+
+def _load_source(
+    path: Path,
+    source: Source,
+    device: str | None,
+    defines: Mapping[str, int] | None,
+    schedule: str | None,
+) -> Module:
     providers = [
         _SourceProvider(source, entry, device or simulator(), defines or {}, schedule or "")
         for entry in source.entries

@@ -190,7 +190,7 @@ Status layOutTemps(const Binding &binding, std::vector<size_t> &offsets, size_t 
   order.clear();
   for (size_t index = 0; index < parameters.size(); ++index)
     if (parameters[index].isProvided() && !parameters[index].isSymmetric &&
-        !parameters[index].holdsFlags)
+        !parameters[index].holdsFlags && parameters[index].contents.empty())
       order.push_back(index);
   offsets.assign(order.empty() ? 0 : parameters.size(), 0);
 

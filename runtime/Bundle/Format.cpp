@@ -35,7 +35,7 @@ void forEachField(Record &r, Visitor field) {
     inOrder(r.kind, r.from, r.to);
   else if constexpr (std::same_as<T, Parameter>)
     inOrder(r.name, r.role, r.type, r.shape, r.defaultValue, r.lifetime, r.isSymmetric,
-            r.holdsFlags);
+            r.holdsFlags, r.contents);
   else if constexpr (std::same_as<T, Lifetime>)
     inOrder(r.first, r.last);
   else if constexpr (std::same_as<T, NamedInteger>)

@@ -33,6 +33,8 @@ struct Parameter {
   bool holdsFlags = false;
   /// For a temp, whose memory others may use outside it.
   std::optional<Lifetime> lifetime;
+  /// For a temp that holds constants: its bytes, which stay on the device and in no workspace.
+  std::string contents;
 
   bool isTensor() const { return role != HKC_ROLE_SCALAR && role != HKC_ROLE_SIZE; }
   bool isWritten() const { return isTensor() && role != HKC_ROLE_IN; }

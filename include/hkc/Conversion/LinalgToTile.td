@@ -6,11 +6,11 @@
 include "mlir/Pass/PassBase.td"
 
 def ConvertLinalgToTilePass : Pass<"convert-linalg-to-tile", "::mlir::ModuleOp"> {
-  let summary = "Turns functions of linalg ops on memrefs into kernels and programs";
+  let summary = "Turns functions of linalg ops on tensors or memrefs into kernels and programs";
   let description = [{
     A function with one linalg op becomes a `tile.kernel`. One with several becomes a `tile.program`
-    that calls a kernel for each, and its `memref.alloc`s become `tile.temp`s. A `linalg.fill` is
-    merged into the op that next writes its memref. A function that cannot be converted stays as it
+    that calls a kernel for each, with temps between them; reshapes and slices are views. A
+    `linalg.fill` is merged into the ops that use it. A function that cannot be converted stays as it
     is, and gets a remark.
 
     ```mlir
@@ -25,9 +25,8 @@ def ConvertLinalgToTilePass : Pass<"convert-linalg-to-tile", "::mlir::ModuleOp">
     ```
     kernel gemm(arg0: bf16[M, K], arg1: bf16[K, N], inout arg2: f32[M, N]) {
       grid m in tiles(M), n in tiles(N) {
-        var acc = f32[m, n](0)
-        for k in tiles(K) { acc += dot[k](arg0[m, k], arg1[k, n]) }
-        arg2[m, n] += acc
+        axis k = K
+        arg2[m, n] += dot[k](arg0[m, k], arg1[k, n])
       }
     }
     ```

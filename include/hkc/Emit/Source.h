@@ -16,12 +16,13 @@ struct Source {
 /// `preamble` is pasted before the kernel's namespace, and `notes` become its opening comment.
 /// It is an error if the kernel holds an op that its target lacks.
 mlir::FailureOr<Source> emitSource(wave::KernelOp kernel, llvm::StringRef preamble,
-                  llvm::ArrayRef<std::string> notes);
+                                   llvm::ArrayRef<std::string> notes);
 
 /// A persistent kernel, in which each of `tasks` is a device function. `frame` gives the name, the
 /// threads and the shared memory, and has an empty body.
-mlir::FailureOr<Source> emitPersistent(wave::KernelOp frame, llvm::ArrayRef<wave::KernelOp> tasks, bool byChiplets,
-                      llvm::StringRef preamble, llvm::ArrayRef<std::string> notes);
+mlir::FailureOr<Source> emitPersistent(wave::KernelOp frame, llvm::ArrayRef<wave::KernelOp> tasks,
+                                       bool byChiplets, llvm::StringRef preamble,
+                                       llvm::ArrayRef<std::string> notes);
 
 } // namespace hkc
 

@@ -18,6 +18,9 @@ llvm::Expected<bundle::Expr> hostExpression(mlir::Value value, const TileSizes &
 /// Fills in the instance's `signatures` and `kernels`, for `entry` and all that it calls.
 llvm::Error addSignatures(mlir::Operation *entry, Instance &instance);
 
+/// Fuses the instance's module, derives its loops and expands it, and then adds the signatures.
+llvm::Error expand(Instance &instance, llvm::StringRef entry, llvm::StringRef target);
+
 /// The directives of the schedules that the cost model prices lowest for one launch of a kernel.
 std::vector<std::string> cheapestSchedules(const Instance &instance, size_t kernel,
                                            const bundle::Binding &binding, size_t most);

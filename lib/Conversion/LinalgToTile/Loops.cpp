@@ -1,8 +1,8 @@
 // Turns one nest of loops into a grid.
 //
-// Parallel loops become the grid and reducing loops become `scf.for`. At most two parallel loops
-// and one reducing loop are tiled; the others count one by one. A sum of products becomes a dot if
-// each factor has a parallel loop that the other lacks, whichever op it came from.
+// Parallel loops become the grid, with at most two in tiles. Sums, maxima and minima run along
+// whole axes, and any other reduction in loops that count one by one. A sum of products becomes a
+// dot if each factor has a parallel loop that the other lacks, whichever op it came from.
 
 #include "Conversion.h"
 
@@ -38,38 +38,92 @@ Value stripExtension(Value value) {
   return value;
 }
 
-class GridBuilder {
+class NestConverter {
 public:
-  GridBuilder(const Nest &nest, tile::KernelOp kernel, IRMapping &values, ValueRange extents)
-      : nest(nest), kernel(kernel), values(values), extents(extents),
-        b(nest.op->getLoc(), kernel.getContext()), loops(nest.isReduction.size()) {}
+  NestConverter(Program &program, const Nest &nest)
+      : program(program), nest(nest), loops(nest.isReduction.size()), coordinates(loops.size()) {}
 
-  LogicalResult build() {
+  LogicalResult convert() {
+    if (failed(findExtents()) || failed(checkOutputs()))
+      return failure();
+    findNeeds();
+    if (needed.empty())
+      return success();
     findDependences();
-    if (failed(checkOutputs()))
-      return failure();
-    for (unsigned output = nest.inputs; nest.reduces() && output < nest.operands.size(); ++output)
-      if (failed(findReduction(output)))
-        return failure();
+    bool isPlain = nest.reduces() && assertions.empty() &&
+                   llvm::all_of(outputs, [&](unsigned output) { return findReduction(output); });
+    if (!isPlain)
+      reductions.clear();
     chooseTiles();
-    openGrid();
-    SmallVector<Value> results = nest.reduces() ? buildReductions() : buildElementwise();
-    if (hasFailed)
-      return failure();
-    for (auto [output, result] : llvm::enumerate(results)) {
-      unsigned operand = nest.inputs + output;
-      tile::StoreOp::create(b, result, values.lookup(nest.operands[operand]), indicesOf(operand));
+    KernelBuilder k(program, nest.op->getLoc());
+    Values indices =
+        k.openGrid(llvm::map_to_vector(parallel, [&](unsigned loop) { return loops[loop]; }));
+    for (auto [loop, index] : llvm::zip(parallel, indices))
+      coordinates[loop] = index;
+    Values results = isPlain ? buildReductions(k)
+                             : buildInOrder(k, tile::unionOfAxes(ValueRange(indices).getTypes()));
+    for (auto [output, result] : llvm::zip(outputs, results)) {
+      Array &target = program.arrayOf(targetOf(output));
+      const Array &before = program.arrayOf(nest.operands[output]);
+      target.shape = before.shape;
+      target.element = before.element;
+      k.store(target, indicesOf(k.b, output), result);
+    }
+    k.call();
+    return failure(program.hasFailed);
+  }
+
+private:
+  Value targetOf(unsigned output) const {
+    return nest.op->getNumResults() ? nest.op->getResult(output - nest.inputs)
+                                    : nest.operands[output];
+  }
+  Value yieldedBy(unsigned output) const {
+    return nest.body->back().getOperand(output - nest.inputs);
+  }
+
+  /// Ties the dimensions whose index is just one loop.
+  LogicalResult findExtents() {
+    for (auto [operand, map] : llvm::zip(nest.operands, nest.maps))
+      for (auto [size, expr] : llvm::zip(program.arrayOf(operand).shape, map.getResults()))
+        if (auto dimension = dyn_cast<AffineDimExpr>(expr)) {
+          Value &extent = loops[dimension.getPosition()].extent;
+          extent = extent ? extent : size;
+          if (failed(program.tie(extent, size)))
+            return failure();
+        }
+    for (auto [index, loop] : llvm::enumerate(loops)) {
+      if (!loop.extent)
+        return program.refuse(nest.op) << "no dimension gives the length of loop " << index;
+      loop.name = "d" + std::to_string(index);
     }
     return success();
   }
 
-private:
-  struct Loop {
-    std::string name;
-    /// Null unless the loop is tiled.
-    StringAttr axis;
-    Value coordinate;
-  };
+  /// A result that nothing reads is left out, as the index beside a maximum often is.
+  void findNeeds() {
+    for (Operation &op : *nest.body)
+      if (op.getName().getStringRef() == "cf.assert") {
+        assertions.push_back(&op);
+        needed.insert(op.getOperand(0));
+      }
+    for (size_t before = SIZE_MAX; std::exchange(before, needed.size()) != needed.size();) {
+      outputs.clear();
+      for (unsigned output = nest.inputs; output < nest.operands.size(); ++output)
+        if (!targetOf(output).use_empty() ||
+            (nest.reduces() && needed.contains(nest.body->getArgument(output)))) {
+          outputs.push_back(output);
+          needed.insert(yieldedBy(output));
+        }
+      for (Operation &op : llvm::reverse(*nest.body))
+        if (isNeeded(&op))
+          needed.insert_range(op.getOperands());
+    }
+  }
+
+  bool isNeeded(Operation *op) const {
+    return llvm::any_of(op->getResults(), [&](Value result) { return needed.contains(result); });
+  }
 
   /// The loops along which each value of the body varies.
   void findDependences() {
@@ -94,28 +148,40 @@ private:
   LogicalResult checkOutputs() {
     for (unsigned loop = 0; loop < loops.size(); ++loop)
       (nest.isReduction[loop] ? reducing : parallel).push_back(loop);
-    for (AffineMap map : ArrayRef(nest.maps).drop_front(nest.inputs))
-      if (!map.isProjectedPermutation() || map.getNumResults() != parallel.size() ||
-          llvm::any_of(reducing, [&](unsigned loop) { return map.isFunctionOfDim(loop); }))
-        return refuse(nest.op)
+    SmallVector<unsigned> order;
+    for (size_t output = nest.operands.size(); output-- > nest.inputs;) {
+      AffineMap map = nest.maps[output];
+      bool isWhole = true;
+      order.clear();
+      for (auto [expr, size] :
+           llvm::zip(map.getResults(), program.arrayOf(nest.operands[output]).shape))
+        if (auto dimension = dyn_cast<AffineDimExpr>(expr))
+          order.push_back(dimension.getPosition());
+        else
+          isWhole &= expr == 0 && tile::constantInteger(program.leaderOf(size)) == 1;
+      if (!isWhole || !std::ranges::is_permutation(order, parallel))
+        return program.refuse(nest.op)
                << "an output must be indexed by each parallel loop, and nothing else";
+    }
     // The grid follows the first output's dimensions, so that its innermost ones are tiled.
-    for (auto [dimension, loop] : llvm::enumerate(parallel))
-      loop = nest.maps[nest.inputs].getDimPosition(dimension);
+    parallel = order;
     return success();
   }
 
-  LogicalResult findReduction(unsigned operand) {
-    Value old = nest.body->getArgument(operand);
-    Value yielded = nest.body->back().getOperand(operand - nest.inputs);
+  bool findReduction(unsigned output) {
+    Value old = nest.body->getArgument(output), yielded = yieldedBy(output);
     Reduction &r = reductions.emplace_back();
     r.combiner = yielded.getDefiningOp();
-    if (!old.hasOneUse() || !yielded.hasOneUse() || *old.user_begin() != r.combiner ||
+    auto users = [&](Value value) {
+      return llvm::count_if(value.getUsers(), [&](Operation *op) { return isNeeded(op); });
+    };
+    if (!r.combiner || users(old) != 1 || users(yielded) != 0 ||
+        !llvm::is_contained(r.combiner->getOperands(), old) ||
         !isa<arith::AddFOp, arith::AddIOp, arith::MaxNumFOp, arith::MaximumFOp, arith::MaxSIOp,
              arith::MaxUIOp, arith::MinNumFOp, arith::MinimumFOp, arith::MinSIOp, arith::MinUIOp,
              arith::OrIOp, arith::AndIOp>(r.combiner) ||
         (isa<arith::OrIOp, arith::AndIOp>(r.combiner) && !old.getType().isInteger(1)))
-      return refuse(nest.op) << "a reduction must be a sum, a maximum, a minimum, 'any' or 'all'";
+      return false;
     r.term = r.combiner->getOperand(r.combiner->getOperand(0) == old ? 1 : 0);
     StringRef name = r.combiner->getName().stripDialect();
     if (!name.starts_with("add"))
@@ -127,16 +193,17 @@ private:
     Type type = convertScalarType(old.getType());
     if (r.kind != ReduceKind::Sum || !isa_and_present<arith::MulFOp, arith::MulIOp>(product) ||
         type.isInteger(1) || type.isInteger(64))
-      return success();
+      return true;
     Value lhs = stripExtension(product->getOperand(0));
     Value rhs = stripExtension(product->getOperand(1));
     if (lastLoop(parallel, lhs, rhs, false) && lastLoop(parallel, rhs, lhs, false) &&
         lastLoop(reducing, lhs, rhs, true)) {
       r.lhs = lhs;
       r.rhs = rhs;
-      r.accumulator = type.isInteger() ? b.getI32Type() : computeType(type);
+      r.accumulator =
+          type.isInteger() ? IntegerType::get(type.getContext(), 32) : computeType(type);
     }
-    return success();
+    return true;
   }
 
   bool varies(Value value, unsigned loop) const {
@@ -152,81 +219,26 @@ private:
   }
 
   void chooseTiles() {
-    for (auto [index, loop] : llvm::enumerate(loops))
-      loop.name = "d" + std::to_string(index);
-    SmallVector<Attribute> axes;
-    auto tileLoop = [&](std::optional<unsigned> index, StringRef name = {}) {
-      if (!index)
-        return;
-      Loop &loop = loops[*index];
-      loop.name = name.empty() ? loop.name : name.str();
-      loop.axis = b.getStringAttr(loop.name);
-      axes.push_back(tile::AxisAttr::get(b.getContext(), loop.axis, loop.axis, 0));
+    auto *dot = llvm::find_if(reductions, [](const Reduction &r) { return bool(r.lhs); });
+    if (dot == reductions.end()) {
+      int left = reductions.empty() ? 2 : 1;
+      for (unsigned loop : llvm::reverse(parallel))
+        loops[loop].isTiled =
+            tile::constantInteger(program.leaderOf(loops[loop].extent)) != 1 && left-- > 0;
+      return;
+    }
+    auto name = [&](std::optional<unsigned> loop, const char *letter) {
+      loops[loop.value_or(0)].name = letter;
+      loops[loop.value_or(0)].isTiled = true;
     };
-    if (auto *dot = llvm::find_if(reductions, [](const Reduction &r) { return bool(r.lhs); });
-        dot != reductions.end()) {
-      tileLoop(lastLoop(parallel, dot->lhs, dot->rhs, false), "m");
-      tileLoop(lastLoop(parallel, dot->rhs, dot->lhs, false), "n");
-      tileLoop(lastLoop(reducing, dot->lhs, dot->rhs, true), "k");
-    } else {
-      for (unsigned loop : ArrayRef(parallel).take_back(nest.reduces() ? 1 : 2))
-        tileLoop(loop);
-      if (nest.reduces())
-        tileLoop(reducing.back());
-    }
-    kernel.setAxesAttr(b.getArrayAttr(axes));
-    // Tiled loops go innermost.
-    for (SmallVector<unsigned> *order : {&parallel, &reducing}) {
-      SmallVector<unsigned> tiled =
-          llvm::filter_to_vector(*order, [&](unsigned loop) { return bool(loops[loop].axis); });
-      llvm::erase_if(*order, [&](unsigned loop) { return bool(loops[loop].axis); });
-      order->append(tiled);
-    }
+    name(lastLoop(parallel, dot->lhs, dot->rhs, false), "m");
+    name(lastLoop(parallel, dot->rhs, dot->lhs, false), "n");
+    name(lastLoop(reducing, dot->lhs, dot->rhs, true), "k");
   }
 
-  Value stepOf(unsigned loop) {
-    StringAttr axis = loops[loop].axis;
-    return axis ? tile::SizeOp::create(b, b.getI64Type(), axis) : b.integer(1);
-  }
-
-  Location named(StringRef name) { return NameLoc::get(b.getStringAttr(name), b.getLoc()); }
-
-  void enter(unsigned index, Value counter) {
-    Loop &loop = loops[index];
-    counter.setLoc(named(loop.name));
-    loop.coordinate = counter;
-    if (loop.axis)
-      loop.coordinate = tile::AxisOp::create(
-          b, named(loop.name), tile::valueType(loop.axis, b.getI64Type()), counter, extents[index]);
-  }
-
-  void openGrid() {
-    b.setInsertionPointToEnd(kernel.getBody());
-    SmallVector<Value> upper;
-    SmallVector<Value> steps;
-    SmallVector<StringRef> names;
-    for (unsigned loop : parallel) {
-      upper.push_back(extents[loop]);
-      steps.push_back(stepOf(loop));
-      names.push_back(loops[loop].name);
-      if (loops[loop].axis)
-        gridAxes.push_back(loops[loop].axis);
-    }
-    if (parallel.empty()) {
-      upper = steps = {b.integer(1)};
-      names = {"point"};
-    }
-    SmallVector<Value> lower(upper.size(), b.integer(0));
-    auto grid = tile::GridOp::create(b, lower, upper, steps, b.getStrArrayAttr(names));
-    Block *body = b.createBlock(&grid.getRegion(), {}, ValueRange(upper).getTypes(),
-                                SmallVector<Location>(upper.size(), b.getLoc()));
-    for (auto [loop, counter] : llvm::zip(parallel, body->getArguments()))
-      enter(loop, counter);
-  }
-
-  Value evaluate(AffineExpr expr) {
+  Value evaluate(tile::Builder &b, AffineExpr expr) {
     if (auto dimension = dyn_cast<AffineDimExpr>(expr))
-      return loops[dimension.getPosition()].coordinate;
+      return coordinates[dimension.getPosition()];
     if (auto constant = dyn_cast<AffineConstantExpr>(expr))
       return b.integer(constant.getValue());
     static const std::map<AffineExprKind, MapKind> kinds = {
@@ -236,65 +248,73 @@ private:
         {AffineExprKind::FloorDiv, MapKind::Div},
         {AffineExprKind::CeilDiv, MapKind::Cdiv}};
     auto binary = cast<AffineBinaryOpExpr>(expr);
-    return b.map(kinds.at(expr.getKind()), {evaluate(binary.getLHS()), evaluate(binary.getRHS())});
+    return b.map(kinds.at(expr.getKind()),
+                 {evaluate(b, binary.getLHS()), evaluate(b, binary.getRHS())});
   }
 
-  SmallVector<Value> indicesOf(unsigned operand) {
+  Values indicesOf(tile::Builder &b, unsigned operand) {
     return llvm::map_to_vector(nest.maps[operand].getResults(),
-                               [&](AffineExpr e) { return evaluate(e); });
+                               [&](AffineExpr e) { return evaluate(b, e); });
   }
 
   /// The element of an operand at the current point.
-  Value read(unsigned operand) {
-    Value source = nest.fills[operand] ? nest.fills[operand] : nest.operands[operand];
-    if (!isa<MemRefType>(source.getType()))
-      return values.lookup(source);
-    Value tensor = values.lookup(source);
-    SmallVector<Value> indices = indicesOf(operand);
-    Type type = tile::valueType(tile::unionOfAxes(ValueRange(indices).getTypes()),
-                                tile::elementOf(tensor.getType()));
-    return tile::LoadOp::create(b, type, tensor, indices);
+  Value read(KernelBuilder &k, unsigned operand) {
+    Value source = nest.operands[operand];
+    return isa<ShapedType>(source.getType())
+               ? k.load(program.arrayOf(source), indicesOf(k.b, operand))
+               : k.translate(source);
   }
 
-  /// Translates the ops of the body that `roots` need. Null values after a failure.
-  SmallVector<Value> translate(ValueRange roots) {
-    DenseSet<Value> needed(roots.begin(), roots.end());
-    for (Operation &op : llvm::reverse(*nest.body))
-      if (llvm::any_of(op.getResults(), [&](Value result) { return needed.contains(result); }))
-        needed.insert_range(op.getOperands());
-    for (BlockArgument argument : nest.body->getArguments())
+  void enterBody(KernelBuilder &k) {
+    for (BlockArgument argument :
+         nest.body->getArguments().take_front(nest.reduces() ? nest.inputs : nest.operands.size()))
       if (needed.contains(argument))
-        values.map(argument, read(argument.getArgNumber()));
-    auto lookup = [&](Value value) { return values.lookupOrNull(value); };
-    for (Operation &op : nest.body->without_terminator()) {
-      if (llvm::none_of(op.getResults(), [&](Value result) { return needed.contains(result); }))
-        continue;
-      Value result = op.getResult(0);
-      Value translated =
-          nest.indices.contains(result)
-              ? loops[nest.indices.at(result)].coordinate
-              : translateScalarOp(b, &op, llvm::map_to_vector(op.getOperands(), lookup));
-      if (!translated) {
-        refuse(&op) << "'" << op.getName() << "' has no counterpart in the tile dialect";
-        hasFailed = true;
-        break;
-      }
-      values.map(result, translated);
-    }
-    return llvm::map_to_vector(roots, lookup);
+        k.values[argument] = read(k, argument.getArgNumber());
+    for (auto [index, loop] : nest.indices)
+      k.values[index] = coordinates[loop];
   }
 
-  SmallVector<Value> buildElementwise() { return translate(nest.body->back().getOperands()); }
+  Values buildLoops(KernelBuilder &k, ArrayRef<unsigned> remaining, ValueRange carried) {
+    if (remaining.empty()) {
+      enterBody(k);
+      for (auto [output, value] : llvm::zip(outputs, carried))
+        k.values[nest.body->getArgument(output)] = value;
+      for (Operation *assertion : assertions)
+        k.check(assertion);
+      return llvm::map_to_vector(outputs,
+                                 [&](unsigned output) { return k.translate(yieldedBy(output)); });
+    }
+    const KernelBuilder::Loop &own = loops[remaining.front()];
+    auto build = [&](OpBuilder &, Location, Value counter, ValueRange inner) {
+      coordinates[remaining.front()] = counter;
+      Values next = buildLoops(k, remaining.drop_front(), inner);
+      for (auto [value, before] : llvm::zip(next, inner))
+        value = k.b.broadcast(value, tile::axesOf(before.getType()));
+      scf::YieldOp::create(k.b, next);
+    };
+    Value start = k.b.integer(0), step = k.b.integer(1);
+    auto loop = scf::ForOp::create(k.b, start, k.import(own.extent, tile::Role::Size), step,
+                                   carried, build);
+    loop->setAttr("tile.loop", k.b.getStringAttr(own.name));
+    return loop.getResults();
+  }
+
+  Values buildInOrder(KernelBuilder &k, ArrayRef<StringAttr> axes) {
+    Values starts;
+    for (unsigned output : nest.reduces() ? ArrayRef(outputs) : ArrayRef<unsigned>())
+      starts.push_back(k.b.broadcast(read(k, output), axes));
+    return buildLoops(k, reducing, starts);
+  }
 
   /// A term or an output's old value, in the type that the reduction works in.
-  Value widen(const Reduction &r, Value value) {
+  static Value widen(tile::Builder &b, const Reduction &r, Value value) {
     if (r.kind != ReduceKind::Sum && tile::elementOf(value.getType()).isInteger())
       value = withSignedness(b, value, r.isUnsigned);
     return b.convert(value,
                      r.accumulator ? r.accumulator : computeType(tile::elementOf(value.getType())));
   }
 
-  Value combine(const Reduction &r, Value x, Value y) {
+  static Value combine(tile::Builder &b, const Reduction &r, Value x, Value y) {
     if (r.kind == ReduceKind::Sum)
       return b.map(MapKind::Add, {x, y});
     Value extreme = b.map(r.kind == ReduceKind::Max ? MapKind::Max : MapKind::Min, {x, y});
@@ -304,100 +324,78 @@ private:
                     b.select(b.map(MapKind::Ne, {y, y}), y, extreme));
   }
 
-  /// What the current tile of the innermost loop adds to each reduction.
-  SmallVector<Value> buildTerms(ValueRange carried) {
-    StringAttr axis = loops[reducing.back()].axis;
-    SmallVector<Value> roots;
-    for (const Reduction &r : reductions)
-      roots.append({r.lhs ? r.lhs : r.term, r.lhs ? r.rhs : r.term});
-    SmallVector<Value> operands = translate(roots);
-    if (hasFailed)
-      return carried;
-    SmallVector<Value> next;
-    for (auto [index, r] : llvm::enumerate(reductions)) {
-      Value x = b.broadcast(operands[2 * index], axis);
-      Value term;
-      if (r.lhs) {
-        Value y = b.broadcast(operands[2 * index + 1], axis);
-        SmallVector<StringAttr> axes = tile::unionOfAxes({x.getType(), y.getType()});
-        llvm::erase(axes, axis);
-        term = tile::DotOp::create(b, tile::valueType(axes, r.accumulator), x, y,
-                                   b.getArrayAttr(axis));
-      } else {
-        x = widen(r, x);
-        term = b.reduce(r.kind, x, axis);
-      }
-      if (r.keepsNan) {
-        Type type = tile::elementOf(x.getType());
-        Value isNan = b.convert(b.map(MapKind::Ne, {x, x}), b.getI32Type());
-        term = b.select(b.convert(b.reduce(ReduceKind::Max, isNan, axis), b.getI1Type()),
-                        b.constant(tile::fromDouble(NAN, tile::formatOf(type)), type), term);
-      }
-      next.push_back(combine(r, carried[index], term));
-    }
-    return next;
+  static Value reduce(tile::Builder &b, ReduceKind kind, Value x, ArrayRef<StringAttr> axes) {
+    SmallVector<StringAttr> kept =
+        llvm::filter_to_vector(tile::axesOf(x.getType()),
+                               [&](StringAttr axis) { return !llvm::is_contained(axes, axis); });
+    return tile::ReduceOp::create(b, tile::valueType(kept, tile::elementOf(x.getType())), kind, x,
+                                  b.getArrayAttr(llvm::to_vector_of<Attribute>(axes)));
   }
 
-  SmallVector<Value> buildReducingLoops(ArrayRef<unsigned> remaining, ValueRange carried) {
-    if (remaining.empty())
-      return buildTerms(carried);
-    unsigned index = remaining.front();
-    Value start = b.integer(0);
-    auto loop = scf::ForOp::create(b, start, extents[index], stepOf(index), carried,
-                                   [&](OpBuilder &, Location, Value counter, ValueRange inner) {
-                                     enter(index, counter);
-                                     for (Value accumulator : inner)
-                                       accumulator.setLoc(named("acc"));
-                                     scf::YieldOp::create(
-                                         b, buildReducingLoops(remaining.drop_front(), inner));
-                                   });
-    loop->setAttr("tile.loop", b.getStringAttr(loops[index].name));
-    return loop.getResults();
+  static Value buildReduction(KernelBuilder &k, const Reduction &r, ArrayRef<StringAttr> axes) {
+    tile::Builder &b = k.b;
+    Value x = b.broadcast(k.translate(r.lhs ? r.lhs : r.term), axes);
+    if (r.lhs) {
+      Value y = b.broadcast(k.translate(r.rhs), axes);
+      SmallVector<StringAttr> kept = tile::unionOfAxes({x.getType(), y.getType()});
+      llvm::erase_if(kept, [&](StringAttr axis) { return llvm::is_contained(axes, axis); });
+      return tile::DotOp::create(b, tile::valueType(kept, r.accumulator), x, y,
+                                 b.getArrayAttr(llvm::to_vector_of<Attribute>(axes)));
+    }
+    x = widen(b, r, x);
+    Value result = reduce(b, r.kind, x, axes);
+    if (!r.keepsNan)
+      return result;
+    Type type = tile::elementOf(x.getType());
+    Value isNan = b.convert(b.map(MapKind::Ne, {x, x}), b.getI32Type());
+    return b.select(
+        b.map(MapKind::Gt, {reduce(b, ReduceKind::Max, isNan, axes), b.integer(0, b.getI32Type())}),
+        b.constant(tile::fromDouble(NAN, tile::formatOf(type)), type), result);
   }
 
-  /// An output's old value is read only after the loops, so that it takes no registers in them.
-  SmallVector<Value> buildReductions() {
-    SmallVector<Value> identities;
-    for (const Reduction &r : reductions) {
-      Type type = widen(r, b.integer(0, convertScalarType(r.term.getType()))).getType();
-      tile::Bits bits = 0;
-      if (r.kind != ReduceKind::Sum)
-        bits = (r.kind == ReduceKind::Max ? tile::identityOfMax
-                                          : tile::identityOfMin)(tile::formatOf(type));
-      identities.push_back(b.broadcast(b.constant(bits, type), gridAxes));
+  /// An output's old value is read last, so that it takes no registers in the loops.
+  Values buildReductions(KernelBuilder &k) {
+    tile::Builder &b = k.b;
+    SmallVector<StringAttr> axes;
+    for (unsigned loop : reducing) {
+      coordinates[loop] = k.openAxis(loops[loop]);
+      axes.push_back(b.getStringAttr(loops[loop].name));
     }
-    SmallVector<Value> results = buildReducingLoops(reducing, identities);
-    for (auto [index, r, result] : llvm::enumerate(reductions, results)) {
-      Value old = read(nest.inputs + index);
-      Type type = tile::elementOf(old.getType());
-      auto fill = old.getDefiningOp<tile::ConstantOp>();
-      if (r.kind != ReduceKind::Sum || !fill || tile::bitsOf(fill.getValue()) != 0)
-        result = combine(r, widen(r, old), result);
+    enterBody(k);
+    Values results;
+    for (auto [output, r] : llvm::zip(outputs, reductions)) {
+      Value result = buildReduction(k, r, axes), old = widen(b, r, read(k, output));
+      tile::Format format = tile::formatOf(old.getType());
+      tile::Bits identity = r.kind == ReduceKind::Sum   ? 0
+                            : r.kind == ReduceKind::Max ? tile::identityOfMax(format)
+                                                        : tile::identityOfMin(format);
+      if (auto fill = old.getDefiningOp<tile::ConstantOp>();
+          !fill || tile::bitsOf(fill.getValue()) != identity)
+        result = combine(b, r, old, result);
+      Type type = convertScalarType(r.term.getType());
       if (type.isInteger(1))
         result = b.map(MapKind::And, {result, b.integer(1, tile::elementOf(result.getType()))});
-      result = isa<FloatType>(type) ? narrow(b, result, type) : b.convert(result, type);
+      results.push_back(isa<FloatType>(type) ? narrow(b, result, type) : b.convert(result, type));
     }
     return results;
   }
 
+  Program &program;
   const Nest &nest;
-  tile::KernelOp kernel;
-  IRMapping &values;
-  ValueRange extents;
-  tile::Builder b;
-  std::vector<Loop> loops;
-  SmallVector<unsigned> parallel, reducing;
-  SmallVector<StringAttr> gridAxes;
+  std::vector<KernelBuilder::Loop> loops;
+  Values coordinates;
+  /// Loops, and the operands that are stored.
+  SmallVector<unsigned> parallel, reducing, outputs;
+  SmallVector<Operation *> assertions;
+  DenseSet<Value> needed;
   SmallVector<Reduction> reductions;
   DenseMap<Value, llvm::SmallBitVector> dependences;
-  bool hasFailed = false;
 };
 
 } // namespace
 
-LogicalResult buildGrid(const Nest &nest, tile::KernelOp kernel, IRMapping &values,
-                        ValueRange extents) {
-  return GridBuilder(nest, kernel, values, extents).build();
+LogicalResult convertNest(Program &program, const Nest &nest) {
+  return NestConverter(program, nest).convert();
 }
 
 } // namespace hkc::from_linalg

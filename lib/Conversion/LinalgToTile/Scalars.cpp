@@ -3,7 +3,7 @@
 #include "Conversion.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -16,6 +16,15 @@ Type convertScalarType(Type type) {
   if (type.isIndex())
     return IntegerType::get(type.getContext(), 64);
   return tile::hasFormat(type) ? type : Type();
+}
+
+Type convertElementType(Type type) {
+  auto memref = dyn_cast<MemRefType>(type);
+  if (memref ? !memref.isStrided() : !isa<RankedTensorType>(type))
+    return {};
+  Type element = convertScalarType(getElementTypeOrSelf(type));
+  // Upstream gives a 4-bit element a whole byte, and the tile dialect half of one.
+  return element && element.getIntOrFloatBitWidth() != 4 ? element : Type();
 }
 
 Type computeType(Type element) {
@@ -152,38 +161,22 @@ Value compareFloats(tile::Builder &b, arith::CmpFPredicate predicate, Value x, V
   return name[0] == 'u' ? b.map(MapKind::Or, {result, isUnordered(b, x, y)}) : result;
 }
 
-/// The remainder of a division that rounds towards zero.
-Value truncatedRemainder(tile::Builder &b, Value x, Value y) {
-  Value zero = b.integer(0, tile::elementOf(x.getType()));
-  Value floored = b.map(MapKind::Rem, {x, y});
-  Value signsDiffer = b.map(MapKind::Lt, {b.map(MapKind::Xor, {x, y}), zero});
-  return b.select(b.map(MapKind::And, {signsDiffer, b.map(MapKind::Ne, {floored, zero})}),
-                  b.map(MapKind::Sub, {floored, y}), floored);
-}
-
 /// The ops that take several maps. Their operands have been widened.
-Value translateComposite(tile::Builder &b, Operation *op, ValueRange x) {
+Value translateComposite(tile::Builder &b, OpResult result, ValueRange x) {
+  Operation *op = result.getOwner();
   if (auto compare = dyn_cast<arith::CmpFOp>(op))
     return compareFloats(b, compare.getPredicate(), x[0], x[1]);
   if (isa<arith::MaximumFOp, arith::MinimumFOp>(op))
     return b.select(isUnordered(b, x[0], x[1]), b.map(MapKind::Add, x),
                     b.map(isa<arith::MaximumFOp>(op) ? MapKind::Max : MapKind::Min, x));
-  if (isa<arith::RemSIOp>(op))
-    return truncatedRemainder(b, x[0], x[1]);
-  if (isa<arith::DivSIOp>(op))
-    return b.map(MapKind::Div,
-                 {b.map(MapKind::Sub, {x[0], truncatedRemainder(b, x[0], x[1])}), x[1]});
-  if (isa<math::CeilOp>(op))
-    return b.map(MapKind::Neg, b.map(MapKind::Floor, b.map(MapKind::Neg, x)));
-  if (isa<math::FmaOp>(op))
-    return b.map(MapKind::Add, {b.map(MapKind::Mul, x.take_front(2)), x[2]});
-  return {};
+  return callLibrary(b, result, x);
 }
 
 } // namespace
 
-Value translateScalarOp(tile::Builder &b, Operation *op, ValueRange operands) {
-  Type type = op->getNumResults() == 1 ? convertScalarType(op->getResult(0).getType()) : Type();
+Value translateScalarOp(tile::Builder &b, OpResult source, ValueRange operands) {
+  Operation *op = source.getOwner();
+  Type type = convertScalarType(getElementTypeOrSelf(source));
   if (!type)
     return {};
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
@@ -215,7 +208,7 @@ Value translateScalarOp(tile::Builder &b, Operation *op, ValueRange operands) {
   SmallVector<Value> wide;
   for (Value operand : operands)
     wide.push_back(widen(b, operand, direct ? direct->sign : Sign::Either));
-  Value result = direct ? b.map(direct->kind, wide) : translateComposite(b, op, wide);
+  Value result = direct ? b.map(direct->kind, wide) : translateComposite(b, source, wide);
   return result ? narrow(b, result, type) : Value();
 }
 

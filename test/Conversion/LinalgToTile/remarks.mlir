@@ -1,25 +1,20 @@
 // RUN: hkc-opt %s --convert-linalg-to-tile --verify-diagnostics \
 // RUN:   | FileCheck %s --implicit-check-not=tile.
 
-// CHECK-COUNT-6: func.func
+// CHECK-COUNT-5: func.func
 
-// expected-remark @below {{'tensors' is not converted: it works on tensors; bufferize it first}}
-func.func @tensors(%a: tensor<4xf32>) -> tensor<4xf32> {
-  %b = linalg.exp ins(%a : tensor<4xf32>) outs(%a : tensor<4xf32>) -> tensor<4xf32>
-  return %b : tensor<4xf32>
+func.func @sized_by_data(%a: tensor<index>) -> tensor<?xf32> {
+  // expected-remark @below {{'sized_by_data' is not converted: a size depends on elements}}
+  %n = tensor.extract %a[] : tensor<index>
+  %b = tensor.empty(%n) : tensor<?xf32>
+  return %b : tensor<?xf32>
 }
 
-func.func @product(%a: memref<4xf32>, %b: memref<f32>) {
-  // expected-remark @below {{a reduction must be a sum, a maximum, a minimum}}
-  linalg.reduce { arith.mulf } ins(%a : memref<4xf32>) outs(%b : memref<f32>) dimensions = [0]
-  return
-}
-
-func.func @arctangent(%a: memref<4xf32>, %b: memref<4xf32>) {
-  linalg.map ins(%a : memref<4xf32>) outs(%b : memref<4xf32>) (%x: f32, %old: f32) {
-    // expected-remark @below {{'math.atan' has no counterpart in the tile dialect}}
-    %y = math.atan %x : f32
-    linalg.yield %y : f32
+func.func @rounded_down(%a: memref<4xf32>, %b: memref<4xf16>) {
+  linalg.map ins(%a : memref<4xf32>) outs(%b : memref<4xf16>) (%x: f32, %old: f16) {
+    // expected-remark @below {{'arith.truncf' has no counterpart in the tile dialect}}
+    %y = arith.truncf %x downward : f32 to f16
+    linalg.yield %y : f16
   }
   return
 }

@@ -112,8 +112,9 @@ def test_several_entries():
     for name, expected in {"twice": [2, 3, 4], "both": [2, 4, 6], "double": [0, 2, 4]}.items():
         hkc("run", "k.hkb", "--device=sim:gfx950", "--kernel", name, "X=x.npy", "Y=y.npy")
         assert np.load("y.npy").tolist() == expected
-    assembly = hkc("compile", source, "--kernel=both", "--target=gfx950", "--emit=asm").stdout
-    assert assembly.count(".amdhsa_kernel ") == 2
+    words = ["compile", source, "--kernel=both", "--target=gfx950", "--emit=asm"]
+    assert hkc(*words).stdout.count(".amdhsa_kernel ") == 1
+    assert hkc(*words, "--schedule=launch = separate").stdout.count(".amdhsa_kernel ") == 2
 
 
 def test_the_launcher_picks_a_schedule_by_size():

@@ -59,6 +59,8 @@ program five_times(X: f32[M, N], out Z: f32[M, N]) {
   axpy(X, X, Thrice)
   axpy(X, Thrice, Z)
 }
+
+schedule five_times { launch = separate }
 """
 
 

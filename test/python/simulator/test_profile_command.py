@@ -111,7 +111,7 @@ kernel fetch(Table: f32[K, 64], Best: i32[T], out Y: f32[T, 64]) {
 def test_indices_that_follow_from_data(tmp_path):
     source = tmp_path / "routed.tile"
     source.write_text(ROUTED)
-    words = [source, "--chip=mi300x", "-DK=256"]
+    words = [source, "--chip=mi300x", "-DK=256", "--schedule=launch = separate"]
     fetch = profile(*words, "-DT=2048", "--json")["launches"][2]
     # Random scores choose every row of the table, and zeros would choose one.
     assert fetch["hbm_bytes"] == pytest.approx((256 + 2048) * 256, rel=0.01)

@@ -41,7 +41,7 @@ TEST(Robustness, HostileSizesMeetALimit) {
            kernel(repeat("var v# = 0\n", 3000) + repeat("for i in 2 {}\n", 3000)),
            kernel("print(" + repeat("1, ", 1000) + ")"),
            kernel("let " + repeat("x", 1000) + " = 1"),
-           kernel("axis d = 1 << 40"),
+           kernel("for d in tiles(8, size = 1 << 40) {}"),
            kernel(repeat("axis a# = 2\n", 20) + "print(0" + repeat(" + a#", 20) + ")"),
            doubling + kernel("Y[0] = f59(1)"),
            chain + kernel("Y[0] = f99(1)"),
