@@ -72,6 +72,15 @@ def llama_block(has_backward: bool) -> tuple[Any, Sequence[Any], Sequence[Any]]:
     return block, tensors, tensors if has_backward else []
 
 
+def kernel_times(launch: Callable[[], object]) -> list[tuple[str, float]]:
+    import torch
+
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        launch()
+        torch.cuda.synchronize()
+    return [(own.name, own.device_time) for own in profile.events() if own.device_time]
+
+
 def trial(make: Maker, peers: Sequence[str], bench: Bench) -> str:
     import torch
 
@@ -108,14 +117,12 @@ def trial(make: Maker, peers: Sequence[str], bench: Bench) -> str:
         step(function)
         row["bytes"][name] = torch.cuda.max_memory_allocated()
         torch.cuda.empty_cache()
+    kernel_times(torch.cuda.synchronize)  # The profiler's first start takes seconds.
     bench.wait_for_turn()
     ours = functools.partial(step, sides["hkc"])
     races = [take_turns(ours, functools.partial(step, sides[name]), 0, 3, 1) for name in peers]
     row |= {"ms": races[0].milliseconds, "ratio": min(race.ratio for race in races)}
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        ours()
-        torch.cuda.synchronize()
-    row["kernels"] = [(own.name, own.device_time) for own in profile.events() if own.device_time]
+    row["kernels"] = kernel_times(ours)
     return json.dumps(row)
 
 

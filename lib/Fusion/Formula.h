@@ -8,6 +8,9 @@
 
 namespace hkc::fusion {
 
+/// A side of a product that can stay on chip.
+constexpr int64_t kHeldSide = 256;
+
 struct Store {
   mlir::Value value, tensor;
   Values indices;

@@ -21,6 +21,8 @@ namespace {
 
 /// Work of up to this many ops is repeated by each consumer, if it loads no more than it stores.
 constexpr size_t kRepeatedOps = 32;
+/// An epilogue with more loads and stores than this has to be priced.
+constexpr size_t kPlainEpilogue = 3;
 /// The model knows plain products best, so one that takes on other work must win by this much.
 constexpr double kDoubt = 1.12;
 /// With this many rows, holding each on chip leaves none of it idle.
@@ -38,6 +40,27 @@ double countOf(ArrayRef<Value> variables) {
   for (Value variable : variables)
     count *= double(usualValueOf(extentOf(variable)));
   return count;
+}
+
+double rowsOf(const Formula &formula) {
+  return countOf(llvm::filter_to_vector(formula.variables,
+                                        [&](Value own) { return formula.isParallel(own); }));
+}
+
+/// Whether the merge harms a product of `part` in a way that the model would price too low: its
+/// long side leaves the grid, and too little stays there; or each tile of another product repeats
+/// it.
+bool harmsProduct(const Formula &merged, const Formula &part) {
+  constexpr double enoughRows = 8192;
+  auto repeats = [&](Value variable) {
+    size_t count = llvm::count_if(merged.products,
+                                  [&](tile::DotOp dot) { return has(dot, axisOf(variable)); });
+    return merged.isParallel(variable) && countOf(variable) > kHeldSide && count > 0 &&
+           count < merged.products.size();
+  };
+  return !part.products.empty() &&
+         (rowsOf(merged) < std::min(enoughRows, rowsOf(part) / kHeldSide) ||
+          llvm::any_of(merged.variables, repeats));
 }
 
 /// What all programs of a module share.
@@ -63,12 +86,13 @@ public:
       // A kernel with no grid gets one.
       step.isChanged = step.formula && llvm::all_of(gridOf(callee).getUpper(),
                                                     [](Value end) { return constantOf(end) == 1; });
+      if (step.formula)
+        track(steps.size() - 1, true);
       for (auto [input, parameter] : llvm::zip(call.getInputs(), tile::parametersOf(callee.op)))
-        if (isa<tile::TensorType>(input.getType())) {
+        if (!step.formula && isa<tile::TensorType>(input.getType())) {
           if (parameter.getRole() != tile::Role::In)
             writers[tile::baseOf(input)].insert(steps.size() - 1);
-          if (!step.formula || parameter.getRole() == tile::Role::In)
-            readers[tile::baseOf(input)].insert(steps.size() - 1);
+          readers[tile::baseOf(input)].insert(steps.size() - 1);
         }
     }
     DenseSet<Operation *> own(calls.begin(), calls.end());
@@ -174,16 +198,22 @@ private:
     });
   }
 
+  static bool isDirect(tile::LoadOp load) {
+    return llvm::all_of(load.getIndices(),
+                        [](Value index) { return isVariable(index) || constantOf(index); });
+  }
+
+  /// The loads and stores that are as large as a product's result. Nothing hides their latency.
+  static size_t countEpilogueAccesses(const Formula &formula) {
+    return formula.stores.size() + llvm::count_if(formula.loads, [&](tile::LoadOp load) {
+             return load.getType() ==
+                    tile::valueType(axesOf(formula.products.front()->getResult(0)),
+                                    elementOf(load));
+           });
+  }
+
   /// Whether the merge saves a launch and a round trip, and costs nothing.
   static bool isPlainGain(const Formula &consumer, const Formula &producer, const Formula &merged) {
-    auto rowsOf = [](const Formula &formula) {
-      return countOf(llvm::filter_to_vector(formula.variables,
-                                            [&](Value own) { return formula.isParallel(own); }));
-    };
-    auto isDirect = [](tile::LoadOp load) {
-      return llvm::all_of(load.getIndices(),
-                          [](Value index) { return isVariable(index) || constantOf(index); });
-    };
     bool keepsRows = rowsOf(merged) >= rowsOf(consumer);
     if (feedsProduct(consumer, producer))
       return keepsRows && producer.stores[0].value.getDefiningOp<tile::LoadOp>() &&
@@ -195,7 +225,8 @@ private:
     if (!merged.products.empty())
       return keepsRows && consumer.crossed.empty() && rowsOf(merged) == rowsOf(producer) &&
              merged.products.size() == producer.products.size() &&
-             merged.variables.size() == producer.variables.size();
+             merged.variables.size() == producer.variables.size() &&
+             countEpilogueAccesses(merged) <= kPlainEpilogue;
     return rowsOf(merged) <= rowsOf(producer) &&
            merged.variables.size() <= consumer.variables.size() &&
            rowsOf(merged) >= std::min(kManyRows, rowsOf(consumer));
@@ -234,11 +265,16 @@ private:
     std::set<size_t> served = intoEach ? *all : std::set{*all->begin()};
     Change change{{producer}};
     for (size_t consumer : served) {
-      if (!steps[consumer].formula ||
-          (!intoProducts && feedsProduct(formulaOf(consumer), formulaOf(producer))))
+      if (!steps[consumer].formula)
+        return std::nullopt;
+      // A gathered operand, such as a convolution's, would compute each element many times.
+      if (feedsProduct(formulaOf(consumer), formulaOf(producer)) &&
+          !(intoProducts &&
+            llvm::all_of(linksOf(formulaOf(consumer), formulaOf(producer)), isDirect)))
         return std::nullopt;
       std::optional<Formula> merged = moveInto(consumer, formulaOf(consumer), producer, served);
-      if (!merged)
+      if (!merged || harmsProduct(*merged, formulaOf(producer)) ||
+          harmsProduct(*merged, formulaOf(consumer)))
         return std::nullopt;
       change.consumers.emplace_back(consumer, std::move(*merged));
     }
@@ -253,7 +289,8 @@ private:
       for (size_t earlier : writers[tile::baseOf(load.getTensor())])
         if (change.consumers.size() == 1 && consumersOf(earlier) == std::set{change.producers[0]} &&
             !formulaOf(earlier).products.empty())
-          if (auto both = moveInto(consumer, merged, earlier, {change.producers[0]}))
+          if (auto both = moveInto(consumer, merged, earlier, {change.producers[0]});
+              both && !harmsProduct(*both, formulaOf(earlier)))
             longer.push_back({{change.producers[0], earlier}, {{consumer, std::move(*both)}}});
     return longer;
   }

@@ -12,9 +12,6 @@ using hkc::tile::Role;
 namespace hkc::fusion {
 namespace {
 
-/// A side of a product that can stay on chip.
-constexpr int64_t kHeldSide = 256;
-
 enum class Place : uint8_t { Index, Tiles, Axis };
 
 bool isCostly(Operation *op) { return !axesCrossedBy(op).empty(); }

@@ -146,6 +146,9 @@ mlir::Value translateScalarOp(tile::Builder &b, mlir::OpResult result, mlir::Val
 /// The same for the ops that the standard library defines. Operands are widened already.
 mlir::Value callLibrary(tile::Builder &b, mlir::OpResult result, mlir::ValueRange operands);
 
+mlir::Value evaluate(tile::Builder &b, mlir::AffineExpr expr, mlir::ValueRange dimensions,
+                     mlir::ValueRange symbols = {});
+
 /// The same bits, as an unsigned or a signless integer.
 mlir::Value withSignedness(tile::Builder &b, mlir::Value value, bool isUnsigned);
 

@@ -236,25 +236,9 @@ private:
     name(lastLoop(reducing, dot->lhs, dot->rhs, true), "k");
   }
 
-  Value evaluate(tile::Builder &b, AffineExpr expr) {
-    if (auto dimension = dyn_cast<AffineDimExpr>(expr))
-      return coordinates[dimension.getPosition()];
-    if (auto constant = dyn_cast<AffineConstantExpr>(expr))
-      return b.integer(constant.getValue());
-    static const std::map<AffineExprKind, MapKind> kinds = {
-        {AffineExprKind::Add, MapKind::Add},
-        {AffineExprKind::Mul, MapKind::Mul},
-        {AffineExprKind::Mod, MapKind::Rem},
-        {AffineExprKind::FloorDiv, MapKind::Div},
-        {AffineExprKind::CeilDiv, MapKind::Cdiv}};
-    auto binary = cast<AffineBinaryOpExpr>(expr);
-    return b.map(kinds.at(expr.getKind()),
-                 {evaluate(b, binary.getLHS()), evaluate(b, binary.getRHS())});
-  }
-
   Values indicesOf(tile::Builder &b, unsigned operand) {
     return llvm::map_to_vector(nest.maps[operand].getResults(),
-                               [&](AffineExpr e) { return evaluate(b, e); });
+                               [&](AffineExpr e) { return evaluate(b, e, coordinates); });
   }
 
   /// The element of an operand at the current point.

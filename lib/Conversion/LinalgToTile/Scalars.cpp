@@ -174,6 +174,35 @@ Value translateComposite(tile::Builder &b, OpResult result, ValueRange x) {
 
 } // namespace
 
+Value evaluate(tile::Builder &b, AffineExpr expr, ValueRange dimensions, ValueRange symbols) {
+  if (auto dimension = dyn_cast<AffineDimExpr>(expr))
+    return dimensions[dimension.getPosition()];
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
+    return symbols[symbol.getPosition()];
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return b.integer(constant.getValue());
+  static const std::map<AffineExprKind, MapKind> kinds = {{AffineExprKind::Add, MapKind::Add},
+                                                          {AffineExprKind::Mul, MapKind::Mul},
+                                                          {AffineExprKind::Mod, MapKind::Rem},
+                                                          {AffineExprKind::FloorDiv, MapKind::Div},
+                                                          {AffineExprKind::CeilDiv, MapKind::Cdiv}};
+  auto binary = cast<AffineBinaryOpExpr>(expr);
+  return b.map(kinds.at(expr.getKind()), {evaluate(b, binary.getLHS(), dimensions, symbols),
+                                          evaluate(b, binary.getRHS(), dimensions, symbols)});
+}
+
+/// `affine.apply`, `affine.min` or `affine.max`.
+static Value applyAffine(tile::Builder &b, Operation *op, ValueRange operands) {
+  AffineMap map = op->getAttrOfType<AffineMapAttr>("map").getValue();
+  MapKind kind = op->getName().stripDialect() == "min" ? MapKind::Min : MapKind::Max;
+  Value result;
+  for (AffineExpr expr : map.getResults()) {
+    Value own = evaluate(b, expr, operands, operands.drop_front(map.getNumDims()));
+    result = result ? b.map(kind, {result, own}) : own;
+  }
+  return result;
+}
+
 Value translateScalarOp(tile::Builder &b, OpResult source, ValueRange operands) {
   Operation *op = source.getOwner();
   Type type = convertScalarType(getElementTypeOrSelf(source));
@@ -183,6 +212,9 @@ Value translateScalarOp(tile::Builder &b, OpResult source, ValueRange operands) 
     return isa<IntegerAttr, FloatAttr>(constant.getValue())
                ? b.constant(tile::bitsOf(constant.getValue()), type)
                : Value();
+  if (llvm::is_contained<StringRef>({"affine.apply", "affine.min", "affine.max"},
+                                    op->getName().getStringRef()))
+    return applyAffine(b, op, operands);
   if (isa<arith::SelectOp>(op))
     return b.map(MapKind::Select, operands);
   if (isa<arith::BitcastOp>(op))

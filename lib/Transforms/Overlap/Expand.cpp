@@ -278,7 +278,7 @@ struct ExpandOverlapPass : KernelPass<impl::ExpandOverlapPassBase<ExpandOverlapP
     auto forEachPlan = [&](function_ref<LogicalResult(const LoopPlan &)> visit) {
       return !kernel
                   ->walk([&](scf::ForOp loop) -> WalkResult {
-                    return loop->hasAttr(block::kPlan) ? visit(LoopPlan(loop)) : success();
+                    return loop->hasAttr(block::kPlan) ? LoopPlan::replace(loop, visit) : success();
                   })
                   .wasInterrupted();
     };

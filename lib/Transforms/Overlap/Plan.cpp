@@ -48,6 +48,18 @@ void LoopPlan::write(scf::ForOp loop, block::PlanAttr plan, ArrayRef<Operation *
   }
 }
 
+LogicalResult LoopPlan::replace(scf::ForOp loop, function_ref<LogicalResult(const LoopPlan &)> by) {
+  block::StepAttr step = stepOf(loop);
+  Block *body = loop->getBlock();
+  Operation *before = loop->getPrevNode(), *behind = loop->getNextNode();
+  if (failed(by(LoopPlan(loop))))
+    return failure();
+  for (Operation *op = before ? before->getNextNode() : &body->front(); op != behind;
+       op = op->getNextNode())
+    setStep(op, step.getStage(), step.getCluster());
+  return success();
+}
+
 void LoopPlan::eraseStep(Operation *op) { setStep(op, 0, 0); }
 
 void LoopPlan::erase(scf::ForOp loop) {

@@ -12,6 +12,9 @@ class LoopPlan {
 public:
   explicit LoopPlan(mlir::scf::ForOp loop);
 
+  /// What `by` puts in the loop's place takes the loop's step in the plan of the one around it.
+  static mlir::LogicalResult replace(mlir::scf::ForOp loop,
+                                     llvm::function_ref<mlir::LogicalResult(const LoopPlan &)> by);
   /// Writes a plan on a loop. `order` has every op of the body but its terminator.
   static void write(mlir::scf::ForOp loop, block::PlanAttr plan,
                     llvm::ArrayRef<mlir::Operation *> order,

@@ -55,10 +55,28 @@ def _channels_last(x: Operand) -> Operand:
     return x.permute([0, *range(2, x.rank), 1])
 
 
-def _with_adjacent_channels(op: Op, x: Operand, depth: Size) -> Operand:
-    """[n, positions..., channel], copied if that lets a kernel load `depth` channels in vectors."""
+def _packed(op: Op, x: Operand, depth: Size) -> Operand:
+    """A row-major copy, with zeros up to `depth` along the last dimension."""
+    if depth == x.shape[-1]:
+        return op.packed(x)
+    result = op.temp(x.type, [*x.shape[:-1], depth])
+    with op.kernel() as k:
+        i = k.axes(result.shape)
+        k.store(result, i, k.load(x, i, [x.rank - 1]))
+    return result
+
+
+def _in_vectors(x: Operand, depth: int, groups: int) -> int:
+    """A number of channels that is a whole number of vector loads, if padding can give one."""
+    vector = max(128 // int(x.type.lstrip("biuf")), 1)
+    return depth + -depth % vector if groups == 1 and depth > 1 else depth
+
+
+def _with_adjacent_channels(op: Op, x: Operand, depth: int, groups: int) -> Operand:
+    """[n, places..., channel], copied if that lets a kernel load `depth` channels in vectors."""
     x = _channels_last(x)
-    return op.packed(x) if x.strides[-1] != 1 and depth % 4 == 0 else x
+    is_ready = x.strides[-1] == 1 and x.shape[-1] == depth * groups
+    return x if is_ready or depth % 2 else _packed(op, x, depth * groups)
 
 
 def _depth_axes(
@@ -125,11 +143,12 @@ def _forward(
     groups: int,
 ) -> None:
     channels, depth, *widths = weight.shape
-    filters = _channels_last(weight)
-    filters = filters if filters.order == sorted(filters.order) else op.packed(filters)
+    filters, depth = _channels_last(weight), _in_vectors(x, depth, groups)
+    if filters.order != sorted(filters.order) or depth != weight.shape[1]:
+        filters = _packed(op, filters, depth)
     filters = op.viewed(filters, [1, groups, channels // groups, *widths, depth])
     result = _channels_last(result)
-    x = _with_adjacent_channels(op, x, depth)
+    x = _with_adjacent_channels(op, x, depth, groups)
     _gemm(op, result.expand([1, *result.shape]), x, filters, bias, sides, False)
 
 
@@ -142,7 +161,7 @@ def _transposed(
     sides: Sequence[Side],
     groups: int,
 ) -> None:
-    depth, width = weight.shape[0] // groups, weight.shape[1]
+    depth, width = _in_vectors(x, weight.shape[0] // groups, groups), weight.shape[1]
     counts = [side.phases for side in sides]
     filters = op.temp(
         weight.type, [math.prod(counts), groups, width, *(side.taps for side in sides), depth]
@@ -150,8 +169,10 @@ def _transposed(
     with op.kernel() as k:
         phase, g, o, *tap, c = i = k.axes(filters.shape)
         r = [k.let(scaled(t, n, own)) for t, n, own in zip(tap, counts, k.unflatten(phase, counts))]
-        k.store(filters, i, k.load(weight, [scaled(g, depth, c), o, *r], range(2, weight.rank)))
-    x = _with_adjacent_channels(op, x, depth)
+        k.store(
+            filters, i, k.load(weight, [scaled(g, depth, c), o, *r], [0, *range(2, weight.rank)])
+        )
+    x = _with_adjacent_channels(op, x, depth, groups)
     last = _channels_last(result)
     if math.prod(counts) == 1:
         _gemm(op, last.expand([1, *last.shape]), x, filters, bias, sides, True)
@@ -182,7 +203,7 @@ def _weight_gradient(
     batch, _, *extents = small.shape
     width = channels // groups
     small = op.viewed(_channels_last(small), [batch * math.prod(extents), groups, width])
-    large = _with_adjacent_channels(op, large, depth)
+    large = _with_adjacent_channels(op, large, depth, groups)
     sums = op.temp(result.type, [groups, width, math.prod(widths) * depth])
     with op.kernel() as k:
         g, o, j = i = k.axes(sums.shape)
@@ -223,5 +244,10 @@ def _gradients(op: Op, gradient: Operand, x: Operand, weight: Operand, *settings
             rows.store(f"sum[{rows.along}]({rows.load()})")
 
 
-SPECIALISED[torch.ops.aten.convolution.default] = {0: slice(1, 2), 1: slice(None)}
-SPECIALISED[torch.ops.aten.convolution_backward.default] = {2: slice(None)}
+# The channels, the weight, and all settings.
+SPECIALISED[torch.ops.aten.convolution.default] = {0: slice(1, 2)} | dict.fromkeys(
+    [1, 3, 4, 5, 8], slice(None)
+)
+SPECIALISED[torch.ops.aten.convolution_backward.default] = dict.fromkeys(
+    [2, 4, 5, 6, 9], slice(None)
+)

@@ -200,3 +200,13 @@ def _bags(
         0, bags[:, None].expand(rows.shape), rows, reduce, include_self=False
     )
     return result[:count].clone(), *(index.new_zeros(0) for _ in range(3))
+
+
+@decomposes("replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward")
+def _replication_gradient(gradient: Any, x: Any, pads: list[int]) -> Any:
+    for number, before in enumerate(pads[::2]):
+        dim = x.dim() - 1 - number
+        sources = torch.arange(gradient.shape[dim], device=x.device) - before
+        zeros = gradient.new_zeros(*gradient.shape[:dim], *x.shape[dim:])
+        gradient = zeros.index_add(dim, sources.clamp(0, x.shape[dim] - 1), gradient)
+    return gradient

@@ -52,7 +52,7 @@ class _Flex:
         count = k.let(
             f"cdiv(min({other}, {k.size(length)}), {step})" if other > 4096 else str(other // step)
         )
-        for counts, blocks, is_masked in ((*lists[:2], True), (*lists[2:], False)):
+        for counts, blocks, is_masked in zip(lists[::2], lists[1::2], (True, False)):
             if counts is not None:
                 at = [
                     f"{b} % {k.size(counts.shape[0])}",

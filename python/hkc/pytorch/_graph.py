@@ -170,6 +170,8 @@ class Cutter:
             own.count == 0 or find_access(own) for own in tree_leaves(views)
         ):
             return False
+        if not all(map(self.host.can_place, tree_leaves(views))):
+            return False
         self.operands[node] = views
         return True
 
@@ -283,8 +285,9 @@ class Cutter:
         operands = [own for own in tree_leaves(value) if isinstance(own, Operand)]
         if any(own.count != 0 for own in operands):
             LOWERINGS[node.target](op, *arguments, **keywords)
-        sizes = (size for own in operands for size in (*own.shape, *own.strides, own.offset))
-        if not all(map(self.host.knows, (*trial.symbols, *sizes))):
+        if not all(map(self.host.knows, trial.symbols)) or not all(
+            map(self.host.can_place, operands)
+        ):
             raise UnsupportedError("a size depends on data")
         self.program, self.operands[node] = trial, value
 
@@ -294,7 +297,8 @@ def compile_graph(module: fx.GraphModule, options: Options) -> Callable[[list[An
     fakes = [own for node in module.graph.nodes for own in tree_leaves(fake_of(node))]
     for node in module.graph.nodes:
         for number, dims in SPECIALISED.get(node.target, {}).items():
-            for size in fake_of(node.args[number]).shape[dims]:
+            value = fake_of(node.args[number])
+            for size in tree_leaves(list(value.shape) if torch.is_tensor(value) else value)[dims]:
                 int(size)  # Adds a guard.
     mode = torch._guards.detect_fake_mode(fakes)
     token = shape_env.set(mode.shape_env if mode else None)

@@ -30,7 +30,7 @@ class Options:
     cudagraphs: bool = False
 
 
-def _launcher(text: str, options: Options) -> Callable[..., None]:
+def _launcher(text: str, options: Options, is_cuda: bool) -> Callable[..., None]:
     name = f"graph_{hashlib.sha256(text.encode()).hexdigest()[:12]}.tile"
     if options.dump is None:
         kernel = load_text(name, text, options.device)[None]
@@ -44,7 +44,13 @@ def _launcher(text: str, options: Options) -> Callable[..., None]:
     def launch(*values: Any) -> None:
         kernel.run(values, {}, ())
 
-    return launch
+    def launch_on_host(*values: Any) -> None:
+        # Weights that are mapped from a file may lie at any address.
+        launch(
+            *(x.clone() if torch.is_tensor(x) and x.data_ptr() % x.itemsize else x for x in values)
+        )
+
+    return launch if is_cuda else launch_on_host
 
 
 def _with_strides(tensor: Any, strides: Sequence[int]) -> Any:
@@ -66,7 +72,7 @@ class Host:
 
         self._symbols: dict[Any, fx.Proxy] = {}
         self._inputs: dict[Buffer, Buffer] = {}
-        self._launchers: dict[str, Callable[..., None]] = {}
+        self._launchers: dict[tuple[str, Any], Callable[..., None]] = {}
 
     def finish(self, module: fx.GraphModule) -> Callable[[list[Any]], Any]:
         self.graph.set_codegen(fx.graph._BoxedCodeGen())
@@ -87,6 +93,9 @@ class Host:
         if isinstance(size, sympy.Basic):
             return bool(size.free_symbols <= self._symbols.keys())
         return isinstance(size, int)
+
+    def can_place(self, operand: Operand) -> bool:
+        return all(map(self.knows, (*operand.shape, *operand.strides, operand.offset)))
 
     def evaluate(self, size: Size) -> Any:
         if size is None or is_static(size):
@@ -176,11 +185,11 @@ class Host:
             return
         program.prune(outputs)
         text = program.text(outputs)
-        if text not in self._launchers:
-            self._launchers[text] = _launcher(text, self.options)
+        if (text, device) not in self._launchers:
+            self._launchers[text, device] = _launcher(text, self.options, device.type == "cuda")
         inputs = [buffer for buffer in program.buffers if buffer.is_input]
         self._call(
-            self._launchers[text],
+            self._launchers[text, device],
             *(self.tensors[buffer] for buffer in (*inputs, *outputs)),
             *(self.scalars[scalar] for scalar in program.scalars),
             *self._sizes(sorted(program.symbols, key=str)),

@@ -120,7 +120,8 @@ class Operand:
             elif length != 1:
                 runs.append((length, stride))
         strides: list[Size] = []
-        left, stride = 1, 1
+        left: Size = 1
+        stride = 1
         for length in reversed(shape):
             if length != 1 and left == 1 and runs:
                 left, stride = runs.pop()

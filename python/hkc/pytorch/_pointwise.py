@@ -57,7 +57,7 @@ _TESTS = {
     "logical_or": "{a} != 0 or {b} != 0",
     "logical_xor": "({a} != 0) != ({b} != 0)",
 }
-_SMALL_POWERS = {
+_SMALL_POWERS: dict[float, str] = {
     0.5: "sqrt({a})",
     -0.5: "rsqrt({a})",
     -1: "1 / {a}",
@@ -202,7 +202,10 @@ def _scalar(op: Op, value: Any, **_: Any) -> None:
     op.fill(op.result, value)
 
 
-@lowers("empty empty_like empty_strided empty_permuted new_empty_strided prims::empty_strided")
+@lowers(
+    "_efficientzerotensor empty empty_like empty_strided empty_permuted new_empty_strided "
+    "prims::empty_strided"
+)
 def _empty(op: Op, *_: Any, **__: Any) -> None:
     op.fill(op.result, 0)
 

@@ -13,6 +13,8 @@ from ._source import Kernel
 
 # Up to this many ranks, a search beats a sort.
 _FEW_RANKS = 64
+# Several short rows share a workgroup, and a long one does not stay on chip.
+_SHORT_ROW, _LONG_ROW = 256, 32768
 
 
 @dataclass
@@ -65,7 +67,7 @@ def _groups(x: Operand, dims: set[int]) -> list[list[int]]:
             last is not None
             and (last in dims) == (dim in dims)
             and x.strides[last] == x.strides[dim] * x.shape[dim]
-            and (is_short or (not x.buffer.is_input and x.strides[last] not in x.buffer.strides))
+            and (is_short if x.buffer.is_input else x.strides[last] not in x.buffer.strides)
         ):
             groups[-1].append(dim)
         else:
@@ -94,7 +96,7 @@ def across(
     is_crossed = [group[0] in dims for group in groups]
     rows = [length for length, crossed in zip(shape, is_crossed) if not crossed]
     with op.kernel() as k:
-        is_short = hint(math.prod(x.shape[dim] for dim in dims)) <= 256
+        is_short = hint(math.prod(x.shape[dim] for dim in dims)) <= _SHORT_ROW
         outer = iter(k.walk(rows, tiled=int(is_short)) if has_loops else k.axes(rows))
         indices = [k.axis(n) if crossed else next(outer) for n, crossed in zip(shape, is_crossed)]
         axes = [index for index, crossed in zip(indices, is_crossed) if crossed] or [k.axis(1)]
@@ -163,16 +165,36 @@ def _product(op: Op, x: Operand, dim: Any = None, keepdim: bool = False, **_: An
         rows.store(f"prod[{rows.along}]({_converted(rows, op.result)})")
 
 
+def _moments(rows: Rows, number: str, count: Size) -> tuple[str, str]:
+    """The sum of squared distances from the mean, and the mean."""
+    k, value = rows.k, rows.load(number)
+    mean = k.let(f"sum[{rows.along}]({value}) / {k.number(count, number)}")
+    gap = k.let(f"{value} - {mean}")
+    return f"sum[{rows.along}]({gap} * {gap})", mean
+
+
 @lowers("var.correction var_mean.correction prims::var")
 def _variance(op: Op, x: Operand, dim: Any = None, correction: Any = None, **_: Any) -> None:
-    number = wide(op.result.type)
-    with across(op, x, dim, op.results) as rows:
-        k, value = rows.k, rows.load(number)
-        count = k.number(_count(x, dim), number)
-        mean = k.let(f"sum[{rows.along}]({value}) / {count}")
-        gap = k.let(f"{value} - {mean}")
-        freedom = f"max({count} - {k.number(1 if correction is None else correction, number)}, 0)"
-        rows.store(f"sum[{rows.along}]({gap} * {gap}) / {freedom}", mean)
+    x, number = ranked(x), wide(op.result.type)
+    dims, count = _dims(x, dim), _count(x, dim)
+    crossed = [group for group in _groups(x, dims) if group[0] in dims]
+    squares, each = None, _count(x, crossed[-1]) if crossed else 1
+    if len(crossed) > 1 and hint(count) > _LONG_ROW and hint(each) >= _SHORT_ROW:
+        # Along one axis it takes one pass, and the others give the chip more rows.
+        shape = [1 if own in crossed[-1] else length for own, length in enumerate(x.shape)]
+        squares, means = op.temp(number, shape), op.temp(number, shape)
+        with across(op, x, crossed[-1], [squares, means]) as rows:
+            rows.store(*_moments(rows, number, each))
+        x = means
+    with across(op, x, dims, [*op.results, *([squares] if squares else [])]) as rows:
+        k = rows.k
+        total, mean = _moments(rows, number, _count(x, list(dims)))
+        if squares:
+            within = k.load(rows.targets[-1], rows.indices)
+            total = f"({total} * {k.number(each, number)} + sum[{rows.along}]({within}))"
+        lost = k.number(1 if correction is None else correction, number)
+        values = f"{total} / max({k.number(count, number)} - {lost}, 0)", mean
+        rows.store(*values[: len(op.results)])
 
 
 @lowers("_softmax _log_softmax _safe_softmax")

@@ -221,7 +221,7 @@ def _cudnn_backward(*arguments: Any, scale: Any = None) -> Any:
 
 
 # By name: the dispatch key that has it, and hkc's form.
-VARIANTS = {
+VARIANTS: dict[str, tuple[str, Any]] = {
     f"_scaled_dot_product_{name}{suffix}": (key, function)
     for name, key, *functions in [
         ("flash_attention_for_cpu", "CPU", _on_cpu, _on_cpu_backward),

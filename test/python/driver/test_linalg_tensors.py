@@ -89,7 +89,8 @@ def test_dynamic_sizes_pads_slices_and_joins(device):
       %c0 = arith.constant 0 : index
       %half = arith.constant 0.5 : f32
       %n = tensor.dim %0, %c0 : !t0
-      %r0 = tensor.pad %0 low[1, %n] high[2, 0] {
+      %before = affine.min affine_map<()[n] -> (n * 2 - 5, 9)>()[%n]
+      %r0 = tensor.pad %0 low[1, %before] high[2, 0] {
       ^bb0(%i: index, %j: index):
         tensor.yield %half : f32
       } : !t0 to !r0

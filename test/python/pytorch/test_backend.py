@@ -1,5 +1,6 @@
 """`torch.compile(backend="hkc")`: its options, its fallbacks, dynamic shapes and random numbers."""
 
+import re
 import subprocess
 import sys
 import warnings
@@ -184,6 +185,7 @@ def test_nan_and_infinities():
         return (
             [getattr(torch, name)(x, y) for name in names],
             x.relu(),
+            (x * 0.7).digamma(),
             x.clamp(-1, 1),
             along,
             pooled,
@@ -233,3 +235,18 @@ def test_training_steps_in_a_row(captures):
         agrees(model, randn(20, 32), through=through)
         with torch.no_grad():
             model[0].weight.mul_(0.9)
+
+
+def test_weights_at_any_address():
+    x = torch.frombuffer(bytearray(41), dtype=torch.float32, offset=1)
+    x.copy_(torch.arange(10))
+    agrees(torch.cos, x)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/pytorch.md"])
+def test_the_examples_in_the_docs_run(page):
+    text = (Path(__file__).resolve().parents[3] / page).read_text()
+    examples = re.findall(r"```python\n(import (?:hkc.pytorch, )?torch.*?)```", text, re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example, {})

@@ -62,6 +62,10 @@ def test_convolutions(layer, shape):
     agrees(layer().to(DEVICE), x.requires_grad_())
 
 
+def test_statistics_over_long_rows():
+    agrees(nn.BatchNorm2d(3).to(DEVICE), randn(9, 3, 70, 70) * 3 + 100, tolerance=2e-4)
+
+
 @pytest.mark.skipif(not os.environ.get("HKC_LONG_TESTS"), reason="downloads checkpoints")
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize(
@@ -76,11 +80,11 @@ def test_convolutions(layer, shape):
 @torch.no_grad()
 def test_checkpoints(name, kind):
     model = getattr(transformers, kind).from_pretrained(name, dtype=torch.float32).to(DEVICE)
-    model.config.use_cache = False
     ids = torch.randint(1000, (2, 7), device=DEVICE)
     inputs = {
         "input_ids": ids,
         "attention_mask": (torch.arange(7) < torch.tensor([[7], [4]])).to(ids),
     }
+    inputs |= {"use_cache": False}
     inputs |= {"decoder_input_ids": ids[:, :3]} if "Seq2Seq" in kind else {}
     assert_close([compiled(model)(**inputs)[0]], [model(**inputs)[0]], 1e-4)

@@ -39,7 +39,9 @@ def test_wheel_from_a_git_url(run, root, build, tmp_path):
     shutil.copy(root / "examples/gemm.tile", elsewhere / "examples")
     clean = {"cwd": elsewhere, "env": {"PATH": str(venv / "bin"), "HOME": str(tmp_path)}}
 
-    example = re.search(r"```python\n(.*?)```", (root / "README.md").read_text(), re.DOTALL)[1]
+    example = re.search(
+        r"```python\n(import hkc.*?)```", (root / "README.md").read_text(), re.DOTALL
+    )[1]
     maps = run("python", "-c", example + "print(open('/proc/self/maps').read())", **clean)
     assert str(packages / "hkc/native/lib/libhkc-sim.so") in maps
     sizes = ["-DM=40", "-DN=24", "-DK=72"]
