@@ -81,6 +81,16 @@ def gather_gemm(rng: np.random.Generator, ranks: int, rows: int, columns: int, d
     return Data(inputs, "C", [whole @ b.T for b in wide(bs)])
 
 
+def parallel_mlp(rng: np.random.Generator, ranks: int, rows: int, columns: int, depth: int) -> Data:
+    x = integers(rng, "bf16", (rows, columns))
+    ups = [integers(rng, "bf16", (depth, columns)) for _ in range(ranks)]
+    downs = [integers(rng, "bf16", (columns, depth)) for _ in range(ranks)]
+    hidden = [typed("bf16", np.maximum(x.astype(np.float32) @ up.T, 0)) for up in wide(ups)]
+    shares = [typed("bf16", h @ down.T) for h, down in zip(wide(hidden), wide(downs))]
+    inputs = [{"X": x, "Up": up, "Down": down} for up, down in zip(ups, downs)]
+    return Data(inputs, "Y", [np.add.accumulate(wide(shares))[-1]] * ranks)
+
+
 def decode(rng: np.random.Generator, ranks: int, _rows: int, _: int, keys: int) -> Data:
     batch, heads = 2, 3
     q = normal(rng, "bf16", batch, heads, GROUP, HEAD)
@@ -112,7 +122,7 @@ class Example:
 EXAMPLES = [
     *(
         Example(f.__name__, f.__name__, f)
-        for f in (all_reduce, all_gather, reduce_scatter, all_to_all)
+        for f in (all_reduce, all_gather, reduce_scatter, all_to_all, parallel_mlp)
     ),
     *(
         Example("gemm_all_scatter", kernel, all_scatter)

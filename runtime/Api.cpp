@@ -373,6 +373,23 @@ HkcStatus hkcWorldCreate(HkcDevice *device, int32_t rank, int32_t ranks, HkcExch
   return report(status);
 }
 
+void hkcWorldSetAllToAll(HkcWorld *world, HkcAllToAll allToAll) {
+  if (world)
+    world->allToAll = allToAll;
+}
+
+HkcStatus hkcWorldCreateOnHost(HkcWorld *world, const HkcWorldOptions *options, HkcWorld **onHost) {
+  if (!world || !onHost)
+    return reportNull(__func__);
+  std::unique_ptr<HkcWorld> made;
+  Status status = withDevice(world->device, [&] {
+    return world->splitByHost(options ? *options : HkcWorldOptions{}, made);
+  });
+  if (!status.failed())
+    *onHost = made.release();
+  return report(status);
+}
+
 HkcStatus hkcWorldCreateLocal(HkcDevice *const *devices, int32_t ranks,
                               const HkcWorldOptions *options, HkcWorld **worlds) {
   if (!devices || !worlds)
@@ -396,6 +413,11 @@ void hkcWorldDestroy(HkcWorld *world) { delete world; }
 int32_t hkcWorldRank(const HkcWorld *world) { return world ? world->rank : 0; }
 int32_t hkcWorldRanks(const HkcWorld *world) { return world ? world->ranks : 1; }
 int32_t hkcWorldSharesMemory(const HkcWorld *world) { return !world || world->sharesMemory; }
+const char *hkcWorldEngine(const HkcWorld *world) {
+  if (!world)
+    return nullptr;
+  return world->sharesMemory ? "shared memory" : world->nccl ? world->nccl->name : "exchange";
+}
 HkcStream hkcWorldStream(const HkcWorld *world) { return world ? world->ownStream : nullptr; }
 
 HkcStatus hkcWorldAllocate(HkcWorld *world, size_t bytes, void **memory) {

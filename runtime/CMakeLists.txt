@@ -9,8 +9,8 @@ target_compile_options(HkcBundle PRIVATE -fno-exceptions -fno-semantic-interposi
 
 add_library(hkc-runtime SHARED Api.cpp Collectives.cpp HostMemory.cpp Kernel.cpp Logs.cpp
   Persistent.cpp Runs.cpp World.cpp
-  Drivers/Blocks.cpp Drivers/Cuda.cpp Drivers/Device.cpp Drivers/Hip.cpp Drivers/Occupancy.cpp
-  Drivers/Waits.cpp)
+  Drivers/Blocks.cpp Drivers/Cuda.cpp Drivers/Device.cpp Drivers/Hip.cpp Drivers/Nccl.cpp
+  Drivers/Occupancy.cpp Drivers/Waits.cpp)
 hkc_optimize(hkc-runtime)
 target_include_directories(hkc-runtime PRIVATE .)
 target_compile_options(hkc-runtime PRIVATE -fno-exceptions -fno-semantic-interposition)

@@ -10,10 +10,7 @@
 using namespace hkc::bundle;
 using namespace hkc::runtime;
 
-namespace {
-
-/// "gemm with M = 64, N = 128".
-std::string describeSizes(const Binding &binding) {
+std::string hkc::runtime::describeSizes(const Binding &binding) {
   const Entry &entry = *binding.entry;
   std::map<std::string, int64_t> sizes;
   for (const NamedInteger &constant : entry.constants)
@@ -26,6 +23,8 @@ std::string describeSizes(const Binding &binding) {
     text += concat(text.size() == entry.name.size() ? " with " : ", ", name, " = ", value);
   return text;
 }
+
+namespace {
 
 class Signature {
 public:

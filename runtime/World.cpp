@@ -26,13 +26,14 @@ using Text = std::array<char, 128>;
 
 /// What a rank tells the others when the world is made.
 struct Introduction {
-  uint32_t version = 1;
+  uint32_t version = 2;
   int32_t rank = 0, ranks = 0, process = 0;
   uint64_t heapBytes = 0;
   char *heap = nullptr;
   HkcDevice *device = nullptr;
   Text host{}, card{}, target{};
   MemoryHandle handle{};
+  bool sharesMemory = true;
 };
 
 /// Hosts may have one name and differ, so the kernel's boot counts too.
@@ -105,6 +106,7 @@ HkcWorld::~HkcWorld() {
   (void)withDevice(device, [&] {
     // Ranks that share the device may be waiting for launches that are still to come.
     Status waited = sharers > 1 ? device.synchronize(ownStream) : device.synchronizeAll();
+    nccl.reset();
     for (void *memory : imported)
       device.closeMemory(memory);
     if (!imported.empty() && !waited.failed() && !alarm.hasRung()) {
@@ -163,10 +165,10 @@ Status HkcWorld::writeBlock() {
   return device.copyToDevice(heap, &block, offsetof(WorldBlock, begun));
 }
 
-Status HkcWorld::allGather(const void *own, void *all, size_t bytes) {
+Status HkcWorld::communicate(HkcExchange function, const void *own, void *all, size_t bytes) {
   if (ranks == 1)
     std::memcpy(all, own, bytes);
-  else if (hasLostRanks || exchange(context, own, all, bytes) != 0)
+  else if (hasLostRanks || function(context, own, all, bytes) != 0)
     hasLostRanks = true;
   if (hasLostRanks)
     return fail(HKC_ERROR_RANKS, "rank ", rank,
@@ -177,15 +179,21 @@ Status HkcWorld::allGather(const void *own, void *all, size_t bytes) {
 Status HkcWorld::connect(HkcExchange callback, void *callbackContext) {
   exchange = callback;
   context = callbackContext;
-  if (ranks == 1)
-    return writeBlock();
+  const char *shares = std::getenv("HKC_SHARE_MEMORY");
+  // A launch with no world gets one with no exchange.
+  sharesMemory = !callback || !shares || std::string_view(shares) != "0";
+  if (ranks == 1) {
+    HKC_TRY(writeBlock());
+    return sharesMemory ? Status{} : connectEngine();
+  }
   Introduction own{.rank = rank,
                    .ranks = ranks,
                    .process = getpid(),
                    .heapBytes = heapBytes,
                    .heap = heap,
                    .device = &device,
-                   .host = identifyHost()};
+                   .host = identifyHost(),
+                   .sharesMemory = sharesMemory};
   std::snprintf(own.card.data(), own.card.size(), "%s", device.identify().c_str());
   std::snprintf(own.target.data(), own.target.size(), "%s", device.target.c_str());
   HKC_TRY(device.exportMemory(heap, own.handle));
@@ -193,13 +201,18 @@ Status HkcWorld::connect(HkcExchange callback, void *callbackContext) {
   HKC_TRY(allGather(&own, all.data(), sizeof(own)));
 
   sharers = 0;
+  neighbours.clear();
   for (int peer = 0; const Introduction &other : all) {
     if (other.version != own.version || other.rank != peer++ || other.ranks != ranks)
       return fail(HKC_ERROR_RANKS, "the ranks disagree on their numbers, or on hkc's release");
     if (other.heapBytes != heapBytes || other.target != own.target)
       return fail(HKC_ERROR_RANKS, "ranks ", rank, " and ", other.rank, " disagree on their ",
                   other.target != own.target ? "kind of GPU" : "heap's size");
-    sharesMemory &= other.host == own.host;
+    sharesMemory &= other.host == own.host && other.sharesMemory;
+    if (other.host == own.host)
+      neighbours.push_back(other.rank);
+    areHostsEqual &= std::ranges::count(all, other.host, &Introduction::host) ==
+                     std::ranges::count(all, own.host, &Introduction::host);
     bool isSharer = other.host == own.host && other.card == own.card;
     sharers += isSharer;
     hasNeighbours |= isSharer && other.process == own.process && other.rank != rank;
@@ -231,7 +244,27 @@ Status HkcWorld::connect(HkcExchange callback, void *callbackContext) {
   if (hasLostRanks)
     return fail(HKC_ERROR_RANKS, "rank ", first - failures.begin(),
                 " could not open the others' memory");
-  return {};
+  return sharesMemory ? Status{} : connectEngine();
+}
+
+Status HkcWorld::splitByHost(HkcWorldOptions options, std::unique_ptr<HkcWorld> &made) {
+  if (meeting || !areHostsEqual)
+    return fail(HKC_ERROR_ARGUMENT, meeting ? "the ranks of one process are on one host already"
+                                            : "the hosts have different numbers of ranks");
+  auto gather = [](void *context, const void *own, void *all, size_t bytes) {
+    HkcWorld &whole = *static_cast<HkcWorld *>(context);
+    std::vector<char> everyone(bytes * whole.ranks);
+    if (whole.allGather(own, everyone.data(), bytes).failed())
+      return 1;
+    for (char *next = static_cast<char *>(all); int peer : whole.neighbours)
+      next = std::copy_n(everyone.data() + peer * bytes, bytes, next);
+    return 0;
+  };
+  made = std::make_unique<HkcWorld>(device,
+                                    int(std::ranges::find(neighbours, rank) - neighbours.begin()),
+                                    int(neighbours.size()));
+  HKC_TRY(made->open(options));
+  return made->connect(gather, this);
 }
 
 Status HkcWorld::connectLocally(const Worlds &worlds) {

@@ -6,12 +6,13 @@
 #ifndef HKC_RUNTIME_WORLD_H
 #define HKC_RUNTIME_WORLD_H
 
-#include "Drivers/Device.h"
+#include "Drivers/Nccl.h"
 #include "hkc/Bundle/World.h"
 #include "hkc/world.h"
 
 #include <functional>
 #include <map>
+#include <set>
 
 namespace hkc::runtime {
 
@@ -33,6 +34,8 @@ struct Step {
   char *planMemory = nullptr;
 };
 
+/// "gemm with M = 64, N = 128".
+std::string describeSizes(const bundle::Binding &binding);
 /// How many of the first steps run at the same time.
 size_t countTeam(std::span<const Step> steps);
 bool hasDuties(const bundle::Variant &variant);
@@ -73,7 +76,11 @@ struct HkcWorld {
   Status release(void *memory);
   Status translate(const void *memory, int peer, void *&remote) const;
   size_t getCapacity() const { return heapBytes - firstAllocation; }
-  Status allGather(const void *own, void *all, size_t bytes);
+  Status allGather(const void *own, void *all, size_t bytes) {
+    return communicate(exchange, own, all, bytes);
+  }
+  /// Makes a world of the ranks on this one's host.
+  Status splitByHost(HkcWorldOptions options, std::unique_ptr<HkcWorld> &made);
 
   // Runs.cpp
   /// Gives the temps in the heap their addresses, and checks those of symmetric arguments.
@@ -92,7 +99,7 @@ struct HkcWorld {
   Status checkStream(HkcStream stream) const;
 
   // Collectives.cpp
-  /// Does on the host what the step's kernel says that it implements.
+  /// Has an engine do what the step's kernel says that it implements.
   Status runCollective(const Binding &binding, HkcStream stream);
 
   HkcDevice &device;
@@ -103,6 +110,8 @@ struct HkcWorld {
   char *heap = nullptr;
   HkcStream ownStream = nullptr;
   hkc::runtime::Alarm alarm;
+  HkcAllToAll allToAll = nullptr;
+  std::unique_ptr<hkc::runtime::Nccl> nccl;
 
 private:
   struct Heap;
@@ -114,6 +123,11 @@ private:
 
   /// The last step of connecting.
   Status writeBlock();
+  Status communicate(HkcExchange function, const void *own, void *all, size_t bytes);
+  Status connectEngine();
+  /// Compares sizes with the other ranks', and takes NCCL if it suits them all.
+  Status chooseEngine(const Binding &binding, bool suitsNccl, bool &takesNccl);
+  Status runOnHost(hkc::bundle::Collective::Kind kind, const HkcTensor &from, const HkcTensor &to);
 
   hkc::bundle::WorldBlock block;
   /// Another rank of this process uses this device.
@@ -130,6 +144,11 @@ private:
   void *context = nullptr;
   std::shared_ptr<Meeting> meeting;
   bool hasLostRanks = false;
+  /// The ranks on this host, and whether every host has as many.
+  std::vector<int> neighbours{0};
+  bool areHostsEqual = true;
+  /// The collectives that NCCL has run, with their sizes.
+  std::set<std::string> agreed;
   std::vector<Side> sides;
   void *detour = nullptr;
 };

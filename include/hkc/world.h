@@ -20,6 +20,10 @@ typedef struct HkcWorld HkcWorld;
  * rank. It returns 0, or anything else if it failed or ran out of time. */
 typedef int (*HkcExchange)(void *context, const void *own, void *all, size_t bytes);
 
+/* The same for an all-to-all, as MPI_Alltoall: `own` holds `bytes` for each rank, and `all`
+ * receives `bytes` from each. */
+typedef HkcExchange HkcAllToAll;
+
 /* A field that is 0 takes its default, and so does a NULL pointer to the whole. */
 typedef struct HkcWorldOptions {
   /* For symmetric tensors and temps: 256 MiB. Flags have a sixteenth as much again. */
@@ -34,6 +38,12 @@ HkcStatus hkcWorldCreate(HkcDevice *device, int32_t rank, int32_t ranks, HkcExch
 /* All ranks in this process: `worlds[i]` is on `devices[i]`. Several may share a device. */
 HkcStatus hkcWorldCreateLocal(HkcDevice *const *devices, int32_t ranks,
                               const HkcWorldOptions *options, HkcWorld **worlds);
+/* Between hosts, collectives use NCCL or RCCL. Without those they need this, which gets the
+ * exchange's context. */
+void hkcWorldSetAllToAll(HkcWorld *world, HkcAllToAll allToAll);
+/* A world of the ranks on this host, which share memory. Every host must have as many, and make the
+ * same calls in its own. Destroy it before `world`. */
+HkcStatus hkcWorldCreateOnHost(HkcWorld *world, const HkcWorldOptions *options, HkcWorld **onHost);
 /* Waits for the device, and for ranks in other processes, which may still use this one's heap. */
 void hkcWorldDestroy(HkcWorld *world);
 
@@ -41,6 +51,8 @@ int32_t hkcWorldRank(const HkcWorld *world);
 int32_t hkcWorldRanks(const HkcWorld *world);
 /* 0 if the ranks are on several hosts. */
 int32_t hkcWorldSharesMemory(const HkcWorld *world);
+/* What carries its collectives: "shared memory", "NCCL", "RCCL" or "exchange". */
+const char *hkcWorldEngine(const HkcWorld *world);
 /* A stream of this rank's own, which does not wait for the default stream. Ranks in one process
  * must launch in different streams, and in these if they share an AMD GPU. */
 HkcStream hkcWorldStream(const HkcWorld *world);

@@ -119,6 +119,8 @@ Expected<Worlds> Worlds::create(ArrayRef<HkcDevice *> devices, Mpi *mpi, HkcWorl
       mpi ? hkcWorldCreate(devices[0], mpi->rank, mpi->ranks, Mpi::exchange, mpi, &options,
                            made.data())
           : hkcWorldCreateLocal(devices.data(), int32_t(devices.size()), &options, made.data())));
+  if (mpi)
+    hkcWorldSetAllToAll(made.front(), Mpi::allToAll);
   Worlds result;
   for (HkcWorld *world : made)
     result.worlds.emplace_back(world, hkcWorldDestroy);

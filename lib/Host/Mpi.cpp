@@ -54,8 +54,9 @@ Expected<std::unique_ptr<Mpi>> Mpi::start(double seconds) {
   };
   int (*initialize)(int *, char ***, int, int *) = nullptr;
   if (!find("MPI_Init_thread", initialize) || !find("MPI_Iallgather", mpi->beginGather) ||
-      !find("MPI_Test", mpi->test) || !find("MPI_Finalize", mpi->finalize) ||
-      !find("ompi_mpi_comm_world", mpi->world) || !find("ompi_mpi_byte", mpi->byteType))
+      !find("MPI_Ialltoall", mpi->beginAllToAll) || !find("MPI_Test", mpi->test) ||
+      !find("MPI_Finalize", mpi->finalize) || !find("ompi_mpi_comm_world", mpi->world) ||
+      !find("ompi_mpi_byte", mpi->byteType))
     return fault("the MPI library is not Open MPI's");
 
   std::snprintf(lateMessage.data(), lateMessage.size(),
@@ -84,13 +85,12 @@ Mpi::~Mpi() {
   alarm(0);
 }
 
-bool Mpi::gatherPiece(const void *own, void *all, int bytes) {
+bool Mpi::complete(Begin *begin, const void *own, void *all, int bytes) {
   using Clock = std::chrono::steady_clock;
   void *request = nullptr;
   int isDone = 0;
   Clock::time_point start = Clock::now();
-  isUsable =
-      isUsable && beginGather(own, bytes, byteType, all, bytes, byteType, world, &request) == 0;
+  isUsable = isUsable && begin(own, bytes, byteType, all, bytes, byteType, world, &request) == 0;
   while (isUsable && (isUsable = test(&request, &isDone, nullptr) == 0) && !isDone) {
     std::chrono::duration<double> waited = Clock::now() - start;
     isUsable = waited.count() < seconds;
@@ -101,19 +101,32 @@ bool Mpi::gatherPiece(const void *own, void *all, int bytes) {
   return isUsable;
 }
 
-int Mpi::exchange(void *context, const void *own, void *all, size_t bytes) {
+int Mpi::inPieces(Begin *begin, const void *own, int parts, void *all, size_t bytes) {
   // MPI counts in 32 bits.
   constexpr size_t longestPiece = 16 << 20;
-  Mpi &mpi = *static_cast<Mpi *>(context);
-  std::vector<char> pieces(std::min(bytes, longestPiece) * mpi.ranks);
+  if (bytes <= longestPiece)
+    return complete(begin, own, all, int(bytes)) ? 0 : 1;
+  std::vector<char> sent(longestPiece * parts), received(longestPiece * ranks);
   for (size_t done = 0, size = 0; done < bytes; done += size) {
     size = std::min(bytes - done, longestPiece);
-    if (!mpi.gatherPiece(static_cast<const char *>(own) + done, pieces.data(), int(size)))
+    for (int part = 0; part < parts; ++part)
+      std::memcpy(&sent[part * size], static_cast<const char *>(own) + part * bytes + done, size);
+    if (!complete(begin, sent.data(), received.data(), int(size)))
       return 1;
-    for (int peer = 0; peer < mpi.ranks; ++peer)
-      std::memcpy(static_cast<char *>(all) + peer * bytes + done, &pieces[peer * size], size);
+    for (int peer = 0; peer < ranks; ++peer)
+      std::memcpy(static_cast<char *>(all) + peer * bytes + done, &received[peer * size], size);
   }
   return 0;
+}
+
+int Mpi::exchange(void *context, const void *own, void *all, size_t bytes) {
+  Mpi &mpi = *static_cast<Mpi *>(context);
+  return mpi.inPieces(mpi.beginGather, own, 1, all, bytes);
+}
+
+int Mpi::allToAll(void *context, const void *own, void *all, size_t bytes) {
+  Mpi &mpi = *static_cast<Mpi *>(context);
+  return mpi.inPieces(mpi.beginAllToAll, own, mpi.ranks, all, bytes);
 }
 
 Expected<std::vector<std::string>> Mpi::gather(StringRef text) {

@@ -17,6 +17,7 @@ from ._native import RANK_PARAMETERS, NativeKernel, check, library
 from ._tensors import HOST
 
 Exchange = Callable[[bytes], Sequence[bytes]]
+AllToAll = Callable[[Sequence[bytes]], Sequence[bytes]]
 
 _EXCHANGE = ctypes.CFUNCTYPE(ctypes.c_int, c_void_p, c_void_p, c_void_p, ctypes.c_size_t)
 
@@ -64,7 +65,8 @@ class _WorldCall(Call):
 class World:
     """One rank. Every rank must make the same calls, in the same order.
 
-    `exchange` is an all-gather: it takes this rank's bytes, and returns every rank's. `heap_bytes`
+    `exchange` is an all-gather: it takes this rank's bytes, and returns every rank's. Between hosts
+    with no NCCL, `all_to_all` takes bytes for each rank, and returns those from each. `heap_bytes`
     bounds symmetric tensors and temps together, and a kernel may wait `timeout` seconds.
     """
 
@@ -75,23 +77,34 @@ class World:
         ranks: int,
         exchange: Exchange,
         *,
+        all_to_all: AllToAll | None = None,
         heap_bytes: int = 0,
         timeout: float = 0,
     ) -> None:
-        def gather(_: int, own: int, everyone: int, size: int) -> int:
-            try:
-                joined = b"".join(exchange(ctypes.string_at(own, size)))
-            except Exception as error:
-                print(f"hkc: rank {rank}'s exchange failed: {error}", file=sys.stderr)
-                return 1
-            if len(joined) == size * ranks:
-                ctypes.memmove(everyone, joined, len(joined))
-            return len(joined) != size * ranks
+        def callback(function: Callable[[int, int], Sequence[bytes]]) -> Any:
+            def call(_: int, own: int, everyone: int, size: int) -> int:
+                try:
+                    joined = b"".join(function(own, size))
+                except Exception as error:
+                    print(f"hkc: rank {rank}'s exchange failed: {error}", file=sys.stderr)
+                    return 1
+                if len(joined) == size * ranks:
+                    ctypes.memmove(everyone, joined, len(joined))
+                return len(joined) != size * ranks
 
-        self._callback = _EXCHANGE(gather)
+            return _EXCHANGE(call)
+
+        self._callback = callback(lambda own, size: exchange(ctypes.string_at(own, size)))
         on, handle, options = _native.device(device), c_void_p(), _Options(heap_bytes, timeout)
         create = library().hkcWorldCreate
         check(create(on.handle, rank, ranks, self._callback, None, byref(options), byref(handle)))
+        if all_to_all:
+            self._all_to_all = callback(
+                lambda own, size: all_to_all(
+                    [ctypes.string_at(own + peer * size, size) for peer in range(ranks)]
+                )
+            )
+            library().hkcWorldSetAllToAll(handle, self._all_to_all)
         self._adopt(on, handle, is_local=False)
 
     def _adopt(self, on: _native.Device, handle: c_void_p, is_local: bool) -> None:
@@ -100,6 +113,10 @@ class World:
         self.rank: int = api.hkcWorldRank(handle)
         self.ranks: int = api.hkcWorldRanks(handle)
         self.shares_memory = bool(api.hkcWorldSharesMemory(handle))
+        self.engine: str = api.hkcWorldEngine(handle).decode()
+        # Those that `on_host` made, which use this one's exchange.
+        self._parts: list[World] = []
+        self._whole: World | None = None
         self._is_simulated = on.name.startswith("sim:")
 
     @classmethod
@@ -132,15 +149,39 @@ class World:
 
         ranks = dist.get_world_size(group)
 
-        def exchange(own: bytes) -> list[bytes]:
-            everyone: list[bytes] = [b""] * ranks
-            dist.all_gather_object(everyone, own, group)
-            return everyone
+        # A group that has only NCCL takes no tensors in host memory.
+        where = "cuda" if dist.get_backend(group) == "nccl" else "cpu"
+
+        def through(collective: Any, sent: bytes, size: int) -> list[bytes]:
+            own = torch.frombuffer(bytearray(sent), dtype=torch.uint8).to(where)
+            everyone = own.new_empty(size * ranks)
+            collective(everyone, own, group=group)
+            return [everyone.cpu().numpy().tobytes()]
 
         if device is None and torch.cuda.is_available():
             device = f"{_tensors.torch_support().vendor}:{torch.cuda.current_device()}"
         rank = dist.get_rank(group)
-        return cls(device or "auto", rank, ranks, exchange, heap_bytes=heap_bytes, timeout=timeout)
+        return cls(
+            device or "auto",
+            rank,
+            ranks,
+            lambda own: through(dist.all_gather_into_tensor, own, len(own)),
+            all_to_all=lambda parts: through(
+                dist.all_to_all_single, b"".join(parts), len(parts[0])
+            ),
+            heap_bytes=heap_bytes,
+            timeout=timeout,
+        )
+
+    def on_host(self, *, heap_bytes: int = 0, timeout: float = 0) -> "World":
+        """The ranks on this host, which share memory. All hosts must make the same calls."""
+        handle, options = c_void_p(), _Options(heap_bytes, timeout)
+        check(library().hkcWorldCreateOnHost(self.handle, byref(options), byref(handle)))
+        world = World.__new__(World)
+        world._adopt(self.device, handle, is_local=False)
+        world._whole = self
+        self._parts.append(world)
+        return world
 
     @property
     def handle(self) -> c_void_p:
@@ -197,6 +238,8 @@ class World:
 
     def close(self) -> None:
         """Waits for the other ranks, and frees the heap with all its tensors."""
+        for part in self._parts:
+            part.close()
         library().hkcWorldDestroy(self._handle)
         self._handle = c_void_p()
 

@@ -19,8 +19,9 @@ public:
   static llvm::Expected<std::unique_ptr<Mpi>> start(double seconds);
   ~Mpi();
 
-  /// An `HkcExchange`, whose context is an `Mpi`.
+  /// An `HkcExchange` and an `HkcAllToAll`, whose context is an `Mpi`.
   static int exchange(void *context, const void *own, void *all, size_t bytes);
+  static int allToAll(void *context, const void *own, void *all, size_t bytes);
   /// Every rank's text, in order.
   llvm::Expected<std::vector<std::string>> gather(llvm::StringRef text);
 
@@ -30,12 +31,15 @@ public:
 
 private:
   Mpi() = default;
-  bool gatherPiece(const void *own, void *all, int bytes);
+  using Begin = int(const void *, int, void *, void *, int, void *, void *, void **);
+  bool complete(Begin *begin, const void *own, void *all, int bytes);
+  /// `own` holds `parts` runs of `bytes`.
+  int inPieces(Begin *begin, const void *own, int parts, void *all, size_t bytes);
 
   double seconds = 0;
   bool isUsable = false;
   void *world = nullptr, *byteType = nullptr;
-  int (*beginGather)(const void *, int, void *, void *, int, void *, void *, void **) = nullptr;
+  Begin *beginGather = nullptr, *beginAllToAll = nullptr;
   int (*test)(void **, int *, void *) = nullptr;
   int (*finalize)() = nullptr;
 };

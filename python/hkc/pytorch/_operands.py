@@ -7,7 +7,17 @@ from typing import Any
 
 import torch
 
-from ._sizes import Size, UnsupportedError, exact_quotient, hint, is_known, is_static, same, size_of
+from ._sizes import (
+    Size,
+    UnsupportedError,
+    exact_quotient,
+    hint,
+    is_known,
+    is_static,
+    same,
+    size_of,
+    stride_of,
+)
 
 MOST_DIMS = 8
 TYPES = {
@@ -63,7 +73,7 @@ class Operand:
 
     @staticmethod
     def like(buffer: Buffer, fake: Any, start: Size = 0) -> "Operand":
-        shape, strides = (tuple(map(size_of, sizes)) for sizes in (fake.shape, fake.stride()))
+        shape, strides = tuple(map(size_of, fake.shape)), tuple(map(stride_of, fake.stride()))
         return Operand(buffer, shape, strides, size_of(size_of(fake.storage_offset()) - start))
 
     @property

@@ -22,6 +22,19 @@ def size_of(value: Any) -> Size:
     return int(value) if isinstance(value, sympy.Integer) else value
 
 
+def stride_of(value: Any) -> Size:
+    """PyTorch keeps an empty tensor's strides at 1 or more, which no element needs."""
+    stride = size_of(value)
+    if is_static(stride):
+        return stride
+    return size_of(
+        stride.replace(
+            lambda own: isinstance(own, functions.Max) and own.args[0] == 1,
+            lambda own: functions.Max(*own.args[1:]),
+        )
+    )
+
+
 def is_static(size: Size) -> bool:
     return isinstance(size, int | sympy.Integer)
 

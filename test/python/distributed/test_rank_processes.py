@@ -1,5 +1,6 @@
 """One rank in each process, under Open MPI and torch.distributed, and how they fail."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -19,7 +20,7 @@ needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is n
 # These keep Open MPI to this machine's shared memory, and spare it the search for anything else.
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
-ON_OWN_HOST = ["sh", "-c", 'HKC_HOST=host$OMPI_COMM_WORLD_RANK exec "$@"', "sh"]
+ON_TWO_HOSTS = ["sh", "-c", 'HKC_HOST=host$((OMPI_COMM_WORLD_RANK % 2)) exec "$@"', "sh"]
 SMALL = ["--device=sim:gfx942", "-DT=4", "-DN=64"]
 
 
@@ -41,7 +42,9 @@ def run_example(command, example, path, count, wrapper=(), status=0):
     ("example", "count"),
     [
         (example, count)
-        for example, usual in zip(ranks.EXAMPLES, [8, 4, 3, *[2, 3, 2] * 4], strict=True)
+        for example, usual in zip(
+            ranks.EXAMPLES, itertools.chain([8, 4], itertools.cycle([3, 2, 3, 2]))
+        )
         for count in ((2, 3, 4, 8) if LONG else (usual,))
     ],
     ids=lambda value: getattr(value, "name", value),
@@ -59,15 +62,15 @@ def test_source_is_checked_under_mpirun(command, examples):
 
 
 @needs_mpi
-@pytest.mark.parametrize("example", ranks.EXAMPLES[:4], ids=lambda example: example.name)
+@pytest.mark.parametrize("example", ranks.EXAMPLES[:5], ids=lambda example: example.name)
 def test_collectives_between_hosts_go_through_mpi(example, command, bundle_of):
-    run_example(command, example, [bundle_of(example.name)], 3, ON_OWN_HOST)
+    run_example(command, example, [bundle_of(example.name)], 4, ON_TWO_HOSTS)
 
 
 @needs_mpi
 def test_other_hosts_memory_is_refused(command, bundle_of):
     example = next(example for example in ranks.EXAMPLES if example.kernel == "pull")
-    done = run_example(command, example, [bundle_of(example.name)], 2, ON_OWN_HOST, status=1)
+    done = run_example(command, example, [bundle_of(example.name)], 2, ON_TWO_HOSTS, status=1)
     assert done.stderr.count("pull: it accesses another rank's memory, but the ranks are on") == 2
 
 
@@ -150,29 +153,40 @@ def test_the_heap_has_limits(bundle_of):
 
 
 TORCH_RANK = """
-import sys, torch, torch.distributed as dist, hkc
-rank = int(sys.argv[1])
-dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2)
-x = torch.randint(-8, 9, (17, 24), generator=torch.manual_seed(rank)).bfloat16()
+import os, sys, numpy as np, torch.distributed as dist, hkc, ranks
+rank, count = map(int, sys.argv[1:3])
+os.environ["HKC_HOST"] = f"host{rank // 2}"
+dist.init_process_group("gloo", store=dist.FileStore("store", count), rank=rank, world_size=count)
+
+def check(world, example, path):
+    data = example.make(np.random.default_rng(0), world.ranks, 35, 24, 40)
+    result = world(hkc.load(path)[None], **data.inputs[world.rank])
+    ranks.Data([], data.output, [data.expected[world.rank]]).check([result])
+
 with hkc.World.from_torch("sim:gfx942") as world:
-    y = world(hkc.load(sys.argv[2])[None], x)
-dist.all_reduce(x)
-assert torch.equal(x, y)
+    assert world.engine == ("shared memory" if count == 2 else "exchange")
+    for example, path in zip(ranks.EXAMPLES, sys.argv[3:-1]):
+        check(world, example, path)
+    host = world.on_host()
+    assert (host.rank, host.ranks, host.engine) == (rank % 2, 2, "shared memory")
+    check(host, next(own for own in ranks.EXAMPLES if own.kernel == "pull"), sys.argv[-1])
+    check(world, ranks.EXAMPLES[0], sys.argv[3])
 dist.destroy_process_group()
 """
 
 
-def test_under_torch_distributed(bundle_of):
+@pytest.mark.parametrize("count", [2, 4], ids=["one host", "two hosts"])
+def test_under_torch_distributed(count, bundle_of):
     pytest.importorskip("torch")
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(sys.path),
         "GLOO_SOCKET_IFNAME": "lo",
     }
+    names = [example.name for example in ranks.EXAMPLES[:5]] + ["all_gather_gemm/pull"]
+    words = [str(count), *map(bundle_of, names)]
     jobs = [
-        subprocess.Popen(
-            [sys.executable, "-c", TORCH_RANK, str(rank), bundle_of("all_reduce")], env=environment
-        )
-        for rank in range(2)
+        subprocess.Popen([sys.executable, "-c", TORCH_RANK, str(rank), *words], env=environment)
+        for rank in range(count)
     ]
-    assert [job.wait(500) for job in jobs] == [0, 0]
+    assert [job.wait(500) for job in jobs] == [0] * count

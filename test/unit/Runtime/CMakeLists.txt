@@ -1,6 +1,9 @@
 add_library(HkcMockGpu SHARED MockGpu.cpp)
 target_include_directories(HkcMockGpu PUBLIC ${PROJECT_SOURCE_DIR}/runtime)
 set_target_properties(HkcMockGpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
+add_library(HkcMockNccl SHARED MockNccl.cpp)
+target_link_libraries(HkcMockNccl PRIVATE hkc-sim)
+set_target_properties(HkcMockNccl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
 
 # The runtime is compiled again, so that ThreadSanitizer sees inside it.
 foreach(library HkcBundle hkc-runtime)
