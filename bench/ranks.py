@@ -91,6 +91,47 @@ def parallel_mlp(rng: np.random.Generator, ranks: int, rows: int, columns: int, 
     return Data(inputs, "Y", [np.add.accumulate(wide(shares))[-1]] * ranks)
 
 
+def gemm_reduce_scatter(
+    rng: np.random.Generator, ranks: int, rows: int, columns: int, depth: int
+) -> Data:
+    inputs = [
+        {
+            "A": integers(rng, "bf16", (ranks * rows, depth)),
+            "B": integers(rng, "bf16", (columns, depth)),
+        }
+        for _ in range(ranks)
+    ]
+    terms = [
+        typed("bf16", own["A"].astype(np.float32) @ own["B"].astype(np.float32).T) for own in inputs
+    ]
+    return Data(inputs, "C", np.split(np.add.accumulate(wide(terms))[-1], ranks))
+
+
+def all_reduce_rmsnorm(
+    rng: np.random.Generator, ranks: int, rows: int, columns: int, _: int
+) -> Data:
+    data, w = all_reduce(rng, ranks, rows, columns, 0), normal(rng, "bf16", columns)
+    total = data.expected[0]
+    y = total / np.sqrt((total * total).mean(1, keepdims=True) + 1e-6) * w.astype(np.float32)
+    inputs = [own | {"W": w} for own in data.inputs]
+    return Data(inputs, "Y", [y] * ranks, tolerance=2 * BF16_ROUNDING * abs(y).max())
+
+
+def experts(rng: np.random.Generator, ranks: int, rows: int, columns: int, _: int) -> Data:
+    each, choices = 3, 2
+    ws = [integers(rng, "bf16", (each, columns, columns)) for _ in range(ranks)]
+    inputs, expected = [], []
+    for w in ws:
+        x = integers(rng, "bf16", (rows, columns))
+        route = rng.integers(-1, ranks * each, (rows, choices)).astype(np.int32)
+        weight = rng.integers(1, 4, (rows, choices)).astype(np.float32)
+        products = wide(ws).reshape(-1, columns, columns) @ x.astype(np.float32).T
+        results = typed("bf16", products[route, :, np.arange(rows)[:, None]]).astype(np.float32)
+        inputs.append({"X": x, "Route": route, "Weight": weight, "W": w})
+        expected.append((results * (weight * (route >= 0))[..., None]).sum(1))
+    return Data(inputs, "Y", expected)
+
+
 def decode(rng: np.random.Generator, ranks: int, _rows: int, _: int, keys: int) -> Data:
     batch, heads = 2, 3
     q = normal(rng, "bf16", batch, heads, GROUP, HEAD)
@@ -128,7 +169,12 @@ EXAMPLES = [
         Example("gemm_all_scatter", kernel, all_scatter)
         for kernel in ("bulk", "producer_consumer", "sequential", "specialised")
     ),
-    *(Example("all_gather_gemm", kernel, gather_gemm) for kernel in ("bulk", "pull", "push")),
+    *(Example("all_gather_gemm", kernel, gather_gemm) for kernel in ("bulk", "pull")),
+    Example("all_gather_gemm", "push", gather_gemm, {"FEW": 0}),
+    *(
+        Example(f.__name__, f.__name__, f)
+        for f in (gemm_reduce_scatter, all_reduce_rmsnorm, experts)
+    ),
     *(
         Example("flash_decode", kernel, decode, {"G": GROUP, "D": HEAD, "PARTS": 4})
         for kernel in ("bulk", "gathered", "flagged", "fused")

@@ -49,6 +49,8 @@ def make_weights(bench: Bench, s: Shape) -> dict[str, Any]:
         "Up": gate_up[:, s.hidden :],
         "Down": matrices(s.width, s.hidden),
         "Unembedding": random(bench, s.vocabulary, s.width, scale=s.width**-0.5),
+        "Scale": gate_up.new_empty(0, -(-max(s.width, s.hidden) // 128)),
+        "Bias": gate_up.new_empty(0),
         "Rotation": torch.stack([angles.cos(), angles.sin()], 1).to(gate_up.device),
     }
 

@@ -73,6 +73,8 @@ Status hkc::runtime::fitResident(std::span<Step> steps, const HkcDevice &device,
               ? int64_t(units) * step.perUnit
               : std::clamp<int64_t>(int64_t(units) * (step.call ? step.call->share : 1) / shares,
                                     units >= others, std::max<int64_t>(units - others + 1, 0));
+      if (!isAlone && room > device.chiplets)
+        room -= room % device.chiplets;
       int64_t needed = variant.residency == Residency::Points || !variant.loops ? step.points : 1;
       if (int64_t least = std::max<int64_t>(needed, variant.roles); least > room)
         return fail(HKC_ERROR_SHAPE, step.binding->entry->name, ": its ", least,

@@ -93,7 +93,8 @@ public:
         cost.registers > budget || isRefused
             ? 0
             : std::floor(std::min(
-                  {staysResident ? 1 : kUnitWorkgroups, kUnitThreads / (all * target.waveSize),
+                  {staysResident || work.units < target.computeUnits ? 1 : kUnitWorkgroups,
+                   kUnitThreads / (all * target.waveSize),
                    std::max(4 * target.simdRegisters / (cost.registers * all), 1.0 + pairs),
                    target.sharedBytes / std::max(cost.sharedBytes, 1.0)}));
     return cost;

@@ -47,6 +47,11 @@ public:
     ScheduleAttr schedule = kernel.schedule();
     work.target = &kernel.target();
     work.isTask = kernel.isTask();
+    work.units = work.target->computeUnits;
+    if (auto share = kernel.op->getAttrOfType<FloatAttr>(kShareOfChip))
+      work.units =
+          std::max(std::floor(work.units * share.getValueAsDouble() / work.target->chiplets), 1.0) *
+          work.target->chiplets;
     work.isPrecise = schedule.getAccumulate() != Accumulate::Fast;
     for (tile::AxisAttr axis : kernel.axes()) {
       auto asked = schedule.getTiles().getAs<IntegerAttr>(axis.getId());

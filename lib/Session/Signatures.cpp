@@ -11,6 +11,7 @@
 #include "hkc/Dialect/Tile/Numbers.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Host/Errors.h"
+#include "hkc/Scheduler/Workload.h"
 #include "hkc/Transforms/Expand.h"
 #include "hkc/Transforms/SplitLoop.h"
 
@@ -321,8 +322,21 @@ private:
     return Error::success();
   }
 
+  static double shareOf(tile::CallOp call) {
+    auto own = [](Operation *each) {
+      auto given = each->getAttrOfType<IntegerAttr>(tile::kShare);
+      return given ? double(given.getInt()) : 1;
+    };
+    double total = 0;
+    for (auto other : call->getBlock()->getOps<tile::CallOp>())
+      total += other->getAttr(tile::kTeam) == call->getAttr(tile::kTeam) ? own(other) : 0;
+    return own(call) / total;
+  }
+
   Error addCall(tile::CallOp call) {
     Operation *callee = SymbolTable::lookupNearestSymbolFrom(call, call.getCalleeAttr());
+    if (call->hasAttr(tile::kTeam) && callee->hasAttr(tile::kMeets))
+      callee->setAttr(kShareOfChip, Builder(call).getF64FloatAttr(shareOf(call)));
     HKC_LET(index, EntryBuilder(callee, instance, surroundings).add());
     bundle::Call &made = entry.calls.emplace_back();
     made.callee = index;

@@ -40,6 +40,8 @@ struct HkcDevice {
   /// Beside `target`, those whose code it also runs, the best first.
   std::vector<std::string> otherTargets;
   int computeUnits = 0;
+  /// Workgroups go to these in turn, whether or not they have room.
+  int chiplets = 1;
   bool isSimulated = false;
   /// Its number among its driver's devices.
   int index = 0;

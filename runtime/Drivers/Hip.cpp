@@ -264,7 +264,11 @@ Status HipDevice::queryModel() {
   std::array<char, 256> text{};
   HKC_TRY(check(api.getDeviceName(text.data(), text.size() - 1, index), "querying the device"));
   model = text.data();
-  return check(api.getAttribute(&computeUnits, hip::attributeUnits, index), "querying the device");
+  HKC_TRY(
+      check(api.getAttribute(&computeUnits, hip::attributeUnits, index), "querying the device"));
+  // HIP does not say. A chiplet of the MI300 has 38 compute units, and one of the MI350 32.
+  chiplets = std::max(computeUnits / (target == "gfx942" ? 38 : 32), 1);
+  return {};
 }
 
 Status HipDevice::openCard(int wanted, bool &isPlain) {

@@ -144,7 +144,7 @@ Number timeOf(const Counts<Number> &counts, const Cost &cost, const Speeds &spee
     busy = busy + bytes * dead * (deadByteTime / rows);
   }
 
-  double units = work.target->computeUnits;
+  double units = work.units;
   Number share = ceil(points / units), rounds = ceil(share / cost.resident);
   Number unit = rounds * busy + bound({(share - rounds) * busy, rounds * waiting});
   Number traffic = points * bytes, present = min(points, Number(units * cost.resident));

@@ -7,6 +7,9 @@
 
 namespace hkc {
 
+/// On a kernel that runs together with others, and whose workgroups stay: its share of the chip.
+constexpr llvm::StringLiteral kShareOfChip = "tile.chip_share";
+
 struct Workload {
   /// Nothing for a kernel that the model does not cover: one whose points must all be resident, or
   /// a task whose dots feed one another.
@@ -110,6 +113,8 @@ struct Workload {
   const Target *target = nullptr;
   /// A task has no producer.
   bool isTask = false;
+  /// The compute units that it gets. With fewer than all, it has one workgroup on each.
+  double units = 0;
   /// Whether any dot feeds another.
   bool isChained = false;
   /// Whether a lossy atom's steps are summed outside it.

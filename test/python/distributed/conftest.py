@@ -54,7 +54,7 @@ def bundle_of(tmp_path_factory, examples, command):
         example = next(example for example in ranks.EXAMPLES if example.name == name)
         output = folder / f"{name.replace('/', '-')}-{target}-{schedule}.hkb"
         words = [f"-D{key}={value}" for key, value in example.defines.items()]
-        for key, array in example.make(np.random.default_rng(0), 2, 40, 64, 64).inputs[0].items():
+        for key, array in example.make(np.random.default_rng(0), 2, 37, 64, 64).inputs[0].items():
             strides = [stride // array.itemsize for stride in array.strides]
             words.append(f"{key}={','.join(map(str, array.shape))}:{','.join(map(str, strides))}:0")
         source = examples / f"{example.file}.tile"

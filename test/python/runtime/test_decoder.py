@@ -32,6 +32,8 @@ def tiny(family, **more):
     for name, weight in model.named_parameters():
         if "norm" in name:
             weight.data.normal_(1, 0.3)
+        elif name.endswith("bias"):
+            weight.data.normal_(0, 0.3)
     return model.bfloat16()
 
 
@@ -77,9 +79,50 @@ def test_a_tiny_model(generate, family, device, batch, monkeypatch, tmp_path):
     assert ours <= theirs < 0.05
 
 
+@pytest.mark.parametrize(
+    ("family", "weights", "more"),
+    [
+        ("qwen2", "bf16", {}),
+        ("qwen3", "i8", {}),
+        ("llama", "i4", {"attention_bias": True, "mlp_bias": True}),
+    ],
+)
+@torch.no_grad()
+def test_prompts_of_unequal_lengths(generate, family, weights, more):
+    model = tiny(family, **more)
+    prompts = [torch.randint(203, (length,)).tolist() for length in (3, 70, 1)]
+    decoder = generate.Decoder(model, 72, 3, weights=weights)
+    steps = [[x.clone() for x in decoder.prefill(prompts)]]
+    steps += [[x.clone() for x in decoder.step()] for _ in range(2)]
+    assert decoder.room == 0
+    for linear in model.float().modules():
+        if isinstance(linear, torch.nn.Linear) and weights != "bf16":
+            codes, scales = generate.quantise(linear.weight, generate.WEIGHTS[weights])
+            rounded = codes * scales.float().repeat_interleave(128, 1)[:, : codes.shape[1]]
+            assert (rounded - linear.weight).abs().max() <= 0.51 * scales.max()
+            linear.weight.copy_(rounded)
+    for number, prompt in enumerate(prompts):
+        chosen, logits = (torch.stack([step[part][number] for step in steps]) for part in (0, 1))
+        exact = model(torch.tensor([prompt + chosen[:-1].tolist()])).logits[0, -3:]
+        assert ((logits - exact).norm(dim=-1) / exact.norm(dim=-1)).max() < 0.03
+        assert chosen.tolist() == logits.argmax(-1).tolist()
+
+
+def test_sampling(generate):
+    decoder = generate.Decoder(tiny("llama"), 1, 400)
+    decoder.set_sampling(temperature=0.4, top_p=0.6, seed=5)
+    chosen, logits = (x.clone() for x in decoder.prefill([[7]] * 400))
+    odds, order = (logits[0] / 0.4).softmax(0).sort(descending=True)
+    kept = odds * (odds.cumsum(0) - odds < 0.6)
+    counts = chosen.bincount(minlength=203)[order]
+    assert counts[kept == 0].sum() == 0
+    assert (counts / 400 - kept / kept.sum()).abs().max() < 0.08
+    assert torch.equal(decoder.prefill([[7]] * 400)[0], chosen)
+
+
 def test_other_models_are_refused(generate):
-    with pytest.raises(ValueError, match="biases"):
-        generate.Decoder(tiny("llama", attention_bias=True), STEPS)
+    with pytest.raises(ValueError, match="not mistral"):
+        generate.Decoder(tiny("mistral"), STEPS)
 
 
 @pytest.mark.skipif(not os.environ.get("HKC_LONG_TESTS"), reason="downloads a checkpoint")
