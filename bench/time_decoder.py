@@ -117,7 +117,8 @@ def time_batch(
 
     def copy() -> None:
         for count in [len(source)] * whole + [rest]:
-            target[:count].copy_(source[:count])
+            # `copy_` would be a node of the graph, which is slower than a kernel.
+            torch.neg(source[:count], out=target[:count])
 
     expected, _ = torch_step(s, w, first, cache)
     peers = {

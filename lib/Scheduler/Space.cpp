@@ -77,6 +77,13 @@ std::optional<Space> Space::of(Kernel kernel, const LoopSplit *split) {
   if (!target.speeds || !asked.getTiles().empty() || asked.getWaves() || asked.getLoops() ||
       asked.getOccupancy() || isBatchInvariant(kernel) || showsTileSizes(kernel))
     return std::nullopt;
+  // The model knows nothing of links, over which smaller tiles would fetch more.
+  auto isRemote = [](tile::LoadOp load) {
+    return load.getTensor().getDefiningOp<tile::OnOp>() ? WalkResult::interrupt()
+                                                        : WalkResult::advance();
+  };
+  if (kernel->walk(isRemote).wasInterrupted())
+    return std::nullopt;
   std::optional<Workload> work = Workload::of(kernel, split);
   if (!work)
     return std::nullopt;
