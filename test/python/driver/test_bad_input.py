@@ -171,21 +171,24 @@ HOSTILE = {
 }
 
 
+# A child's peak memory starts at its parent's, so a small process stands between pytest and hkc.
+MEASURED = """
+import resource, subprocess, sys
+resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)
+"""
+
+
 @pytest.mark.parametrize("name", HOSTILE)
 def test_hostile_sizes_are_refused_cheaply(name):
     """The limit on processor time only ends a failure; it is several times what any case takes."""
-    process = subprocess.Popen(
-        [HKC, *HOSTILE[name]()],
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (10, 10)),
-    )
-    with process:
-        error = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    print(f"{usage.ru_utime + usage.ru_stime:.2f} s, {usage.ru_maxrss >> 10} MiB")
-    assert os.waitstatus_to_exitcode(status) == 1
-    assert b"error: " in error
-    assert usage.ru_maxrss < 900 << 10
+    command = [sys.executable, "-c", MEASURED, HKC, *HOSTILE[name]()]
+    done = subprocess.run(command, capture_output=True, check=True)
+    status, mebibytes = map(int, done.stdout.split())
+    assert status == 1
+    assert b"error: " in done.stderr
+    assert mebibytes < 900
 
 
 def test_a_kill_during_a_write_leaves_the_old_file():

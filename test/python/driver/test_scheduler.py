@@ -82,6 +82,16 @@ kernel product(A: {0}[M, {1}], B: {0}[N, {1}], out C: f64[M, N]) {{
     C[m, n] = f64(dot[{2}](A[m, {2}], B[n, {2}]))
   }}
 }}"""
+LOOPED = """
+kernel product(A: bf16[M, T, 4, 32], B: bf16[N, T, 4, 32], out C: f32[M, N]) {
+  grid m in tiles(M), n in tiles(N) {
+    axis h = 4
+    axis k = 32
+    var acc = f32[m, n](0)
+    for t in range(T) { acc = acc / 2 + dot[h, k](A[m, t, h, k], B[n, t, h, k]) }
+    C[m, n] = acc
+  }
+}"""
 SERIAL = """
 kernel decay(X: f32[N], out Y: f32[1]) {
   var y = f32(0)
@@ -96,7 +106,8 @@ kernel decay(X: f32[N], out Y: f32[1]) {
         (DOT.format("bf16", "32", "k"), "gfx950", None),
         (DOT.format("f32", "32", "k"), "sm_90a", "k.tile:6:19: remark: this dot misses the matrix"),
         (DOT.format("i16", "32", "k"), "gfx942", "gfx942 has none for i16"),
-        (DOT.format("bf16", "4, 32", "h, k"), "gfx950", "several axes"),
+        (DOT.format("bf16", "4, 32", "h, k"), "gfx950", None),
+        (LOOPED, "gfx950", "several axes"),
         (SERIAL, "gfx950", "k.tile:4:3: remark: this loop runs on 1 of the 256 compute units"),
     ],
 )
