@@ -25,7 +25,7 @@ bool Target::has(const Atom &atom) const {
 
 llvm::ArrayRef<Target> allTargets() {
   static const Target targets[] = {describeGfx942(), describeGfx950(), describeSm80(),
-                                   describeSm90a()};
+                                   describeSm86(), describeSm89(), describeSm90a(), describeSm120a()};
   return targets;
 }
 

@@ -10,7 +10,10 @@ namespace hkc {
 Target describeGfx942();
 Target describeGfx950();
 Target describeSm80();
+Target describeSm86();
+Target describeSm89();
 Target describeSm90a();
+Target describeSm120a();
 
 /// Appends to `to` the binary digits of `axis` from stride `from` up to, but not including,
 /// `until`.

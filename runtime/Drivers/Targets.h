@@ -18,7 +18,10 @@ inline constexpr std::array knownTargets{
               .isDefault = 1,
               .sharedBytes = 160 << 10},
     HkcTarget{.name = "sm_80", .driver = "cuda", .sharedBytes = 163 << 10},
-    HkcTarget{.name = "sm_90a", .driver = "cuda", .sharedBytes = 227 << 10}};
+    HkcTarget{.name = "sm_86", .driver = "cuda", .sharedBytes = 99 << 10},
+    HkcTarget{.name = "sm_89", .driver = "cuda", .sharedBytes = 99 << 10},
+    HkcTarget{.name = "sm_90a", .driver = "cuda", .sharedBytes = 227 << 10},
+    HkcTarget{.name = "sm_120a", .driver = "cuda", .sharedBytes = 99 << 10}};
 
 } // namespace hkc::runtime
 

@@ -20,6 +20,9 @@ static const char kHopper[] =
 #include "NVIDIA/Hopper.h.inc"
     ;
 
+/// Tensor cores accumulate 8-bit floats in about 14 bits.
+constexpr double kF8DotNoise = 0x1p-8;
+
 /// `ldmatrix` or `stmatrix`, of four 8 x 8 matrices; each lane gives the address of one row.
 static void addMatrixCopies(Target &target, bool writes) {
   CopyAtom rows = plainCopy(writes, 16, 32, 8), columns = rows;
@@ -52,15 +55,39 @@ static Target describeCuda(StringRef name) {
   return target;
 }
 
-Target describeSm80() {
-  Target target = describeCuda("sm_80");
+/// A chip whose tensor cores are reached through `mma.sync` alone.
+static Target describeAmpere(StringRef name, int computeUnits, int sharedKibibytes) {
+  Target target = describeCuda(name);
   target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx80";
   target.preludes = {kPrelude};
-  target.computeUnits = 108;
-  target.sharedBytes = 163 << 10;
+  target.computeUnits = computeUnits;
+  target.sharedBytes = sharedKibibytes << 10;
   // Both operands of a step pass through registers, beside the accumulator.
   target.stepBytes = 64;
   target.stages = 3;
+  return target;
+}
+
+/// One that also converts and multiplies 8-bit floats.
+static Target describeAda(StringRef name, int computeUnits) {
+  Target target = describeAmpere(name, computeUnits, 99);
+  target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx84";
+  target.preludes = {kFp8, kPrelude};
+  target.f8DotNoise = kF8DotNoise;
+  for (StringRef input : {"f8e4m3", "f8e5m2"})
+    target.matrixAtoms.push_back(tensorCore(input, "f32", false));
+  return target;
+}
+
+Target describeSm80() { return describeAmpere("sm_80", 108, 163); }
+
+Target describeSm86() { return describeAmpere("sm_86", 82, 99); }
+
+Target describeSm89() { return describeAda("sm_89", 128); }
+
+Target describeSm120a() {
+  Target target = describeAda("sm_120a", 170);
+  target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx87";
   return target;
 }
 
@@ -73,8 +100,7 @@ Target describeSm90a() {
   target.tma = &kTma;
   target.atomicWidth = 4;
   target.speeds = &kHopperSpeeds;
-  // WGMMA accumulates them in about 14 bits.
-  target.f8DotNoise = 0x1p-8;
+  target.f8DotNoise = kF8DotNoise;
   for (StringRef input : {"bf16", "f16", "tf32", "i8", "f8e4m3", "f8e5m2"})
     target.matrixAtoms.push_back(tensorCore(input, input == "i8" ? "i32" : "f32", true));
   for (StringRef input : {"bf16", "f16", "i8", "f8e4m3", "f8e5m2"})

@@ -32,6 +32,7 @@ MatrixAtom tensorCore(StringRef input, StringRef result, bool warpgroup) {
   atom.truncates = input == "tf32";
   atom.input = atom.truncates ? "f32" : input;
   atom.result = result;
+  atom.lossy = input.starts_with("f8");
   int64_t word = atom.truncates ? 1 : isSixteenBit(input) ? 2 : 4;
   for (auto [layout, axis] : {std::pair{&atom.outer, kOuterAxis}, {&atom.inner, kInnerAxis}}) {
     addBits(layout->registers, kSumAxis, 1, word);
@@ -49,7 +50,6 @@ MatrixAtom tensorCore(StringRef input, StringRef result, bool warpgroup) {
   if (warpgroup) {
     addBits(sum.waves, kOuterAxis, 16, 64);
     atom.widestInner = 256;
-    atom.lossy = input.starts_with("f8");
   }
   return atom;
 }

@@ -165,12 +165,22 @@ def test_sparse_operands_reach_the_sparse_units(target, kernel):
 @pytest.mark.parametrize(
     ("example", "define"), [("gemm.tile", []), ("attention.tile", ["-DD=128"])]
 )
-def test_sm_80_loop(tmp_path, example, define):
+@pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_89", "sm_120a"])
+def test_mma_sync_loop(tmp_path, example, define, target):
     """Operands arrive by cp.async and ldmatrix, and nothing spills."""
-    _, loop = report(tmp_path, example, "sm_80", "--no-spills", *define)
+    _, loop = report(tmp_path, example, target, "--no-spills", *define)
     assert loop["direct_loads"] > 0
     assert loop["loads"] == loop["lds_writes"] == 0
     ptx = (tmp_path / "out.s").read_text()
     assert "mma.sync.aligned.m16n8k16" in ptx
     assert "ldmatrix" in ptx
     assert "ld.shared" not in ptx
+
+
+@pytest.mark.parametrize(
+    ("target", "types"),
+    [("sm_86", "f16.f16"), ("sm_89", "e4m3.e4m3"), ("sm_120a", "e4m3.e4m3")],
+)
+def test_8_bit_floats_are_widened_only_where_they_must_be(target, types):
+    ptx = hkc("compile", "gemm_fp8.tile", "--target", target, "--emit=asm")
+    assert {f"f32.{types}.f32"} == set(re.findall(r"mma\.sync\S*\.row\.col\.(\S+)", ptx))

@@ -27,11 +27,16 @@ def mock_driver(monkeypatch):
 @pytest.mark.parametrize(
     ("card", "asked", "targets"),
     [
-        ("90 227", "", "sm_90a sm_80"),
-        ("90 227", "sm_80", "sm_80 sm_90a"),
+        ("90 227", "", "sm_90a sm_89 sm_86 sm_80"),
+        ("90 227", "sm_80", "sm_80 sm_90a sm_89 sm_86"),
         ("80 163", "", "sm_80"),
-        ("100 227", "", "sm_80 sm_100a"),
-        ("89 99", "", "sm_89 sm_80"),  # The default tiles would not fit its shared memory.
+        ("86 99", "", "sm_86 sm_80"),
+        ("87 163", "", "sm_86 sm_87 sm_80"),
+        ("89 99", "", "sm_89 sm_86 sm_80"),
+        ("100 227", "", "sm_89 sm_100a sm_86 sm_80"),
+        ("120 99", "", "sm_120a sm_89 sm_86 sm_80"),
+        ("121 99", "", "sm_89 sm_121a sm_86 sm_80"),
+        ("88 64", "", "sm_88 sm_86 sm_80"),  # The default tiles would not fit its shared memory.
         ("75 64", "", "sm_75"),
     ],
 )

@@ -136,6 +136,9 @@ class Maker:
         return cast(self.rng.integers(low, high + 1, shape), kind)
 
 
+MMA_SYNC = ("sm_80", "sm_86", "sm_89", "sm_120a")
+
+
 @dataclass
 class Case:
     name: str
@@ -145,7 +148,7 @@ class Case:
     kernel: str = ""
     defines: dict[str, int] = field(default_factory=dict)
     schedule: str = ""
-    targets: tuple[str, ...] = ("gfx942", "gfx950", "sm_80", "sm_90a")
+    targets: tuple[str, ...] = ("gfx942", "gfx950", *MMA_SYNC, "sm_90a")
     long: bool = False
     views: bool = False
     """Its inputs' strides and addresses matter, and outputs may be among them."""

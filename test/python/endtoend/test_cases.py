@@ -8,7 +8,7 @@ import os
 import pytest
 
 from . import driver
-from .case import CASES, ROOT
+from .case import CASES, MMA_SYNC, ROOT
 from .catalog import LONG, SELECTED
 
 DEVICES = os.environ.get("HKC_TEST_DEVICES", "ref,sim:gfx942,sim:gfx950").split(",")
@@ -37,7 +37,12 @@ def test_matches_numpy(case, device, tmp_path):
 
 @pytest.mark.parametrize(
     ("case", "target"),
-    one_for_each_kernel("sm_90a") + one_for_each_kernel("sm_80")[:: 1 if LONG else 16],
+    one_for_each_kernel("sm_90a")
+    + [
+        each
+        for turn, target in enumerate(MMA_SYNC)
+        for each in one_for_each_kernel(target)[slice(None) if LONG else slice(8 * turn, None, 32)]
+    ],
 )
 def test_compiles_for_nvidia(case, target, tmp_path):
     driver.compile_to_ptx(case, target, tmp_path)

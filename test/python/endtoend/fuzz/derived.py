@@ -49,8 +49,8 @@ def differences(
 
     for name in INPUTS:
         misses = []
-        # A step may cross a kink, but hardly three times over.
-        for step in (STEP, STEP / 8, STEP / 64):
+        # A step may cross a kink, but hardly four times over.
+        for step in (STEP, STEP / 8, STEP / 64, STEP / 512):
             way = rng.standard_normal(inputs[name].shape)
             want = (loss(name, step * way) - loss(name, -step * way)) / (2 * step)
             terms = gradients[f"d_{name}"] * way
