@@ -57,9 +57,13 @@ Prelude::Prelude(const Target &target) : target(target) {
       auto [heading, text] = part.split('\n');
       Section section{{}, text};
       SplitString(heading, section.names);
-      auto old =
-          find_if(sections, [&](const Section &each) { return each.names == section.names; });
+      auto isSame = [&](const Section &each) { return each.names == section.names; };
       names.insert_range(section.names);
+      if (auto own = find_if(fresh, isSame); own != fresh.end()) {
+        *own = section;
+        continue;
+      }
+      auto old = find_if(sections, isSame);
       if (old == sections.end()) {
         (number < std::size(kCommon) ? sections : fresh).push_back(section);
         continue;

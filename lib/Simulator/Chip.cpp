@@ -8,13 +8,19 @@
 namespace hkc::sim {
 
 static constexpr Chip chips[] = {
+    {"mi210", "MI210", Architecture::Gfx90a, 1, 104, 1700, 300, 64, 1.6e12, 64 << 10, 512, 16 << 10,
+     8 << 20, 0, 32},
+    // One of its two dies, which HIP shows as a device.
+    {"mi250x", "MI250X", Architecture::Gfx90a, 1, 110, 1700, 280, 64, 1.6e12, 64 << 10, 512,
+     16 << 10, 8 << 20, 0, 32},
     {"mi300x", "MI300X", Architecture::Gfx942, 8, 38, 2100, 750, 192, 5.3e12, 64 << 10, 512},
     {"mi325x", "MI325X", Architecture::Gfx942, 8, 38, 2100, 1000, 256, 6.0e12, 64 << 10, 512},
     {"mi355x", "MI355X", Architecture::Gfx950, 8, 32, 2400, 1400, 288, 8.0e12, 160 << 10, 1280},
 };
 
 const char *getName(Architecture architecture) {
-  return architecture == Architecture::Gfx942 ? "gfx942" : "gfx950";
+  constexpr const char *names[] = {"gfx90a", "gfx942", "gfx950"};
+  return names[unsigned(architecture)];
 }
 
 const Chip *findChip(std::string_view name) {

@@ -9,7 +9,7 @@
 
 namespace hkc::sim {
 
-enum class Architecture : uint8_t { Gfx942, Gfx950 };
+enum class Architecture : uint8_t { Gfx90a, Gfx942, Gfx950 };
 
 const char *getName(Architecture architecture);
 
@@ -25,6 +25,8 @@ struct Chip {
   double memoryBytesPerSecond;
   unsigned ldsBytes;
   unsigned ldsBlockBytes;
+  unsigned l1Bytes = 32 << 10, l2Bytes = 4 << 20, llcBytes = 256 << 20;
+  unsigned l2Channels = 16; ///< Of each chiplet.
 
   static constexpr unsigned simdsPerUnit = 4;
   static constexpr unsigned wavesPerSimd = 8;
@@ -33,9 +35,6 @@ struct Chip {
   static constexpr unsigned scalarsPerSimd = 800, scalarBlock = 16;
   static constexpr unsigned maxWorkgroupSize = 1024;
   static constexpr unsigned lineBytes = 128;
-  static constexpr unsigned l1Bytes = 32 << 10;
-  static constexpr unsigned l2Bytes = 4 << 20;
-  static constexpr unsigned llcBytes = 256 << 20;
   static constexpr unsigned cacheWays = 16;
 
   unsigned computeUnits() const { return chiplets * unitsPerChiplet; }
@@ -52,7 +51,7 @@ struct Chip {
 const Chip *findChip(std::string_view name);
 
 /// The names that findChip takes, for messages.
-inline constexpr const char *chipNames = "mi300x, mi325x or mi355x";
+inline constexpr const char *chipNames = "mi210, mi250x, mi300x, mi325x or mi355x";
 
 } // namespace hkc::sim
 

@@ -24,8 +24,9 @@ bool Target::has(const Atom &atom) const {
 }
 
 llvm::ArrayRef<Target> allTargets() {
-  static const Target targets[] = {describeGfx942(), describeGfx950(), describeSm80(),
-                                   describeSm86(), describeSm89(), describeSm90a(), describeSm120a()};
+  static const Target targets[] = {describeGfx90a(), describeGfx942(), describeGfx950(),
+                                   describeSm80(),   describeSm86(),   describeSm89(),
+                                   describeSm90a(),  describeSm120a()};
   return targets;
 }
 

@@ -7,6 +7,7 @@
 
 namespace hkc {
 
+Target describeGfx90a();
 Target describeGfx942();
 Target describeGfx950();
 Target describeSm80();

@@ -3,6 +3,7 @@
 #include "LineTable.h"
 #include "Targets.h"
 #include "hkc/Target/Names.h"
+#include "hkc/Target/Target.h"
 #include "hkc/Toolchain/Compile.h"
 #include "hkc/Toolchain/Recovery.h"
 
@@ -154,8 +155,6 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
   // of its own. A compilation unit id would make the bytes depend on this list.
   std::vector<std::string> arguments = {"clang",
                                         "-S",
-                                        "-O3",
-                                        "-std=c++20",
                                         "-ffp-contract=fast-honor-pragmas",
                                         "-fverbose-asm",
                                         "-fno-caret-diagnostics",
@@ -165,20 +164,37 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
                                         "-nogpulib",
                                         "-nostdinc",
                                         "--offload-arch=" + source.target};
-  // Only sparse products and atomics on vectors need more than the first CUDA 12 drivers can load.
+  // On Hopper, only sparse products and atomics on vectors need more than the first CUDA 12 drivers
+  // can load.
   llvm::StringRef text = source.text;
-  const char *ptx = text.contains("wgmma.mma_async.sp") || text.contains("add_vector")
-                        ? "--cuda-feature=+ptx82"
-                        : "--cuda-feature=+ptx80";
-  // ROCm before 6.3 cannot load Clang's default, code object version 6.
+  bool needsPtx82 = text.contains("wgmma.mma_async.sp") || text.contains("add_vector");
+  if (const hkc::Target *target = hkc::findTarget(source.target))
+    for (llvm::StringRef flag : llvm::split(target->flags, ' '))
+      arguments.emplace_back(flag.ends_with("+ptx82") && !needsPtx82 ? "--cuda-feature=+ptx80"
+                                                                     : flag);
   if (hkc::isAmd(source.target))
-    llvm::append_values(arguments, "-xhip", "-mcode-object-version=5", "--no-gpu-bundle-output",
-                        "-gline-tables-only", "-gdwarf-4", "-fdebug-compilation-dir=.");
+    llvm::append_values(arguments, "-xhip", "--no-gpu-bundle-output", "-gline-tables-only",
+                        "-gdwarf-4", "-fdebug-compilation-dir=.");
   else
-    llvm::append_values(arguments, "-xcuda", ptx, "--cuda-path-ignore-env",
-                        "-Wno-unknown-cuda-version");
+    llvm::append_values(arguments, "-xcuda", "--cuda-path-ignore-env", "-Wno-unknown-cuda-version");
   arguments.push_back(path);
   return arguments;
+}
+
+/// Where a block ends in two branches, LLVM 22 counts a wait state for the second on the path of
+/// the first too. This supplies it.
+std::string padDoubleBranches(llvm::StringRef assembly) {
+  std::string padded;
+  size_t conditional = std::string::npos;
+  for (llvm::StringRef line : llvm::split(assembly, '\n')) {
+    if (line.starts_with("\ts_branch") && conditional != std::string::npos)
+      padded.insert(conditional, "\ts_nop 0\n");
+    if (line.starts_with("\t") && line.size() > 1 && llvm::isAlpha(line[1]))
+      conditional = line.starts_with("\ts_cbranch") ? padded.size() : std::string::npos;
+    padded.append(line).push_back('\n');
+  }
+  padded.pop_back();
+  return padded;
 }
 
 } // namespace
@@ -206,7 +222,7 @@ Compilation hkc::toolchain::compile(const Source &source) {
     result.messages.push_back({.text = *crash});
 
   if (succeeded && collector.getNumErrors() == 0)
-    result.assembly = assembly.str().str();
+    result.assembly = padDoubleBranches(assembly);
   else if (crash || collector.getNumErrors() == 0)
     result.messages.push_back({.text = "Clang stopped while compiling for " + source.target});
   return result;

@@ -267,7 +267,7 @@ Status HipDevice::queryModel() {
   HKC_TRY(
       check(api.getAttribute(&computeUnits, hip::attributeUnits, index), "querying the device"));
   // HIP does not say. A chiplet of the MI300 has 38 compute units, and one of the MI350 32.
-  chiplets = std::max(computeUnits / (target == "gfx942" ? 38 : 32), 1);
+  chiplets = target == "gfx90a" ? 1 : std::max(computeUnits / (target == "gfx942" ? 38 : 32), 1);
   return {};
 }
 

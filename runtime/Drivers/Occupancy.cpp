@@ -17,7 +17,8 @@ struct Lds {
   std::string_view target;
   int64_t bytes, block;
 };
-constexpr std::array<Lds, 2> ldsOfTargets{{{"gfx942", 64 << 10, 512}, {"gfx950", 160 << 10, 1280}}};
+constexpr std::array<Lds, 3> ldsOfTargets{
+    {{"gfx90a", 64 << 10, 512}, {"gfx942", 64 << 10, 512}, {"gfx950", 160 << 10, 1280}}};
 
 /// The part of an AMDHSA kernel descriptor up to COMPUTE_PGM_RSRC1.
 struct Descriptor {

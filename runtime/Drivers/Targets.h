@@ -11,6 +11,7 @@ namespace hkc::runtime {
 
 /// In the order that messages list them. A test compares this with the compiler's table.
 inline constexpr std::array knownTargets{
+    HkcTarget{.name = "gfx90a", .driver = "hip", .isSimulated = 1, .sharedBytes = 64 << 10},
     HkcTarget{.name = "gfx942", .driver = "hip", .isSimulated = 1, .sharedBytes = 64 << 10},
     HkcTarget{.name = "gfx950",
               .driver = "hip",

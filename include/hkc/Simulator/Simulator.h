@@ -10,10 +10,10 @@
 extern "C" {
 #endif
 
-/// Chooses the chip that the calling thread sees, and loads modules for: mi300x, mi325x, mi355x,
-/// gfx942 or gfx950. An architecture's name keeps the thread's chip, or else HKC_SIM_CHIP's, if
-/// that has the architecture. Modules and allocations stay valid, and a module always runs on the
-/// chip it was loaded for.
+/// Chooses the chip that the calling thread sees, and loads modules for: one that HKC_SIM_CHIP
+/// takes, or an architecture. An architecture's name keeps the thread's chip, or else
+/// HKC_SIM_CHIP's, if that has the architecture. Modules and allocations stay valid, and a module
+/// always runs on the chip it was loaded for.
 int hkcSimSelectChip(const char *name);
 
 /// Makes sure that there are at least this many devices, up to 64.

@@ -398,7 +398,8 @@ std::shared_ptr<CodeObject> CodeObject::load(const void *image, size_t size, con
   if (!elf || elf->getELFFile().getHeader().e_machine != ELF::EM_AMDGPU)
     return fail("it is not for an AMD GPU");
   unsigned machine = elf->getELFFile().getHeader().e_flags & ELF::EF_AMDGPU_MACH;
-  StringRef target = machine == ELF::EF_AMDGPU_MACH_AMDGCN_GFX942   ? "gfx942"
+  StringRef target = machine == ELF::EF_AMDGPU_MACH_AMDGCN_GFX90A   ? "gfx90a"
+                     : machine == ELF::EF_AMDGPU_MACH_AMDGCN_GFX942 ? "gfx942"
                      : machine == ELF::EF_AMDGPU_MACH_AMDGCN_GFX950 ? "gfx950"
                                                                     : "another architecture";
   isForOtherChip = target != architecture;

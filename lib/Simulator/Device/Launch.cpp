@@ -69,6 +69,9 @@ ArgumentBlock::ArgumentBlock(Launch &launch, std::span<const uint8_t> arguments)
   for (unsigned bit = 0; bit < std::size(optional); ++bit)
     for (unsigned word = 0; kernel.properties >> bit & 1 && word < optional[bit].first; ++word)
       launch.userScalars.push_back(word < 2 ? optional[bit].second >> 32 * word : 0);
+  // The private segment's buffer starts at 0, is swizzled, has no bound, and adds the lane.
+  if (kernel.properties & 1)
+    std::ranges::copy(std::array{0U, 1U << 31, ~0U, 1U << 23}, launch.userScalars.begin());
   for (size_t word = 0; word < kernel.preloadCount; ++word)
     launch.userScalars.push_back(loadBytes<uint32_t>(segment + 4 * (kernel.preloadOffset + word)));
   launch.userScalars.resize(kernel.userScalars);

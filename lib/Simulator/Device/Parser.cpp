@@ -164,11 +164,17 @@ struct Selects {
 /// False if the token is not a modifier.
 bool parseModifier(Text token, Instruction &in, Selects &selects) {
   static constexpr std::pair<Text, bool Instruction::*> flags[] = {
-      {"clamp", &Instruction::clamp},    {"offen", &Instruction::offen},
-      {"idxen", &Instruction::idxen},    {"sc0", &Instruction::sc0},
-      {"glc", &Instruction::sc0},        {"sc1", &Instruction::sc1},
-      {"nt", &Instruction::nonTemporal}, {"lds", &Instruction::lds},
-      {"gds", &Instruction::gds},        {"bound_ctrl", &Instruction::boundControl}};
+      {"clamp", &Instruction::clamp},
+      {"offen", &Instruction::offen},
+      {"idxen", &Instruction::idxen},
+      {"sc0", &Instruction::sc0},
+      {"glc", &Instruction::sc0},
+      {"sc1", &Instruction::sc1},
+      {"nt", &Instruction::nonTemporal},
+      {"slc", &Instruction::nonTemporal},
+      {"lds", &Instruction::lds},
+      {"gds", &Instruction::gds},
+      {"bound_ctrl", &Instruction::boundControl}};
   static constexpr std::pair<Text, uint8_t Instruction::*> numbers[] = {
       {"offset0", &Instruction::offset0},  {"offset1", &Instruction::offset1},
       {"row_mask", &Instruction::rowMask}, {"bank_mask", &Instruction::bankMask},
@@ -320,6 +326,16 @@ void reportMissing(Wave &wave, const Instruction &) {
   wave.fail(Fault::UnknownOpcode, "the simulator does not implement this instruction");
 }
 
+/// gfx90a has no bits for a scope. This sets those with which later chips do the same.
+void inferScope(Text mnemonic, Instruction &in) {
+  if (mnemonic.starts_with("buffer_wbinvl1"))
+    in.sc1 = true;
+  else if (mnemonic.ends_with("l2"))
+    in.sc0 = in.sc1 = true;
+  else if (!in.is(Updates))
+    in.sc0 = in.sc1 = in.sc0 && !in.nonTemporal;
+}
+
 } // namespace
 
 std::string getRegisterName(unsigned number) {
@@ -424,6 +440,8 @@ void parseInstruction(std::string_view text, Architecture architecture, Instruct
   in.traits = in.opcode->traits;
   if (in.gds || !bindOperands(in, operands, selects, architecture))
     return;
+  if (architecture == Architecture::Gfx90a && in.unit == Unit::Memory)
+    inferScope(mnemonic, in);
   collectRegisters(in);
   computeHazardReach(in, architecture);
   result = in;

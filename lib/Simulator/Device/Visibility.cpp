@@ -10,10 +10,15 @@ namespace hkc::sim {
 
 constexpr size_t keptPasts = 4, metEntries = 1 << 12;
 
+/// Whether stores and atomics are the same instructions at every scope.
+static bool writesHaveNoScope(const Wave &wave) {
+  return wave.architecture == Architecture::Gfx90a;
+}
+
 /// On an atomic, sc0 asks for the old value and sc1 for system scope.
-static Scope getScope(const Instruction &in) {
+static Scope getScope(const Wave &wave, const Instruction &in) {
   if (in.is(Updates))
-    return in.sc1 ? Scope::System : Scope::Device;
+    return in.sc1 || writesHaveNoScope(wave) ? Scope::System : Scope::Device;
   return !in.sc1 ? Scope::None : in.sc0 ? Scope::System : Scope::Device;
 }
 
@@ -35,7 +40,8 @@ bool Watch::synchronizes(const CodeObject &code) {
 Watch::Watch(const Launch &launch, std::vector<std::shared_ptr<Shadow>> watched, Timeline &timeline,
              EventId seenByHost, uint64_t queuedAt)
     : timeline(timeline), queuedAt(queuedAt),
-      knowsChiplet(std::ranges::any_of(launch.code->getInstructions(),
+      knowsChiplet(launch.chip->chiplets == 1 ||
+                   std::ranges::any_of(launch.code->getInstructions(),
                                        [&](const Instruction &in) {
                                          return in.unit == Unit::Scalar &&
                                                 launch.code->getText(in).find("HW_REG_XCC_ID") !=
@@ -148,7 +154,8 @@ void Visibility::report(Wave &wave, const std::string &message, const Moment &ot
 bool Visibility::checkRead(Wave &wave, Scope scope, const Moment &write, uint64_t address) {
   bool isLocal = write.getDevice() == watch.start.getDevice();
   Scope needed = isLocal ? Scope::Device : Scope::System;
-  if ((scope >= needed && write.scope >= needed) || isKnownToBeOver(write))
+  if ((scope >= needed && (write.scope >= needed || writesHaveNoScope(wave))) ||
+      isKnownToBeOver(write))
     return true;
   const WaveState &state = waves[wave.number];
   bool needsWriteBack = write.scope < needed &&
@@ -198,7 +205,7 @@ void Visibility::write(Wave &wave, const Instruction &in, const MemoryAccess &ac
       continue;
     if (moment.kind == Moment::Join) {
       moment = describe(wave, swaps ? Moment::Swap : Moment::Write);
-      moment.scope = getScope(in);
+      moment.scope = getScope(wave, in);
     }
     uint64_t *reads = swaps ? nullptr : shadow->getReads();
     auto record = [&](uint64_t index, uint64_t bytes) {
@@ -232,7 +239,7 @@ void Visibility::write(Wave &wave, const Instruction &in, const MemoryAccess &ac
 }
 
 void Visibility::read(Wave &wave, const Instruction &in, const MemoryAccess &access) {
-  Scope scope = getScope(in);
+  Scope scope = getScope(wave, in);
   WaveState &state = waves[wave.number];
   EventId own = 0, previous = 0;
   unsigned purpose = in.unit == Unit::ScalarMemory ? 5 : unsigned(scope);
@@ -263,7 +270,7 @@ void Visibility::read(Wave &wave, const Instruction &in, const MemoryAccess &acc
       bool isExempt = scope == Scope::None ? write->kind == Moment::Swap : (word & 15) != 15;
       if (!isExempt && !in.is(Updates) && !checkRead(wave, scope, *write, address))
         return false;
-      if (scope != Scope::None && write->scope != Scope::None)
+      if (scope != Scope::None && (write->scope != Scope::None || writesHaveNoScope(wave)))
         state.last = history::join(state.last, id);
       return true;
     };
@@ -279,7 +286,7 @@ void Visibility::writeBack(Wave &wave, const Instruction &in) {
   WaveState &state = waves[wave.number];
   // It follows the wave's own stores through the cache.
   moment.retired = moment.operation;
-  moment.scope = getScope(in);
+  moment.scope = getScope(wave, in);
   moment.second = state.writingBack;
   state.writingBack = history::add(moment);
   state.writeBackOperation = moment.operation;
@@ -287,7 +294,7 @@ void Visibility::writeBack(Wave &wave, const Instruction &in) {
 
 void Visibility::invalidate(Wave &wave, const Instruction &in) {
   WaveState &state = waves[wave.number];
-  std::fill_n(state.acquired, unsigned(getScope(in)), state.last);
+  std::fill_n(state.acquired, unsigned(getScope(wave, in)), state.last);
 }
 
 void Visibility::invalidateScalars(const Wave &wave) {

@@ -41,6 +41,9 @@ void Wave::start() {
   for (unsigned axis = 0; axis < 3; ++axis)
     if (kernel.wantsWorkgroupId[axis])
       scalars[count++] = group.position[axis];
+  // Where the wave's part of the private segment starts.
+  if (architecture == Architecture::Gfx90a && kernel.privateBytes)
+    scalars[count++] = 0;
 
   unsigned first = number * waveSize, lanes = std::min(waveSize, launch.getThreads() - first);
   setPair(reg::exec, lowBits(lanes));

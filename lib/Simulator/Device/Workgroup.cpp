@@ -42,7 +42,7 @@ void Workgroup::start(uint64_t linearId) {
   chiplet = id % chiplets;
   if (launch.placesRandomly) {
     // Up to three chiplets stay empty, and the first of the others gets the most.
-    unsigned used = chiplets - launch.seed % 4, first = random.below(used);
+    unsigned used = chiplets - launch.seed % std::min(chiplets, 4U), first = random.below(used);
     chiplet = (std::min(first, random.below(used)) + mixBits(launch.seed) % chiplets) % chiplets;
   }
   if (visibility)

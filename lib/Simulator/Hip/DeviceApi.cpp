@@ -106,11 +106,11 @@ int getAttribute(const Chip &chip, int attribute) {
   case ClockRate:
     return int(chip.peakMegahertz) * 1000;
   case L2CacheSize:
-    return Chip::l2Bytes;
+    return int(chip.l2Bytes);
   case Major:
     return 9;
   case Minor:
-    return chip.architecture == Architecture::Gfx942 ? 4 : 5;
+    return getName(chip.architecture)[4] - '0';
   case MaxBlockDimX:
   case MaxBlockDimY:
   case MaxBlockDimZ:

@@ -1,4 +1,4 @@
-// The table of wait states, from the CDNA3 and CDNA4 manuals.
+// The table of wait states, from the CDNA3 and CDNA4 manuals, and for CDNA2 from what LLVM inserts.
 
 #include "Isa/Hazards.h"
 
@@ -18,7 +18,7 @@ unsigned getMatrixLatency(const Instruction &matrix, bool byMemory, Architecture
   case MatrixPipe::Narrow:
     return matrix.passes + 3 + (isGfx950 && matrix.passes != 2);
   case MatrixPipe::Single:
-    return matrix.passes + 2;
+    return matrix.passes + 2 + (architecture == Architecture::Gfx90a);
   case MatrixPipe::Double:
     if (matrix.dst.count == 2)
       return byMemory ? 9 : 6;
@@ -30,7 +30,10 @@ unsigned getMatrixLatency(const Instruction &matrix, bool byMemory, Architecture
 unsigned getAccumulatorLatency(const Instruction &writer, const Instruction &reader, Span span,
                                Architecture architecture) {
   bool isSmallDouble = writer.pipe == MatrixPipe::Double && writer.dst.count == 2;
-  if (span.first == writer.dst.reg && span.count == writer.dst.count)
+  bool isSame = span.first == writer.dst.reg && span.count == writer.dst.count;
+  if (architecture == Architecture::Gfx90a && writer.pipe != MatrixPipe::Double)
+    return isSame ? 0 : writer.passes + (reader.pipe == MatrixPipe::Double);
+  if (isSame)
     return isSmallDouble && reader.pipe == MatrixPipe::Double ? 4 : writer.passes == 2 ? 2 : 0;
   if (writer.pipe == MatrixPipe::Narrow)
     return writer.passes + 1 + (architecture == Architecture::Gfx950 && writer.passes != 2);
@@ -39,19 +42,22 @@ unsigned getAccumulatorLatency(const Instruction &writer, const Instruction &rea
   return writer.passes + (writer.pipe == MatrixPipe::Double && !isSmallDouble);
 }
 
-unsigned afterVectorWritesScalar(const Instruction &reader, Span span) {
+unsigned afterVectorWritesScalar(const Instruction &reader, Span span, bool isCdna2) {
   if (span.role == Span::LaneMask)
-    return reader.dpp != Dpp::None ? execToDpp : execToOther;
+    return reader.dpp != Dpp::None                  ? execToDpp
+           : isCdna2 && reader.unit != Unit::Matrix ? 0
+                                                    : execToOther;
   if (span.role == Span::LaneSelect)
     return scalarToLaneSelect;
   if (reader.unit == Unit::Memory)
     return span.first == reg::m0 ? 0 : scalarToMemory;
   if (reader.unit != Unit::Vector || span.role == Span::Carry)
     return 0;
-  return reader.is(ReadsVcc) && span.first == reg::vcc ? vccToDivide : scalarToVector;
+  return reader.is(ReadsVcc) && span.first == reg::vcc ? vccToDivide : isCdna2 ? 0 : scalarToVector;
 }
 
-unsigned afterVectorWritesVector(const Instruction &writer, const Instruction &reader, Span span) {
+unsigned afterVectorWritesVector(const Instruction &writer, const Instruction &reader, Span span,
+                                 bool isCdna2) {
   if (writer.is(DotProduct)) {
     bool accumulates = reader.opcode == writer.opcode && span.first == reader.src[2].reg;
     return accumulates ? 0 : dotToOther;
@@ -62,6 +68,8 @@ unsigned afterVectorWritesVector(const Instruction &writer, const Instruction &r
     return 0;
   if (reader.dpp != Dpp::None || reader.is(LaneSwap))
     return vectorToShuffle;
+  if (isCdna2)
+    return 0;
   if (reader.is(LaneAccess) && reader.dst.kind == Operand::Scalar)
     return vectorToReadLane;
   if (writer.is(Transcendental) && !reader.is(Transcendental))
@@ -93,7 +101,7 @@ void computeHazardReach(Instruction &in, Architecture architecture) {
     // The manuals exempt a buffer store whose offset is in a register, but gfx950 was seen to
     // store wrong data without one wait state.
     if (!in.is(Buffer) || !in.src[ScalarOffset].isRegister())
-      in.dataReach = wideStoreToOverwrite;
+      in.dataReach = wideStoreToOverwrite - (architecture == Architecture::Gfx90a);
     else if (architecture == Architecture::Gfx950)
       in.dataReach = offsetStoreToOverwrite;
     break;
@@ -104,13 +112,14 @@ void computeHazardReach(Instruction &in, Architecture architecture) {
 
 unsigned getReadWaitStates(const Instruction &writer, const Instruction &reader, Span span,
                            Architecture architecture) {
+  bool isCdna2 = architecture == Architecture::Gfx90a;
   switch (writer.unit) {
   case Unit::Scalar:
     // Only the global and scratch forms of a load to LDS are documented to need it.
     return span.first == reg::m0 && reader.is(ToLds) && !reader.is(Buffer) ? m0ToLdsLoad : 0;
   case Unit::Vector:
-    return span.first < reg::firstVgpr ? afterVectorWritesScalar(reader, span)
-                                       : afterVectorWritesVector(writer, reader, span);
+    return span.first < reg::firstVgpr ? afterVectorWritesScalar(reader, span, isCdna2)
+                                       : afterVectorWritesVector(writer, reader, span, isCdna2);
   case Unit::Matrix:
     if (span.role == Span::Accumulator)
       return getAccumulatorLatency(writer, reader, span, architecture);

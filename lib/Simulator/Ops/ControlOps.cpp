@@ -160,7 +160,8 @@ void addControlOpcodes(OpcodeTable &t) {
   t.add(
       "s_memrealtime",
       [](Wave &w, In in) {
-        constexpr uint64_t nanosecondsPerTick = 10, ticksPerRead = 100;
+        uint64_t nanosecondsPerTick = w.architecture == Architecture::Gfx90a ? 40 : 10;
+        uint64_t ticksPerRead = 1000 / nanosecondsPerTick;
         w.issue(Counter::ScalarMemory);
         if (std::exchange(w.readsAtTick, w.memoryReads) == w.memoryReads)
           w.ticks += ticksPerRead;

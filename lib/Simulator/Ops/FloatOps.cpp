@@ -153,6 +153,15 @@ void addFloatOpcodes(OpcodeTable &t) {
   fusedF32("v_fmac_f32", ReadsDestination);
   fusedF32("v_div_fmas_f32", ReadsVcc);
 
+  // gfx90a's, which flush subnormals in every mode.
+  auto unfusedF32 = [](float a, float b, float c) {
+    float product = flushSubnormal(flushSubnormal(a) * flushSubnormal(b));
+    return flushSubnormal(product + flushSubnormal(c));
+  };
+  addLanewise(t, "v_mac_f32", unfusedF32, ReadsDestination);
+  for (const char *name : {"v_mad_f32", "v_madmk_f32", "v_madak_f32"})
+    addLanewise(t, name, unfusedF32);
+
   auto fusedF64 = [](double a, double b, double c) { return std::fma(a, b, c); };
   addLanewise(t, "v_fma_f64", fusedF64);
   addLanewise(t, "v_fmac_f64", fusedF64, ReadsDestination);

@@ -204,12 +204,20 @@ void multiplyBlocks(const Instruction &in, const Shape &shape, Elements &a, Elem
   }
 }
 
+void flushBelow(float least, unsigned rows, Elements &elements) {
+  for (float &value : std::span(elements.at(0, 0), rows * waveSize))
+    value = std::abs(value) < least ? std::copysign(0.F, value) : value;
+}
+
 void executeDense(Wave &wave, const Instruction &in) {
   Shape shape(in, wave.architecture);
   bool chosen = in.opcode->parameters[InputA] == Chosen;
   Elements a, b, sums;
   unpack(&wave.row(in.src[0].reg), shape.perLane(), shape.a, a);
   unpack(&wave.row(in.src[1].reg), shape.perLane(), shape.b, b);
+  if (wave.architecture == Architecture::Gfx90a && shape.a != input(Format::F32))
+    for (Elements *operand : {&a, &b})
+      flushBelow(shape.a == input(Format::F16) ? 0x1p-14F : 0x1p-126F, shape.perLane(), *operand);
   if (in.blgp && !chosen) {
     Elements original = b;
     for (unsigned e = 0; e < shape.perLane(); ++e)
@@ -292,7 +300,7 @@ unsigned countPasses(const Instruction &in, const Shape &shape, Architecture arc
   if (shape.a == F64)
     return (shape.blocks > 1 ? 4 : 8) *
            (architecture == Architecture::Gfx950 && shape.blocks == 1 ? 2 : 1);
-  if (shape.blocks > 1)
+  if (shape.blocks > 1 || architecture == Architecture::Gfx90a)
     return shape.side / 2;
   bool isSlow = shape.a == input(Format::F32) || (in.opcode->parameters[InputA] == Chosen &&
                                                   std::min(shape.a, shape.b) <= input(Format::Bf8));
@@ -322,6 +330,7 @@ bool bindMatrix(Instruction &in, std::span<const Operand> operands, Architecture
 struct Types {
   std::string name;
   uint8_t a, b;
+  const char *separator = "_";
 };
 
 void add(OpcodeTable &table, const char *prefix, const Types &types, uint8_t side, uint8_t depth,
@@ -329,7 +338,7 @@ void add(OpcodeTable &table, const char *prefix, const Types &types, uint8_t sid
   bool isSparse = std::string_view(prefix) == "smfmac";
   const char *result = types.a == I8 ? "i32" : types.a == F64 ? "f64" : "f32";
   std::string name =
-      formatText("v_%s_%s_%ux%ux%u_%s%s", prefix, result, side, side, depth,
+      formatText("v_%s_%s_%ux%ux%u%s%s%s", prefix, result, side, side, depth, types.separator,
                  blocks > 1 ? formatText("%ub_", blocks).c_str() : "", types.name.c_str());
   Handler execute = isSparse ? executeSparse : types.a == F64 ? executeDouble : executeDense;
   Opcode &opcode = table.add(name, execute, Unit::Matrix);
@@ -377,6 +386,13 @@ void addMatrixOpcodes(OpcodeTable &t) {
   addBoth(t, "mfma_scale", same("f8f6f4", Chosen), 128);
   add(t, "mfma", same("f64", F64), 16, 4);
   add(t, "mfma", same("f64", F64), 4, 4, 4);
+
+  auto ofCdna2 = [](const char *name, uint8_t type) { return Types{name, type, type, ""}; };
+  addBoth(t, "mfma", ofCdna2("f16", input(Format::F16)), 16);
+  addBoth(t, "mfma", ofCdna2("bf16_1k", input(Format::BF16)), 16);
+  addBoth(t, "mfma", ofCdna2("i8", I8), 16);
+  addBoth(t, "mfma", ofCdna2("f32", input(Format::F32)), 4);
+  add(t, "mfma", ofCdna2("f64", F64), 16, 4);
 }
 
 } // namespace hkc::sim

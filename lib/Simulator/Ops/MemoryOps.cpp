@@ -39,17 +39,35 @@ struct Transfer : MemoryAccess {
   unsigned getBytes(unsigned lane) const { return clipped >> lane & 1 ? kept[lane] : bytes; }
 };
 
+void locatePrivate(Wave &wave, Transfer &transfer, unsigned lane, uint32_t offset) {
+  unsigned size = wave.launch.kernel->privateBytes;
+  if (uint64_t(offset) + transfer.bytes > size)
+    return wave.fail(Fault::BadAccess,
+                     formatText("lane %u accesses %u bytes at offset %d of its %u bytes of private "
+                                "memory",
+                                lane, transfer.bytes, int32_t(offset), size));
+  transfer.addresses[lane] = toAddress(wave.privateMemory) + uint64_t(lane) * size + offset;
+  transfer.local |= uint64_t(1) << lane;
+}
+
 void locateInBuffer(Wave &wave, const Instruction &in, Transfer &transfer) {
   BufferDescriptor buffer(wave, in.src[Base]);
   bool isIndexed = in.idxen || buffer.addsLane;
-  // With no index the chip ignores the swizzle: HipKittens' GEMMs set it, and read linearly.
-  if (buffer.swizzled && isIndexed)
-    return wave.fail(Fault::UnknownOpcode,
-                     "the simulator does not implement indexed accesses to swizzled buffers");
   static constexpr Row zeros = {};
   const Row &indices = in.idxen ? wave.row(in.src[Address].reg) : zeros;
   const Row &offsets = in.offen ? wave.row(in.src[Address].reg + in.idxen) : zeros;
   uint32_t scalarOffset = wave.readScalar(in.src[ScalarOffset]), furthest = 0;
+  // gfx90a's private memory. What the base and the scalar offset count, they count for all lanes.
+  if (buffer.swizzled && buffer.addsLane && !in.idxen && buffer.base >> 32 == 0) {
+    for (unsigned lane : Lanes(transfer.lanes))
+      locatePrivate(wave, transfer, lane,
+                    (buffer.base + scalarOffset) / waveSize + offsets[lane] + in.offset);
+    return;
+  }
+  // With no index the chip ignores the swizzle: HipKittens' GEMMs set it, and read linearly.
+  if (buffer.swizzled && isIndexed)
+    return wave.fail(Fault::UnknownOpcode,
+                     "the simulator does not implement indexed accesses to swizzled buffers");
   // The manuals leave the scalar offset out of the range check, but both chips count it.
   int64_t limit = int64_t(buffer.records) - scalarOffset;
   for (unsigned lane = 0; lane < waveSize; ++lane) {
@@ -75,17 +93,6 @@ void locateInBuffer(Wave &wave, const Instruction &in, Transfer &transfer) {
     if (transfer.kept[lane] == 0)
       transfer.lanes &= ~(uint64_t(1) << lane);
   }
-}
-
-void locatePrivate(Wave &wave, Transfer &transfer, unsigned lane, uint32_t offset) {
-  unsigned size = wave.launch.kernel->privateBytes;
-  if (uint64_t(offset) + transfer.bytes > size)
-    return wave.fail(Fault::BadAccess,
-                     formatText("lane %u accesses %u bytes at offset %d of its %u bytes of private "
-                                "memory",
-                                lane, transfer.bytes, int32_t(offset), size));
-  transfer.addresses[lane] = toAddress(wave.privateMemory) + uint64_t(lane) * size + offset;
-  transfer.local |= uint64_t(1) << lane;
 }
 
 void locateFlat(Wave &wave, const Instruction &in, Transfer &transfer) {
@@ -524,7 +531,8 @@ void addMemoryOpcodes(OpcodeTable &t) {
   atomic("pk_add_bf16", Atomic::AddBf16Pair, 4);
 
   t.add("buffer_wbl2", maintainCaches<&Visibility::writeBack>, Unit::Memory, NoDestination);
-  t.add("buffer_inv", maintainCaches<&Visibility::invalidate>, Unit::Memory, NoDestination);
+  for (const char *name : {"buffer_inv", "buffer_invl2", "buffer_wbinvl1", "buffer_wbinvl1_vol"})
+    t.add(name, maintainCaches<&Visibility::invalidate>, Unit::Memory, NoDestination);
   for (const char *width : {"dword", "dwordx2", "dwordx4", "dwordx8", "dwordx16"}) {
     t.add(std::string("s_load_") + width, loadScalars, Unit::ScalarMemory, Loads);
     t.add(std::string("s_buffer_load_") + width, loadScalars, Unit::ScalarMemory, Loads | Buffer);

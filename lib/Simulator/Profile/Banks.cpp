@@ -23,7 +23,7 @@ constexpr Phases scatteredBy16{64, {0x0FF0F00F, 0xF00F0FF0}};
 const Phases &getPhases(const LdsAccess &access, Architecture architecture) {
   if (access.kind != LdsAccess::Read)
     return access.bytes <= 4 ? runsOf32 : access.bytes == 8 ? runsOf16 : runsOf8;
-  if (architecture == Architecture::Gfx942)
+  if (architecture != Architecture::Gfx950)
     return access.bytes <= 4 ? runsOf32 : access.bytes == 8 ? runsOf16 : scatteredBy8;
   if (access.bytes <= 8)
     return access.bytes == 8 ? wideRunsOf32 : wholeWave;

@@ -108,10 +108,10 @@ ChipModel::ChipModel(const Recording &recording, uint64_t firstCounted)
     : tallies(recording.counts.size()), recording(recording),
       code(recording.launch.code->getInstructions()), chiplets(recording.launch.chip->chiplets),
       firstCounted(firstCounted), queues(chiplets),
-      l2(chiplets,
-         Cache(size_t(fitted::l2Share * Chip::l2Bytes) / Chip::lineBytes / recording.sampling,
-               Chip::cacheWays)),
-      llc(Chip::llcBytes / Chip::lineBytes / recording.sampling, llcWays) {}
+      l2(chiplets, Cache(size_t(fitted::l2Share * recording.launch.chip->l2Bytes) /
+                             Chip::lineBytes / recording.sampling,
+                         Chip::cacheWays)),
+      llc(recording.launch.chip->llcBytes / Chip::lineBytes / recording.sampling, llcWays) {}
 
 bool ChipModel::dispatch(Slot &slot, unsigned chiplet) {
   if (queues[chiplet].empty()) {
@@ -198,8 +198,8 @@ void ChipModel::run(uint64_t first, uint64_t count, std::optional<size_t> stage)
   std::vector<Slot> slots(perChiplet * chiplets, Slot{.time = now});
   // In one tick, a chiplet's workgroups touch a small part of what L2 holds.
   constexpr double partOfL2 = 1.0 / 8, fewestTicks = 4;
-  double touchesPerTick =
-      partOfL2 * Chip::l2Bytes / Chip::lineBytes / recording.sampling / double(perChiplet);
+  double touchesPerTick = partOfL2 * recording.launch.chip->l2Bytes / Chip::lineBytes /
+                          recording.sampling / double(perChiplet);
   double tick = work / std::max(touches / touchesPerTick, fewestTicks * workgroups);
   for (bool busy = true; std::exchange(busy, false); now += tick)
     for (size_t i = 0; i < slots.size(); ++i)
@@ -223,7 +223,9 @@ void modelL1(const Recording &recording, std::vector<Reach> &reach) {
   }
   for (const WorkgroupTrace *trace : traces) {
     constexpr size_t ways = 64;
-    Cache cache(std::max<size_t>(Chip::l1Bytes / Chip::lineBytes / sharers / recording.sampling, 1),
+    Cache cache(std::max<size_t>(recording.launch.chip->l1Bytes / Chip::lineBytes / sharers /
+                                     recording.sampling,
+                                 1),
                 ways);
     for (const Touch &touch : trace->touches) {
       const Instruction &in = code[touch.instruction];

@@ -12,8 +12,8 @@ namespace hkc::sim {
 constexpr unsigned issueCycles = 4;
 
 constexpr double l1BytesPerCycle = 128;
-constexpr double l2BytesPerCycle = 16 * 128; ///< For each chiplet.
-constexpr double unitBytesPerCycle = 64;     ///< From L2 to one compute unit.
+constexpr double l2BytesPerCycle = 128;  ///< For each channel.
+constexpr double unitBytesPerCycle = 64; ///< From L2 to one compute unit.
 constexpr double llcBytesPerSecond = 17e12;
 constexpr unsigned memoryChannels = 128; ///< Of the LLC, where the chiplets' atomics meet.
 

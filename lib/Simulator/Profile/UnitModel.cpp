@@ -111,7 +111,7 @@ UnitModel::UnitModel(const UnitLoad &load)
   double units = load.activeUnits, line = Chip::lineBytes;
   cyclesPerLine[L1Bandwidth] = line / l1BytesPerCycle;
   cyclesPerLine[L2Bandwidth] =
-      line / std::min(unitBytesPerCycle, l2BytesPerCycle * chip.chiplets / units);
+      line / std::min(unitBytesPerCycle, l2BytesPerCycle * chip.l2Channels * chip.chiplets / units);
   cyclesPerLine[LlcBandwidth] = line * units * load.hertz / llcBytesPerSecond;
   cyclesPerLine[HbmBandwidth] =
       line * units * load.hertz / (chip.memoryBytesPerSecond * fitted::hbmEfficiency);

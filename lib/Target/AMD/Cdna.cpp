@@ -1,4 +1,4 @@
-// CDNA3 (gfx942) and CDNA4 (gfx950).
+// CDNA2 (gfx90a), CDNA3 (gfx942) and CDNA4 (gfx950).
 
 #include "../Targets.h"
 #include "Atoms.h"
@@ -14,6 +14,9 @@ namespace hkc {
 static const char kNumbers[] =
 #include "AMD/Numbers.h.inc"
     ;
+static const char kCdna2[] =
+#include "AMD/Cdna2.h.inc"
+    ;
 static const char kCdna3[] =
 #include "AMD/Cdna3.h.inc"
     ;
@@ -25,18 +28,28 @@ static const char kPrelude[] =
 #include "AMD/Tasks.h.inc"
     ;
 
-static Target describeCdna(StringRef name, StringRef conversions, StringRef e4m3, StringRef e5m2) {
+static Target describeCdna(StringRef name) {
   Target target;
   target.name = name;
   target.language = "HIP";
+  // ROCm before 6.3 cannot load Clang's default, code object version 6.
   target.flags = "-O3 -std=c++20 -mcode-object-version=5";
-  target.preludes = {kNumbers, conversions, kPrelude};
   target.waveSize = kWaveSize;
-  target.chiplets = 8;
   target.sharedReach = 1 << 16;
   target.laneRegisters = 512;
   target.descriptors = &kBufferAccess;
   target.staggeredBarrier = &kBareBarrier;
+  for (int bytes : {1, 2, 4, 8, 16})
+    target.copyAtoms.push_back(plainCopy(true, bytes, 32, std::min(32, 128 / bytes)));
+  return target;
+}
+
+/// What CDNA3 brought, and CDNA4 has too.
+static Target describeChiplets(StringRef name, StringRef conversions, StringRef e4m3,
+                               StringRef e5m2) {
+  Target target = describeCdna(name);
+  target.preludes = {kNumbers, conversions, kPrelude};
+  target.chiplets = 8;
   for (int size : {16, 32}) {
     int depth = 256 / size;
     target.matrixAtoms.push_back(mfma("bf16", "f32", size, depth, "bf16_1k"));
@@ -49,29 +62,51 @@ static Target describeCdna(StringRef name, StringRef conversions, StringRef e4m3
   for (StringRef input : {StringRef("i8"), e4m3, e5m2})
     target.matrixAtoms.push_back(smfmac(input, input == "i8" ? "i32" : "f32", 64, false));
   target.matrixAtoms.push_back(mfma("f64", "f64", 16, 4, "f64"));
-  for (int bytes : {1, 2, 4, 8, 16})
-    target.copyAtoms.push_back(plainCopy(true, bytes, 32, std::min(32, 128 / bytes)));
   return target;
 }
 
-Target describeGfx942() {
-  Target target = describeCdna("gfx942", kCdna3, "f8e4m3fnuz", "f8e5m2fnuz");
-  target.chips = {"mi300x", "mi325x"};
-  target.f8IsFnuz = true;
-  target.computeUnits = 304;
-  target.speeds = &kMi300xSpeeds;
+/// 64 KiB in 32 banks.
+static void addSmallLds(Target &target) {
   target.sharedBytes = 64 << 10;
-  for (StringRef input : {"bf16", "f16"})
-    target.matrixAtoms.push_back(smfmac(input, "f32", 64, false));
   for (int bytes : {1, 2, 4, 8})
     target.copyAtoms.push_back(plainCopy(false, bytes, 32, std::min(32, 128 / bytes)));
   // Lanes 0-3 and 20-23.
   target.copyAtoms.push_back({false, 16, 32, {1, 2, 20}});
+}
+
+Target describeGfx90a() {
+  Target target = describeCdna("gfx90a");
+  // A tensor may lie in fine-grained memory, where the chip's atomics on floats do nothing.
+  target.flags = "-O3 -std=c++20 -mcode-object-version=5 -fatomic-fine-grained-memory";
+  target.preludes = {kNumbers, kPrelude, kCdna2};
+  target.chips = {"mi210", "mi250x"};
+  target.computeUnits = 104;
+  // There is none for f16: the chip's would take every operand below 2^-14 as zero.
+  for (int size : {16, 32}) {
+    int depth = 256 / size;
+    target.matrixAtoms.push_back(mfma("bf16", "f32", size, depth, "bf16_1k"));
+    target.matrixAtoms.push_back(mfma("f32", "f32", size, depth / 4, "f32"));
+    target.matrixAtoms.push_back(mfma("i8", "i32", size, depth, "i8"));
+  }
+  target.matrixAtoms.push_back(mfma("f64", "f64", 16, 4, "f64"));
+  addSmallLds(target);
+  return target;
+}
+
+Target describeGfx942() {
+  Target target = describeChiplets("gfx942", kCdna3, "f8e4m3fnuz", "f8e5m2fnuz");
+  target.chips = {"mi300x", "mi325x"};
+  target.f8IsFnuz = true;
+  target.computeUnits = 304;
+  target.speeds = &kMi300xSpeeds;
+  for (StringRef input : {"bf16", "f16"})
+    target.matrixAtoms.push_back(smfmac(input, "f32", 64, false));
+  addSmallLds(target);
   return target;
 }
 
 Target describeGfx950() {
-  Target target = describeCdna("gfx950", kCdna4, "f8e4m3", "f8e5m2");
+  Target target = describeChiplets("gfx950", kCdna4, "f8e4m3", "f8e5m2");
   target.chips = {"mi355x"};
   target.isDefault = true;
   target.computeUnits = 256;

@@ -179,7 +179,7 @@ def test_mma_sync_loop(tmp_path, example, define, target):
 
 @pytest.mark.parametrize(
     ("target", "types"),
-    [("sm_86", "f16.f16"), ("sm_89", "e4m3.e4m3"), ("sm_120a", "e4m3.e4m3")],
+    [("sm_86", "bf16.bf16"), ("sm_89", "e4m3.e4m3"), ("sm_120a", "e4m3.e4m3")],
 )
 def test_8_bit_floats_are_widened_only_where_they_must_be(target, types):
     ptx = hkc("compile", "gemm_fp8.tile", "--target", target, "--emit=asm")

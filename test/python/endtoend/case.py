@@ -148,7 +148,7 @@ class Case:
     kernel: str = ""
     defines: dict[str, int] = field(default_factory=dict)
     schedule: str = ""
-    targets: tuple[str, ...] = ("gfx942", "gfx950", *MMA_SYNC, "sm_90a")
+    targets: tuple[str, ...] = ("gfx90a", "gfx942", "gfx950", *MMA_SYNC, "sm_90a")
     long: bool = False
     views: bool = False
     """Its inputs' strides and addresses matter, and outputs may be among them."""

@@ -11,7 +11,7 @@ from .case import DTYPES, Data, cases, cast, wide
 from .cases_gemm import gemm
 from .reference import attended, rms_norm, rounded
 
-AMD = ("gfx942", "gfx950")
+AMD = ("gfx90a", "gfx942", "gfx950")
 FP8 = ["f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"]
 
 
@@ -234,6 +234,17 @@ def very_low_scores(make, D, CAUSAL):
 def slots_are_not_reused_early(make):
     a = cast(np.ones((256, 1)) + np.arange(256) // 64, "f32")
     return Data({"A": a, "B": full("f32", 1, 256, 256)}, {"C": full("f32", 640, 256, 256)})
+
+
+@cases(
+    """kernel faint(A: f16[M, K], B: f16[N, K], out C: f32[M, N]) {
+      grid m in tiles(M), n in tiles(N) { axis k = K; C[m, n] = dot[k](A[m, k], B[n, k]) }
+    }""",
+    {"targets": ("gfx90a",)},
+)
+def subnormal_halves_count_in_a_dot(make):
+    inputs = {"A": full("f16", 2**-16, 64, 64), "B": full("f16", 1024, 64, 64)}
+    return Data(inputs, {"C": full("f32", 1, 64, 64)})
 
 
 @cases(

@@ -216,6 +216,7 @@ def whole_two_axes(make):
       }
     }""",
     {"t": 40, "k": 72, "f": 136},
+    {"t": 40, "k": 72, "f": 137, "targets": ("gfx90a",)},  # Its inner loop ends in two branches.
     long=[{"t": 300, "k": 520, "f": 264}],
 )
 def whole_layers(make, t, k, f):

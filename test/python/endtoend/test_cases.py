@@ -1,6 +1,7 @@
-"""Runs each case on the interpreter and both simulated chips, and compiles it for NVIDIA.
+"""Runs each case on the interpreter and the simulated chips, and compiles it for NVIDIA.
 
-HKC_LONG_TESTS=1 adds the long cases. HKC_TEST_DEVICES=cuda (or a list) runs them elsewhere.
+gfx90a runs a tenth of them. HKC_LONG_TESTS=1 adds the rest, and the long cases.
+HKC_TEST_DEVICES=cuda (or a list) runs them elsewhere.
 """
 
 import os
@@ -11,12 +12,14 @@ from . import driver
 from .case import CASES, MMA_SYNC, ROOT
 from .catalog import LONG, SELECTED
 
-DEVICES = os.environ.get("HKC_TEST_DEVICES", "ref,sim:gfx942,sim:gfx950").split(",")
+NAMED = os.environ.get("HKC_TEST_DEVICES")
+DEVICES = (NAMED or "ref,sim:gfx90a,sim:gfx942,sim:gfx950").split(",")
 RUNS = [
     pytest.param(case, device, id=f"{case.name}-{device}")
-    for case in SELECTED
+    for number, case in enumerate(SELECTED)
     for device in DEVICES
     if driver.target_of(device) in case.targets
+    if device != "sim:gfx90a" or number % 10 == 0 or len(case.targets) == 1 or NAMED or LONG
 ]
 
 

@@ -15,6 +15,11 @@ def test_agrees_with_the_interpreter(seed):
     assert check(generate(seed), DEVICES[seed % len(DEVICES)]) is None
 
 
+@pytest.mark.parametrize("seed", range(500 if LONG else 6))
+def test_gfx90a_agrees_with_the_interpreter(seed):
+    assert check(generate(seed), "sim:gfx90a") is None
+
+
 @pytest.mark.parametrize("seed", range(2000 if LONG else 40))
 def test_a_formula_and_its_gradient_agree_with_numpy(seed):
     assert not derived.check(seed, DEVICES[seed % 2] if LONG or seed < 6 else "ref")

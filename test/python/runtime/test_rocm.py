@@ -174,6 +174,6 @@ def test_a_damaged_library_is_named(tmp_path):
 def test_auto_says_why_it_passes_over_a_card():
     name, errors = choose(HKC_HIP_LIBRARY=str(MOCK), MOCK_ONE_HIP_CARD="1")
     assert name == ["sim:gfx950"]
-    assert "hip:0 (Mock) is gfx90a, and hkc compiles for gfx942" in errors
+    assert "hip:0 (Mock) is gfx906, and hkc compiles for gfx90a" in errors
     assert choose(HKC_HIP_LIBRARY=str(MOCK)) == (["hip:1"], "")
     assert choose() == (["sim:gfx950"], "")

@@ -205,6 +205,17 @@ def test_gfx950_needs_more_wait_states():
             run_assembly(program, "gfx950")
 
 
+def test_gfx90a_has_slower_products_and_fewer_hazards():
+    product = MFMA.replace("_f16", "f16") + "s_nop {}\nv_mov_b32 v1, v8"
+    with pytest.raises(Fault, match="missing wait state"):
+        run_assembly(product.format(9), "gfx90a")
+    run_assembly(product.format(10), "gfx90a")
+    exponential = "v_exp_f32 v1, v0\nv_mov_b32 v2, v1"
+    run_assembly(exponential, "gfx90a")
+    with pytest.raises(Fault, match="missing wait state"):
+        run_assembly(exponential, "gfx942")
+
+
 def test_registers_and_lds_start_poisoned():
     body = (
         ADDRESS

@@ -55,7 +55,14 @@ def integers(*shape):
 @pytest.mark.parametrize("side", [16, 32])
 @pytest.mark.parametrize(
     ("chip", "kinds", "depth"),
-    [("gfx942", "xf32", 8), ("gfx942", "f32", 4), ("gfx950", "fp8_bf8", 32), ("gfx950", "i8", 64)],
+    [
+        ("gfx90a", "f16", 16),
+        ("gfx90a", "i8", 16),
+        ("gfx942", "xf32", 8),
+        ("gfx942", "f32", 4),
+        ("gfx950", "fp8_bf8", 32),
+        ("gfx950", "i8", 64),
+    ],
 )
 def test_dense(chip, kinds, depth, side):
     depth = depth * 16 // side
@@ -67,8 +74,16 @@ def test_dense(chip, kinds, depth, side):
         to_lanes(b).astype(second),
         result_to_lanes(c).astype(result),
     )
-    d = execute(chip, f"v_mfma_{name}_{side}x{side}x{depth}_{kinds}", *operands)
+    between = "" if chip == "gfx90a" else "_"
+    d = execute(chip, f"v_mfma_{name}_{side}x{side}x{depth}{between}{kinds}", *operands)
     np.testing.assert_array_equal(d, result_to_lanes(a @ b.T + c))
+
+
+@pytest.mark.parametrize(("chip", "total"), [("gfx90a", 0), ("gfx942", 2**-11)])
+def test_subnormal_operands(chip, total):
+    a, b = np.full((64, 4), 2**-15, np.float16), np.ones((64, 4), np.float16)
+    d = execute(chip, "v_mfma_f32_16x16x16f16", a, b, np.zeros((64, 4), np.float32))
+    np.testing.assert_array_equal(d, total)
 
 
 @pytest.mark.parametrize("side", [4, 16, 32])

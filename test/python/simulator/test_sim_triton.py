@@ -20,7 +20,7 @@ TYPES = {
     "fp8e4nv": ml_dtypes.float8_e4m3fn,
     "fp8e4b8": ml_dtypes.float8_e4m3fnuz,
 }
-VARIANTS = [("gfx942", False), ("gfx950", False), ("gfx950", True)]
+VARIANTS = [("gfx90a", False), ("gfx942", False), ("gfx950", False), ("gfx950", True)]
 
 
 def launch(compiled, chip, grid, *arguments, image=None):
@@ -130,7 +130,8 @@ def test_scaled_gemm(atom, a_format, b_format):
 
 
 @pytest.mark.parametrize(
-    ("chip", "direct", "causal"), [("gfx942", False, True), ("gfx950", True, False)]
+    ("chip", "direct", "causal"),
+    [("gfx90a", False, True), ("gfx942", False, True), ("gfx950", True, False)],
 )
 def test_attention(chip, direct, causal):
     heads, length, depth = 16, 256, 128

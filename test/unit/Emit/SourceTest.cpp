@@ -31,7 +31,7 @@ std::string print(StringRef target, StringRef body) {
 TEST(Printer, RefusesWhatTheTargetLacks) {
   EXPECT_TRUE(StringRef(print("sm_90a", "wave.publish")).contains("fence.proxy.async"));
   EXPECT_EQ(print("gfx950", "wave.publish"), "'wave.publish' op has no instruction on gfx950");
-  EXPECT_EQ(print("gfx90a", "wave.publish"), "'gfx90a' is not a target");
+  EXPECT_EQ(print("gfx906", "wave.publish"), "'gfx906' is not a target");
   EXPECT_EQ(print("gfx950", R"(
     %i = wave.id lane
     %sum = wave.variable : !wave.variable<1, vector<4xf32>>

@@ -79,10 +79,10 @@ TEST_F(Launching, FindsDevices) {
   EXPECT_STREQ(hkcDeviceTarget(device("hip:1")), "gfx942");
   EXPECT_STREQ(hkcDeviceName(device("auto")), "hip:1"); // hip:0 is a chip that we lack.
   HkcDevice *none = nullptr;
-  for (const char *name : {"cuda:2", "hip:2", "cuda:", "cuda:-1", "hip:0x", "sim:gfx90a", ""})
+  for (const char *name : {"cuda:2", "hip:2", "cuda:", "cuda:-1", "hip:0x", "sim:gfx906", ""})
     EXPECT_EQ(hkcDeviceGet(name, &none), HKC_ERROR_NO_DEVICE) << name;
   EXPECT_FALSE(load(sample, "scale", "hip:0"));
-  EXPECT_TRUE(contains(hkcLastError(), "has code for sm_90a, gfx942, but hip:0 is gfx90a"));
+  EXPECT_TRUE(contains(hkcLastError(), "has code for sm_90a, gfx942, but hip:0 is gfx906"));
   EXPECT_FALSE(load(sample, "scales"));
   EXPECT_TRUE(contains(hkcLastError(), "it has 'scale', 'twice'"));
   EXPECT_STREQ(hkcKernelName(load(sample, nullptr).get()), "twice");

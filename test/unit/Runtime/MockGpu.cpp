@@ -232,7 +232,7 @@ const char *hipGetErrorString(int) { return "mock error"; }
 // clang-format on
 
 int hipGetDevicePropertiesR0600(void *properties, int device) {
-  std::string name = device == 0 ? "gfx90a" : "gfx942:sramecc+:xnack-";
+  std::string name = device == 0 ? "gfx906" : "gfx942:sramecc+:xnack-";
   return copy(static_cast<char *>(properties) + hip::archNameOffset6, name.c_str(),
               name.size() + 1);
 }
