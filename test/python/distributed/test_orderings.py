@@ -54,6 +54,14 @@ def test_a_relaxed_flag_orders_nothing(missing, command):
     assert re.search(r"k.tile:4:\d+: note: wave 0 of workgroup \d writes here", errors)
 
 
+def test_gfx90a_needs_an_acquire_though_it_has_one_l2(command):
+    words = ["--device=sim:gfx90a", "-DP=50", "--check"]
+    assert "check passed" in command("run", rotate(), *words).stdout
+    assert (
+        "no acquire of device" in command("run", rotate(acquire="relaxed"), *words, status=1).stderr
+    )
+
+
 def test_a_scope_that_is_too_narrow_is_reported(command):
     text = """kernel k(out Y: symmetric i32[1], out Z: i32[1], inout F: symmetric flag[1]) {
       Y.on(1 - rank())[0] = 5
