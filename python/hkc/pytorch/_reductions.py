@@ -178,12 +178,15 @@ def _variance(op: Op, x: Operand, dim: Any = None, correction: Any = None, **_: 
     x, number = ranked(x), wide(op.result.type)
     dims, count = _dims(x, dim), _count(x, dim)
     crossed = [group for group in _groups(x, dims) if group[0] in dims]
-    squares, each = None, _count(x, crossed[-1]) if crossed else 1
-    if len(crossed) > 1 and hint(count) > _LONG_ROW and hint(each) >= _SHORT_ROW:
-        # Along one axis it takes one pass, and the others give the chip more rows.
-        shape = [1 if own in crossed[-1] else length for own, length in enumerate(x.shape)]
+    squares, last = None, crossed.pop() if crossed else []
+    while crossed and hint(_count(x, last)) < _SHORT_ROW:
+        last = crossed.pop() + last
+    each = _count(x, last)
+    if crossed and hint(count) > _LONG_ROW:
+        # The last dimensions take one pass, and the others give the chip more rows.
+        shape = [1 if own in last else length for own, length in enumerate(x.shape)]
         squares, means = op.temp(number, shape), op.temp(number, shape)
-        with across(op, x, crossed[-1], [squares, means]) as rows:
+        with across(op, x, last, [squares, means]) as rows:
             rows.store(*_moments(rows, number, each))
         x = means
     with across(op, x, dims, [*op.results, *([squares] if squares else [])]) as rows:
