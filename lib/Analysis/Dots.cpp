@@ -34,6 +34,15 @@ void forEachConsumer(Value value, function_ref<void(Operation *)> visit) {
     }
 }
 
+int64_t groupsIn(int64_t size, int64_t group) {
+  constexpr int64_t leastGroup = 16, mostGroups = 8;
+  if (size < 1 || group < 1)
+    return 0;
+  bool isFew = group >= leastGroup && llvm::isPowerOf2_64(group) && size % group == 0 &&
+               size / group <= mostGroups;
+  return group % size == 0 ? 1 : isFew ? size / group : 0;
+}
+
 Value untruncated(Value value) {
   constexpr int64_t keptBits = 0xFFFFE000;
   tile::MapOp number = mapOf(value, tile::MapKind::Bitcast);
@@ -253,6 +262,34 @@ int64_t leastSum(const MatrixAtom &atom) {
 
 bool sumsApart(Kernel kernel, const MatrixAtom &atom) {
   return atom.lossy && kernel.schedule().getAccumulate() != Accumulate::Fast;
+}
+
+bool isContinued(block::DotOp dot) {
+  auto next = dot->hasOneUse() ? dyn_cast<block::DotOp>(*dot->user_begin()) : nullptr;
+  return next && next.getSum() == dot.getResult() && next.getAtom() == dot.getAtom() &&
+         next->getBlock() == dot->getBlock();
+}
+
+tile::MapOp promotionOf(Operation *dot) {
+  auto userOf = [&](Operation *op) {
+    auto map = op->hasOneUse() ? dyn_cast<tile::MapOp>(*op->user_begin()) : nullptr;
+    return map && map->getBlock() == dot->getBlock() && map.getType() == dot->getResultTypes()[0]
+               ? map
+               : nullptr;
+  };
+  tile::MapOp sum = userOf(dot);
+  if (sum && sum.getKind() == tile::MapKind::Mul)
+    sum = userOf(sum);
+  return sum && sum.getKind() == tile::MapKind::Add && sum->hasOneUse() &&
+                 isa<scf::YieldOp>(*sum->user_begin()) && isa<scf::ForOp>(sum->getParentOp())
+             ? sum
+             : nullptr;
+}
+
+Digits slicesOf(block::DotOp dot, const MatrixAtom &atom) {
+  return llvm::filter_to_vector<6>(block::layoutOf(dot.getType())->registers, [&](Digit digit) {
+    return digit.axis == dot.getOuterAxis() && digit.stride >= atom.extent(kOuterAxis);
+  });
 }
 
 const MatrixAtom *findAtom(const Target &target, StringRef name) {

@@ -283,6 +283,8 @@ private:
                              {dot.getAxis(), kSumAxis}})
       if (!extents.contains(axis) || extents.lookup(axis) % atom->extent(own) != 0)
         return "needs whole atoms along '" + axis.str() + "'";
+    if (atom->splits && form > Form::Block)
+      return "has an atom that block-split-floats should have replaced";
     if (bool(dot.getSumLayout()) != (form == Form::Placed))
       return "has a 'sumLayout' exactly while its operands are placed and its result is not";
     if (form == Form::Placed)
@@ -300,7 +302,8 @@ private:
     if (form >= Form::LaidOut && !holds(block::layoutOf(dot.getResult()),
                                         atom->accumulator.numRegisters(), !atom->readsShared()))
       return "has an accumulator that is not as its atom takes it";
-    if (form == Form::Synchronised && atom->readsShared() &&
+    if (form == Form::Synchronised && atom->readsShared() && !isContinued(dot) &&
+        !(dot.getSliced() && promotionOf(dot)) &&
         !llvm::all_of(dot->getUsers(), llvm::IsaPred<block::FinishOp>))
       return "is asynchronous, and its result is used before a block.finish";
     return {};

@@ -1,6 +1,7 @@
 // Estimates register demand from the lifetimes of tiles.
 
 #include "hkc/Analysis/Pressure.h"
+#include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Index.h"
 
 using namespace mlir;
@@ -23,6 +24,10 @@ static int64_t registersOf(Value value) {
   // Elements that are loaded one by one each take a register, and another for their address.
   if (auto load = value.getDefiningOp<block::LoadOp>(); load && load.getWidth() == 1)
     return count * (llvm::divideCeilSigned(bytes, 4) + 1);
+  if (auto dot = value.getDefiningOp<block::DotOp>(); dot && dot.getSliced()) {
+    Kernel kernel = dot->getParentOfType<tile::KernelOp>();
+    count /= countOf(slicesOf(dot, *findAtom(kernel.target(), dot.getAtom())));
+  }
   // Pairs of four bits are unpacked as they are used.
   bool isPacked = value.getDefiningOp<block::ReadOp>() &&
                   tile::elementOf(value.getType()).getIntOrFloatBitWidth() == 4;
@@ -38,6 +43,11 @@ static bool isFused(Operation *op) {
   if (map && tile::isRealFunction(map.getKind()))
     return map->hasOneUse();
   return map || isa<tile::BroadcastOp, block::ScaledOp>(op);
+}
+
+static bool isSumOfSliced(OpOperand &use) {
+  auto dot = dyn_cast<block::DotOp>(use.getOwner());
+  return dot && dot.getSliced() && &use == &dot.getSumMutable();
 }
 
 /// What a loop keeps for its addresses. Each read of a chain of dots has a pattern of its own, and
@@ -141,6 +151,8 @@ Pressure estimatePressure(Kernel kernel) {
     // A sum that a dot starts from, and that lives on, does not give its registers to the result.
     if (auto dot = dyn_cast<block::DotOp>(owner); dot && !dot.getSum().hasOneUse())
       --born;
+    if (isa<block::ConvertOp>(owner) && llvm::all_of(value.getUses(), isSumOfSliced))
+      return;
     // A constant takes registers only where it is used.
     if (isa<block::ConvertOp>(owner) && !block::layoutOf(owner->getOperand(0)))
       born = value.hasOneUse() ? std::max(born, last - 1) : last;

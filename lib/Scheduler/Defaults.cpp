@@ -82,7 +82,9 @@ Defaults::Defaults(Kernel original, ScheduleAttr asked)
   stages = mostStages;
   if (dots.chained && kernel.target().staggeredBarrier && kernel.target().asyncCopy)
     joinedStages = mostJoinedStages = kJoinedStages;
-  doubles = mayDouble = dots.plans.size() > 1 && kernel.target().tma;
+  doubles = mayDouble = kernel.target().tma && llvm::any_of(dots.plans, [&](auto &dot) {
+                          return dots.plans.size() > 1 || dot.second.atom->splits;
+                        });
 }
 
 int64_t Defaults::sizeOf(StringRef axis) const {
@@ -112,21 +114,23 @@ void Defaults::sizeMatrices(const DotPlans &dots) {
     // where the inner one is fixed and short.
     bool sparse = plan.atom->sparseAxis == kOuterAxis;
     bool narrow = !open.contains(plan.innerAxis) && sizeOf(plan.innerAxis) <= kMatrixSide / 2;
-    bool tall = (sparse || narrow) && dots.plans.size() == 1 && !sumsApart(kernel, *plan.atom);
+    bool tall = (sparse || narrow) && dots.plans.size() == 1 && !sumsApart(kernel, *plan.atom) &&
+                !plan.atom->splits;
     // With fewer rows than its atom has, it would have to be expanded.
     limit(plan.outerAxis,
           (shared && !tall) || isOnLanes(*plan.atom) ? kMatrixSide / 2 : kMatrixSide,
           sparse ? plan.atom->extent(kOuterAxis) : 16, 1);
     // A step's product beside its sum leaves room for only three quarters of the side.
-    int64_t side = sumsApart(kernel, *plan.atom) ? kMatrixSide * 3 / 4
-                   : isOnLanes(*plan.atom)       ? kMatrixSide / 2
-                                                 : kMatrixSide;
+    int64_t side = sumsApart(kernel, *plan.atom)                ? kMatrixSide * 3 / 4
+                   : isOnLanes(*plan.atom) || plan.atom->splits ? kMatrixSide / 2
+                                                                : kMatrixSide;
     // A sparse product is bound by its operands' traffic, so along a long axis its tile takes all
     // the registers there are.
     bool isLong = tall && open.lookup(plan.innerAxis).most > kLongAxis;
     limit(plan.innerAxis, !sparse ? side : isLong ? kMatrixSide * 3 / 4 : kMatrixSide / 2, 16, 1);
     int64_t least = leastSum(*plan.atom);
-    depth = isOnLanes(*plan.atom) ? least : depth;
+    // A split dot has much to do at every step, whatever its length.
+    depth = isOnLanes(*plan.atom) ? least : plan.atom->splits && !dots.chained ? 2 * depth : depth;
     if (isOuter(plan.sumAxis))
       limit(plan.sumAxis, kMatrixSide, least, 1);
     else

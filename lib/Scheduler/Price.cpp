@@ -29,10 +29,16 @@ constexpr double kHeldStages = 1.25;
 constexpr double kMostTurned = 8192;
 /// For each term of a gathered vector's address: a producer's nanoseconds, or others' instructions.
 constexpr double kGatherTime = 8, kGatherInstructions = 4;
+/// What the two ends of a loop that decodes cost beyond its steps, in steps.
+constexpr double kEdgeSteps = 5;
 /// The bins that a histogram is taken to fill.
 constexpr double kBins = 256;
-/// The rate of a dot of 32 bits or more, against one of 16.
-constexpr double kWideShare = 1.0 / 10;
+/// The rate of a dot of 32 bits or more, and of one that is split, against one of 16.
+constexpr double kWideShare = 1.0 / 10, kSplitShare = 1.0 / 9;
+/// What it takes to cut an `f32` into pieces, their number and their bytes.
+constexpr double kCutInstructions = 12, kPieceCount = 3, kPieceBytes = 2 * kPieceCount;
+/// The nanoseconds that a further slice of a product costs.
+constexpr double kSliceTime = 70;
 
 double norm(std::initializer_list<double> limits) {
   double sum = 0;
@@ -183,9 +189,12 @@ private:
   };
 
   void addAccess(Access access, bool inLoop, Tally &tally, Cost::Step &step) {
-    if (access.groupedAxis != Workload::kNone &&
-        access.group % candidate.sizes[access.groupedAxis] == 0)
-      llvm::erase(access.shape, access.groupedAxis);
+    if (int axis = std::exchange(access.groupedAxis, Workload::kNone); axis != Workload::kNone)
+      if (int64_t groups = groupsIn(candidate.sizes[axis], access.group)) {
+        llvm::erase(access.shape, axis);
+        while (--groups > 0)
+          addAccess(access, inLoop, tally, step);
+      }
     double count = elements(access.shape), bytes = count * access.bytes;
     bool isAdjacent = access.along != Workload::kNone;
     double row = isAdjacent ? size(access.along) * access.bytes : 0;
@@ -252,8 +261,10 @@ private:
       else if (wide)
         across *= 2;
     }
+    bool splits = shared && dot.sharedAtom->splits;
     double rate = (shared ? speeds.matrixFlops : speeds.registerFlops) *
-                  (dot.bytes > 2 && !(shared ? dot.sharedAtom : dot.registerAtom)->truncates
+                  (splits ? kSplitShare
+                   : dot.bytes > 2 && !(shared ? dot.sharedAtom : dot.registerAtom)->truncates
                        ? kWideShare
                        : 2 / dot.bytes) *
                   (dot.sparse == Workload::kNone ? 1 : 2);
@@ -264,11 +275,26 @@ private:
     if (dot.sparse != Workload::kNone)
       (dot.sparse == dot.outer ? outer : inner) /= 2;
     double own = results / (down * across) / (threads / teams);
-    if (shared) {
+    // A slice of a promoted product takes the place of the whole.
+    double product = shared && dot.isPromoted && !splits && own >= kLeastSliced
+                         ? own / std::max(rows / down / leastRows, 1.0)
+                         : own;
+    if (splits) {
+      // Lanes cut up both operands and rescale the sum, and little of that overlaps the dots.
+      double lanes = threads / teams, cut = outer / dot.bytes / lanes,
+             written = columns * depth * kPieceBytes;
+      tally.shared += teams * (outer + inner / 2 * kSplitDots * rows / down / leastRows) + written +
+                      columns * depth * dot.bytes;
+      tally.matrix += (kCutInstructions * (cut + columns * depth / threads) + kPieceCount * own) *
+                      waves * speeds.issue;
+      tally.waiting += speeds.barrier;
+      tally.registers += (dot.isApart ? 0 : own) + cut * kPieceBytes / 4;
+      cost.sharedBytes += written;
+    } else if (shared) {
       tally.shared += teams * (outer + inner * rows / down / leastRows);
       if (dot.sharedAtom->lossy && work.isPrecise) {
         tally.instructions += dot.isApart ? 0 : own;
-        tally.registers += dot.isApart ? 0 : own;
+        tally.registers += dot.isApart ? 0 : product;
       }
     } else {
       // Lanes that multiply for themselves each read their own rows and columns.
@@ -294,9 +320,10 @@ private:
         cost.sharedBytes += side * depth * dot.bytes;
         tally.waiting += 2 * speeds.barrier;
       }
-    tally.waiting += speeds.drain / (shared ? teams : waves / 4);
+    // Each slice is waited for, and the tensor cores then idle unless another group fills in.
+    tally.waiting += speeds.drain / (shared ? teams : waves / 4) + (own / product - 1) * kSliceTime;
     // A scope's own accumulator is not carried.
-    tally.registers += own - (dot.isApart || dot.feeds ? 0 : perLane(dot.result));
+    tally.registers += dot.isApart || dot.feeds ? product : own - perLane(dot.result);
   }
 
   void addReduction(const Workload::Reduction &reduction, Tally &tally) const {
@@ -355,6 +382,9 @@ private:
     if (tally.loads)
       step.waiting +=
           isLoop && tally.matrix > 0 ? std::max(speeds.latency - step.busy, 0.0) : speeds.latency;
+    // Before the first step its scales are awaited, and the last one masks all that it decodes.
+    if (isLoop && llvm::any_of(scope.dots, std::mem_fn(&Workload::Dot::isDecoded)))
+      cost.steps[scope.parent].busy += vector * kEdgeSteps;
     if (isLoop) {
       cost.steps[scope.parent].busy += after.instructions * waves * speeds.issue;
       cost.steps[scope.parent].waiting += after.waiting;

@@ -18,11 +18,13 @@ using Sizes = SmallVector<int64_t>;
 
 /// What a plan must save, on average over the samples, times the number that are allowed.
 constexpr double kLeastSaving = 0.04;
+/// A split loop takes a second launch from the host, and so is no full stand-in for a whole one.
+constexpr double kSplitDoubt = 1.08;
 constexpr double kCliffWeight = 2, kHopeless = 100;
 /// Outside the matrix units: the largest tile, the elements of it in one lane, and the axes that
 /// vary.
 constexpr int64_t kLongestTile = 1 << 14, kMostElements = 1 << 16, kMostInLane = 32;
-/// A lane's share of the dots, below which more waves only add overhead.
+/// A lane's share of the dots, below which more waves only add overhead, unless they decode.
 constexpr int64_t kLeastResults = 16;
 /// Fewer than four waves are tried where each has one atom.
 constexpr int64_t kAtomResults = 4;
@@ -219,6 +221,10 @@ void Space::enumerate() {
                  : target.asyncCopy ? Sizes{2, 3, 4}
                                     : Sizes{1, 2};
 
+  bool decodes = llvm::any_of(work.scopes, [](const Workload::Scope &scope) {
+    return llvm::any_of(scope.dots, std::mem_fn(&Workload::Dot::isDecoded));
+  });
+
   Candidate candidate = start.candidate;
   auto largestTile = [&] {
     int64_t largest = 1;
@@ -254,7 +260,7 @@ void Space::enumerate() {
       candidate.waves = count;
       int64_t results = resultsOfDots() / (count * target.waveSize);
       if (hasAtoms && (count > Target::kProducerWaves
-                           ? results < kLeastResults
+                           ? results < kLeastResults && !decodes
                            : count < Target::kProducerWaves && results != kAtomResults))
         continue;
       if (!hasAtoms && (inLane > kMostInLane || inLane < (count > 1 ? 4 : 1)))
@@ -304,7 +310,8 @@ std::vector<const Plan *> Space::shortlist(ArrayRef<Sample> samples) const {
 std::vector<Plan> Space::cover(ArrayRef<Sample> samples, int most, bool besideUsual) const {
   auto logPrices = [&](const Plan &plan) {
     return llvm::map_to_vector<0>(samples, [&](const Sample &sample) {
-      return double(std::log(float(priceOf(plan, sample) * (&plan == &start ? usualShare() : 1))));
+      double share = &plan == &start ? usualShare() : plan.candidate.fill ? kSplitDoubt : 1;
+      return double(std::log(float(priceOf(plan, sample) * share)));
     });
   };
   std::vector<const Plan *> rivals = shortlist(samples);

@@ -16,7 +16,7 @@ namespace hkc {
 /// The steps of a loop whose length depends on data; in a chain, whose steps vary, its length.
 constexpr double kUnknownSteps = 8, kUnknownLength = 1024;
 
-constexpr double kScanInstructions = 8;
+constexpr double kScanInstructions = 8, kDecodeInstructions = 3;
 
 /// About how many instructions one element takes.
 static double instructionsFor(tile::MapOp map) {
@@ -225,8 +225,14 @@ private:
       dot.bytes = bytesOf(plan.input);
       forEachConsumer(op, [&](Operation *user) { dot.feeds |= isa<tile::DotOp>(user); });
       dot.isDecoded = isDecoded(*work.target, op->getOperand(!plan.lhsIsOuter));
+      // Two elements are decoded by one instruction.
+      if (dot.isDecoded)
+        for (Workload::PerElement &tile : scope.instructions)
+          if (tile.shape == shapeOf(op->getOperand(!plan.lhsIsOuter).getType()))
+            tile.amount = std::min(tile.amount, kDecodeInstructions);
       dot.isApart = !op->hasOneUse() || !isa<tile::MapOp>(*op->user_begin()) ||
                     cast<tile::MapOp>(*op->user_begin()).getKind() != MapKind::Add;
+      dot.isPromoted = bool(promotionOf(op));
       work.isChained |= dot.feeds;
       if (plan.atom->isSparse())
         dot.sparse = plan.atom->sparseAxis == kOuterAxis ? dot.outer : dot.inner;

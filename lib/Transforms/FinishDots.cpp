@@ -22,11 +22,13 @@ void finish(SmallVector<Running> &running, size_t count, Operation *op) {
   if (count == 0)
     return;
   OpBuilder builder(op);
-  auto results = llvm::map_to_vector(ArrayRef(running).take_front(count),
-                                     [](Running entry) -> Value { return entry.dot; });
+  SmallVector<Value> results;
+  for (Running &entry : MutableArrayRef(running).take_front(count))
+    if (!isContinued(entry.dot) || !(*entry.dot->user_begin())->isBeforeInBlock(op))
+      results.push_back(entry.dot);
   auto finish =
-      block::FinishOp::create(builder, results.back().getLoc(), ValueRange(results).getTypes(),
-                              results, running.size() - count);
+      block::FinishOp::create(builder, running[count - 1].dot.getLoc(),
+                              ValueRange(results).getTypes(), results, running.size() - count);
   for (auto [before, after] : llvm::zip(results, finish.getResults()))
     before.replaceAllUsesExcept(after, finish);
   // A product that may be skipped takes the wait into its branch.
@@ -67,16 +69,21 @@ void finishIn(Block &block, const Target &target) {
       continue;
     }
     auto needs = [&](Running &entry) {
-      return llvm::is_contained(op->getOperands(), entry.dot.getResult()) ||
+      return (llvm::is_contained(op->getOperands(), entry.dot.getResult()) &&
+              !isContinued(entry.dot)) ||
              (isa<block::BarrierOp, block::WriteOp, block::WritePartOp>(op) &&
               !readsOnlyRings(entry.dot));
     };
-    bool all = op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>();
+    auto dot = dyn_cast<block::DotOp>(op);
+    // Its loop may have been peeled or folded away.
+    if (dot && !promotionOf(dot))
+      dot.setSliced(false);
+    bool all = op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() ||
+               (dot && dot.getSliced());
     finish(running,
            all ? running.size() : running.rend() - llvm::find_if(llvm::reverse(running), needs),
            op);
-    if (auto dot = dyn_cast<block::DotOp>(op);
-        dot && findAtom(target, dot.getAtom())->readsShared())
+    if (dot && !dot.getSliced() && findAtom(target, dot.getAtom())->readsShared())
       running.push_back({dot});
   }
 }

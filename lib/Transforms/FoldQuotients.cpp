@@ -1,4 +1,5 @@
 // Takes an axis away from the quotients that do not change along it, and from all that follows.
+// Where a quotient takes a few values in a tile, what it loads is loaded once for each.
 
 #include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Index.h"
@@ -24,22 +25,69 @@ public:
     if (auto map = dyn_cast<tile::MapOp>(op))
       if (Value folded = fold(b, map))
         return replace(b, op, folded);
-    if (!isa<tile::MapOp, tile::LoadOp>(op) ||
-        llvm::none_of(op->getOperands(), [&](Value v) { return narrow.contains(v); }))
-      return;
-    Operation *copy = b.clone(*op);
-    for (OpOperand &operand : copy->getOpOperands())
-      operand.set(narrow.lookup_or(operand.get(), operand.get()));
-    Value result = copy->getResult(0);
-    result.setType(tile::valueType(tile::unionOfAxes(copy->getOperandTypes()),
-                                   tile::elementOf(result.getType())));
-    replace(b, op, result);
+    if (auto load = dyn_cast<tile::LoadOp>(op))
+      if (Value chosen = loadEachGroup(b, load))
+        return replace(b, op, chosen);
+    if (isa<tile::MapOp, tile::LoadOp>(op) &&
+        llvm::any_of(op->getOperands(), [&](Value v) { return narrow.contains(v); }))
+      replace(b, op, narrowed(b, op));
   }
 
   /// Old ops stay until the end, so that the analysis never sees an address used twice.
   SmallVector<Operation *> replaced;
 
 private:
+  /// A copy of `op` on the narrow forms of its operands, with `to` in place of `from`.
+  Value narrowed(tile::Builder &b, Operation *op, Value from = {}, Value to = {}) {
+    Operation *copy = b.clone(*op);
+    for (OpOperand &operand : copy->getOpOperands())
+      operand.set(operand.get() == from ? to : narrow.lookup_or(operand.get(), operand.get()));
+    Value result = copy->getResult(0);
+    result.setType(tile::valueType(tile::unionOfAxes(copy->getOperandTypes()),
+                                   tile::elementOf(result.getType())));
+    return result;
+  }
+
+  /// Whether `dividend` is a position plus a multiple of `unit`.
+  bool startsAtMultiple(Value dividend, int64_t unit) {
+    Affine sum(dividend);
+    return sum.constant % unit == 0 && index.range(dividend).isModerate() &&
+           llvm::all_of(sum.scalars, [&](auto term) {
+             return index.divisor(term.first) % unit * (term.second % unit) % unit == 0;
+           });
+  }
+
+  Value loadEachGroup(tile::Builder &b, tile::LoadOp load) {
+    // A row of indices, such as a page table's, takes a lane only one load as it is.
+    if (tile::axesOf(load.getType()).size() == 1 && tile::elementOf(load.getType()).isInteger())
+      return {};
+    for (Value place : load.getIndices()) {
+      tile::MapOp quotient = mapOf(place, MapKind::Div);
+      if (!quotient)
+        continue;
+      Value dividend = quotient.getInputs()[0];
+      Affine sum(dividend);
+      StringRef axis = sum.soleAxis();
+      int64_t by = constantOf(quotient.getInputs()[1]).value_or(0);
+      int64_t groups = axis.empty() ? 0 : groupsIn(kernel.axis(axis).getSize(), by);
+      if (groups < 2 || !startsAtMultiple(dividend, by) ||
+          llvm::any_of(
+              load.getIndices(),
+              [&](Value other) {
+                return other != place &&
+                       llvm::is_contained(block::axisNames(other.getType()), axis);
+              }))
+        continue;
+      Expr first = scalarPart(b, sum), own = (Expr(b, dividend) - first) / by;
+      Value chosen = narrowed(b, load, place, first / by);
+      for (int64_t group = 1; group < groups; ++group)
+        chosen =
+            own.equals(group).select({b, narrowed(b, load, place, first / by + group)}, chosen);
+      return chosen;
+    }
+    return {};
+  }
+
   Value fold(tile::Builder &b, tile::MapOp map) {
     bool divides = map.getKind() == MapKind::Div || map.getKind() == MapKind::Rem;
     int64_t by = divides ? constantOf(map.getInputs()[1]).value_or(0) : 0;
@@ -48,10 +96,7 @@ private:
     Affine sum(map.getInputs()[0]);
     StringRef axis = sum.soleAxis();
     int64_t size = axis.empty() ? 0 : kernel.axis(axis).getSize();
-    if (size == 0 || by % size != 0 || sum.constant % size != 0 ||
-        !index.range(map.getInputs()[0]).isModerate() || !llvm::all_of(sum.scalars, [&](auto term) {
-          return index.divisor(term.first) % size * (term.second % size) % size == 0;
-        }))
+    if (size == 0 || by % size != 0 || !startsAtMultiple(map.getInputs()[0], size))
       return {};
     Expr quotient = scalarPart(b, sum) / by;
     return map.getKind() == MapKind::Div ? quotient : Expr(b, map.getInputs()[0]) - quotient * by;

@@ -19,8 +19,9 @@ namespace hkc {
 namespace {
 
 constexpr unsigned kSumOperand = 2;
-/// The longest row of an operand that is kept in registers though the unit could read it itself.
-constexpr int64_t kMostKeptBytes = 256;
+/// The longest row of an operand that is kept in registers though the unit could read it itself:
+/// of one that is loaded, and of all that are computed.
+constexpr int64_t kMostKeptBytes = 256, kMostComputedBytes = 512;
 /// In elements for each lane.
 constexpr int64_t kLeastQuarteredSum = 128;
 
@@ -238,6 +239,8 @@ private:
   /// Notes the loads that go to shared memory as they are, and those that a producer can issue.
   void classify(const Operand &operand) {
     auto load = operand.value().getDefiningOp<block::LoadOp>();
+    if (!load && isInvariantOuter(operand) && computed.insert(operand.value()).second)
+      computedBytes += kernel.extent(operand.sumAxis()) * block::bytesOf(operand.value().getType());
     // Other users in a loop of dots read the same buffer.
     if (!load || !(feedsOnlyDots(load) ||
                    (overlapOf(load) != Overlap::Open && target.asyncCopy &&
@@ -431,10 +434,14 @@ private:
             .Default({});
     // A result that lies the other way round passes through shared memory anyway.
     bool turned = isa_and_present<block::DotOp>(sourceOf(value)) && adjacent == operand.axis;
-    if ((operand.isOuter() && !turned) || !operand.readsShared())
+    bool crowds = isInvariantOuter(operand) && computedBytes > kMostComputedBytes;
+    if ((operand.isOuter() && !turned && !crowds) || !operand.readsShared())
       return block::ConvertOp::create(b, value.getLoc(), wanted, value);
-    block::AllocOp alloc = bufferFor(operand, majorAxis(operand, adjacent), true);
-    block::WriteOp::create(b, value, alloc);
+    block::AllocOp &alloc = written[{value, operand.axis, operand.sumAxis()}];
+    if (!alloc) {
+      alloc = bufferFor(operand, majorAxis(operand, adjacent), true);
+      block::WriteOp::create(b, value, alloc);
+    }
     if (isa_and_present<block::DotOp>(sourceOf(value)))
       exchanging.insert(operand.dot);
     return alloc;
@@ -498,10 +505,14 @@ private:
   /// The dots that read from shared memory what the waves made of another dot's result.
   SetVector<block::DotOp> exchanging;
   std::map<std::tuple<Operation *, StringRef, StringRef, int64_t>, block::AllocOp> buffers;
+  DenseMap<std::tuple<Value, StringRef, StringRef>, block::AllocOp> written;
   bool hasProducer = false;
   /// Outer operands that are loaded once for a whole loop. Registers are spared for only one of
   /// them where the matrix unit could read it for itself.
   int invariants = 0;
+  /// Those that are computed once for a whole loop, and the bytes in one row of them all.
+  DenseSet<Value> computed;
+  int64_t computedBytes = 0;
 };
 
 } // namespace

@@ -17,7 +17,7 @@ namespace hkc {
 #include "hkc/Transforms/Passes.h.inc"
 
 /// A tile that is accessed across the grain of its layout is converted, up to this size.
-constexpr int64_t kLargestTurnedBytes = 32 << 10, kLeastTurnedExtent = 16;
+constexpr int64_t kLargestTurnedBytes = 32 << 10, kLeastTurnedExtent = 8;
 /// Recomputing a value in another layout beats converting it, up to this many ops.
 constexpr size_t kMostRepeatedOps = 32;
 

@@ -2,6 +2,7 @@
 // that are as narrow as they were loaded.
 
 #include "hkc/Analysis/Index.h"
+#include "hkc/Transforms/Expr.h"
 #include "hkc/Transforms/KernelPass.h"
 
 using namespace mlir;
@@ -108,13 +109,41 @@ static void scalarise(Kernel kernel, tile::AxisOp axis) {
       })));
 }
 
+/// A loop of dots that starts from zero, and whose result is added to what the loop around it
+/// carries, might as well go on from that. The two then need one accumulator.
+static void shareAccumulators(scf::ForOp inner) {
+  auto outer = dyn_cast<scf::ForOp>(inner->getParentOp());
+  if (!outer)
+    return;
+  for (auto [start, carried, next, result] :
+       llvm::zip(inner.getInitArgsMutable(), inner.getRegionIterArgs(), inner.getYieldedValues(),
+                 inner.getResults())) {
+    tile::MapOp step = mapOf(next, MapKind::Add);
+    auto sum = result.hasOneUse() ? dyn_cast<tile::MapOp>(*result.user_begin()) : nullptr;
+    if (!step || !step->hasOneUse() || !sum || sum.getKind() != MapKind::Add ||
+        !isZero(start.get()) || !carried.hasOneUse() || *carried.user_begin() != step ||
+        !step.getInputs()[step.getInputs()[0] == carried].getDefiningOp<tile::DotOp>())
+      continue;
+    Value before = sum.getInputs()[sum.getInputs()[0] == result];
+    if (before.getType() != result.getType() ||
+        !llvm::is_contained(outer.getRegionIterArgs(), before))
+      continue;
+    start.set(before);
+    sum.replaceAllUsesWith(result);
+    sum.erase();
+  }
+}
+
 namespace {
 struct RecogniseDotsPass : KernelPass<impl::RecogniseDotsPassBase<RecogniseDotsPass>, Form::Tile> {
   LogicalResult runOn(Kernel kernel) override {
     kernel->walk(replaceSum);
     SmallVector<tile::DotOp> dots;
     SmallVector<tile::AxisOp> axes;
+    SmallVector<scf::ForOp> loops;
     kernel->walk([&](Operation *op) {
+      if (auto loop = dyn_cast<scf::ForOp>(op); loop && !loop.getOps<tile::DotOp>().empty())
+        loops.push_back(loop);
       if (auto dot = dyn_cast<tile::DotOp>(op); dot && spanMatrix(dot.getLhs(), dot.getRhs()))
         dots.push_back(dot);
       if (auto axis = dyn_cast<tile::AxisOp>(op))
@@ -128,6 +157,8 @@ struct RecogniseDotsPass : KernelPass<impl::RecogniseDotsPassBase<RecogniseDotsP
                    llvm::is_contained(dot.getAxes(), axis.getType().getAxes()[0]);
           }))
         scalarise(kernel, axis);
+    for (scf::ForOp loop : loops)
+      shareAccumulators(loop);
     return success();
   }
 };

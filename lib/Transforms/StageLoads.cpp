@@ -2,6 +2,7 @@
 
 #include "Boxes.h"
 
+#include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Loops.h"
 #include "hkc/Analysis/Ordering.h"
@@ -28,11 +29,20 @@ static Operation *firstUserOf(block::LoadOp load) {
   return first;
 }
 
+/// Whether a loop has a producer, or whole warpgroups that one could feed.
+static bool meritsProducer(Kernel kernel, Block &body) {
+  return !body.getOps<block::CopyBoxOp>().empty() ||
+         (kernel.waves() + Target::kProducerWaves <= kernel.target().maxWaves() &&
+          llvm::any_of(body.getOps<block::DotOp>(), [&](block::DotOp dot) {
+            return findAtom(kernel.target(), dot.getAtom())->readsShared();
+          }));
+}
+
 /// The buffer that TMA fills with the load's tile, or null if it cannot.
 static block::AllocOp throughBox(ImplicitLocOpBuilder &b, Kernel kernel, block::LoadOp load) {
   Type type = load.getType();
   if (LoopSchedule(load->getParentOp()).overlap != Overlap::Producer ||
-      load->getBlock()->getOps<block::CopyBoxOp>().empty() || load.getOverhangs() ||
+      !meritsProducer(kernel, *load->getBlock()) || load.getOverhangs() ||
       !isBox(kernel, load.getTensor(), load.getIndices(), type, 2, /*asPairs=*/true) ||
       !fillsSlabs(kernel, type, load.getAlong()) || !isKnownToProducer(load))
     return {};

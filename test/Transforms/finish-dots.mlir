@@ -28,4 +28,13 @@ tile.kernel @k attributes {
       : (!a, !block.buffer<bf16>, !c) -> !c
   %u = tile.map neg %first : (!c) -> !c
   %v = tile.map neg %second : (!c) -> !c
+  // A dot that goes on from another's sum does not wait for it.
+  // CHECK: %[[PART:.*]] = block.dot
+  // CHECK-NEXT: %[[WHOLE:.*]] = block.dot %{{.*}}, %{{.*}}, %[[PART]]
+  // CHECK-NEXT: block.finish %[[WHOLE]] {pending = 0
+  %part = block.dot %a, %b, %c {atom = "wgmma_bf16", axis = "k", outerAxis = "m", innerAxis = "n"}
+      : (!a, !block.buffer<bf16>, !c) -> !c
+  %whole = block.dot %a, %b, %part {atom = "wgmma_bf16", axis = "k", outerAxis = "m", innerAxis = "n"}
+      : (!a, !block.buffer<bf16>, !c) -> !c
+  %w = tile.map neg %whole : (!c) -> !c
 }

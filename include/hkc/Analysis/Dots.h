@@ -36,6 +36,10 @@ bool isDecoded(const Target &target, mlir::Value operand);
 /// operands from registers, since the sum may then be in any order.
 constexpr int64_t kWidestBesideDecoded = 32;
 
+/// How many loads a tile of `size` takes of what `group` neighbours share, such as a block's scale;
+/// 0 if each position loads its own.
+int64_t groupsIn(int64_t size, int64_t group);
+
 /// What `value` is with its low bits cleared as in TF32, or null.
 mlir::Value untruncated(mlir::Value value);
 
@@ -49,6 +53,17 @@ inline bool isOnLanes(const MatrixAtom &atom) { return atom.outer.replicates(); 
 
 /// Whether each step's product is added to a running sum outside the unit, to keep its precision.
 bool sumsApart(Kernel kernel, const MatrixAtom &atom);
+
+/// Whether the only use of a dot's result is as the sum of a like dot, which need not wait for it.
+bool isContinued(block::DotOp dot);
+
+/// The op by which lanes add a dot's result, perhaps times a factor, to what the dot's loop
+/// carries. Null if anything else becomes of that result.
+tile::MapOp promotionOf(mlir::Operation *dot);
+/// A product that has this many elements in a lane is promoted in slices.
+constexpr int64_t kLeastSliced = 128;
+/// The digits along which a lane's share of a result repeats the atom down the outer axis.
+Digits slicesOf(block::DotOp dot, const MatrixAtom &atom);
 
 const MatrixAtom *findAtom(const Target &target, llvm::StringRef name);
 

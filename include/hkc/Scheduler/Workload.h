@@ -75,6 +75,8 @@ struct Workload {
     bool isDecoded = false;
     /// Whether its result is a tile of its own, and not only added to another.
     bool isApart = false;
+    /// Whether that tile is only added to an accumulator, perhaps times a factor.
+    bool isPromoted = false;
     /// Whether another dot takes its result, or a function of it.
     bool feeds = false;
   };

@@ -55,7 +55,7 @@ struct MatrixUnit : Atom {
 /// reduce or store along, and a result feeds the next dot as its outer operand without moving.
 constexpr llvm::StringLiteral kOuterAxis = "o", kInnerAxis = "i", kSumAxis = "k";
 
-constexpr int64_t kScaleBlock = 32;
+constexpr int64_t kScaleBlock = 32, kSplitDots = 6;
 
 /// One matrix instruction.
 struct MatrixAtom {
@@ -71,6 +71,8 @@ struct MatrixAtom {
   bool lossy = false;
   /// It reads only the bits of an `f32` that TF32 has.
   bool truncates = false;
+  /// It is no instruction, but stands for `kSplitDots` of its `bf16` sibling, on pieces of `f32`.
+  bool splits = false;
   /// Each operand comes with a power of two for every `kScaleBlock` of the sum: one for each lane.
   bool scaled = false;
   /// The inner operand's type, where that may differ from the outer one's.

@@ -55,11 +55,12 @@ def MapGridPass : Hkc_Pass<"tile-map-grid", "Bound"> {
 def FoldQuotientsPass : Hkc_Pass<"tile-fold-quotients", "Mapped"> {
   let summary = "Makes a scalar of a quotient that is the same throughout a tile";
   let details = [{
-    What is loaded by it, such as a block's scale, then loses that axis too.
+    What is loaded by it, such as a block's scale, then loses that axis too. A tile that spans a few
+    groups loads once for each.
 
     ```
-    Scale[n, k / 128]          // before, where tiles of k are 64 long
-    Scale[n, k.begin / 128]    // after
+    Scale[n, k / 128];          Zero[k / 32]            // before, where tiles of k are 64 long
+    Scale[n, k.begin / 128];    where(k - k.begin < 32, Zero[g], Zero[g + 1])         // after
     ```
   }];
 }
@@ -112,6 +113,18 @@ def HoistIndicesPass : Hkc_Pass<"block-hoist-indices", "Block"> {
   }];
 }
 
+def SplitFloatsPass : Hkc_Pass<"block-split-floats", "Block"> {
+  let summary = "Makes six `bf16` dots of an `f32` one, where the target's atom says so";
+  let details = [{
+    Each operand is cut into three pieces, so that `a = a0 + a1 / 64 + a2 / 4096`.
+
+    ```
+    a b                                                            // before
+    ((a0 b2 + a1 b1 + a2 b0) / 64 + a0 b1 + a1 b0) / 64 + a0 b0    // after
+    ```
+  }];
+}
+
 def FuseAccumulatorsPass : Hkc_Pass<"block-fuse-accumulators", "Block"> {
   let summary = "Lets a dot add to what its result is added to";
   let details = [{
@@ -145,6 +158,16 @@ def FoldScalesPass : Hkc_Pass<"block-fold-scales", "Block"> {
     ```
     s = dot(q, k) * c;  m = max(s);      p = exp(s - m)                       // before
     s = dot(q, k);      m = max(s) * c;  p = exp2(s * (c * log2e) - m * log2e) // after
+    ```
+  }];
+}
+
+def OrderDotsPass : Hkc_Pass<"block-order-dots", "Block"> {
+  let summary = "Starts a loop's independent asynchronous dots together, in the order of their uses";
+  let details = [{
+    ```
+    p = dot(...); s = dot(...); z = s * c; q = dot(...); use(exp(z)); use(q); use(p)    // before
+    s = dot(...); p = dot(...); q = dot(...); z = s * c; use(exp(z)); use(q); use(p)    // after
     ```
   }];
 }
@@ -195,6 +218,16 @@ def DeferSumsPass : Hkc_Pass<"block-defer-sums", "LaidOut"> {
     ```
     for j { total = total * fade + sum_across_threads(x) }                  // before
     for j { parts = parts * fade + sum_in_thread(x) }; total = sum(parts)   // after
+    ```
+  }];
+}
+
+def SliceProductsPass : Hkc_Pass<"block-slice-products", "LaidOut"> {
+  let summary = "Has a large product that lanes add to an accumulator made one slice at a time";
+  let details = [{
+    ```mlir
+    %p = block.dot %a, %b, %zero; %s = ...; %next = %p * %s + %acc             // before
+    %s = ...; %p = block.dot %a, %b, %zero {sliced}; %next = %p * %s + %acc    // after
     ```
   }];
 }

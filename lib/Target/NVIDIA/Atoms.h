@@ -15,6 +15,8 @@ extern const MatrixUnit kFma, kMmaSync, kWgmma;
 MatrixAtom outerProduct();
 /// `mma.sync` of 16 x 8 for one warp, or `wgmma` of 64 x 8 for four. A's rows are the outer axis.
 MatrixAtom tensorCore(llvm::StringRef input, llvm::StringRef result, bool warpgroup);
+/// `wgmma` on the `bf16` pieces of `f32` operands.
+MatrixAtom splitCore();
 /// `wgmma.sp`, whose sum is twice as long. A's kept values lie where a dense A's would.
 MatrixAtom sparseCore(llvm::StringRef input, llvm::StringRef result);
 

@@ -103,6 +103,7 @@ Target describeSm90a() {
   target.f8DotNoise = kF8DotNoise;
   for (StringRef input : {"bf16", "f16", "tf32", "i8", "f8e4m3", "f8e5m2"})
     target.matrixAtoms.push_back(tensorCore(input, input == "i8" ? "i32" : "f32", true));
+  target.matrixAtoms.push_back(splitCore());
   for (StringRef input : {"bf16", "f16", "i8", "f8e4m3", "f8e5m2"})
     target.matrixAtoms.push_back(sparseCore(input, input == "i8" ? "i32" : "f32"));
   addMatrixCopies(target, /*writes=*/true);

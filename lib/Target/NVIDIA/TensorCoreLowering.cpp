@@ -5,6 +5,7 @@
 
 #include "hkc/Distribution/Atoms.h"
 
+#include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Sparse.h"
 
 using namespace mlir;
@@ -18,7 +19,20 @@ struct WgmmaLowering : MatrixLowering {
 
   void multiply(block::DotOp op, const MatrixAtom &atom, Value sum) const override;
 
+  void addPatterns(RewritePatternSet &patterns) override {
+    addMethod(patterns, &WgmmaLowering::promote,
+              [](block::DotOp op) { return op.getSliced() && promotionOf(op); });
+  }
+
+  /// Starts the instructions of the slice at `start`, whose sums are the registers of `total`.
+  void issue(block::DotOp op, const MatrixAtom &atom, Value sum, const Layout &total,
+             const Point &start) const;
+  void promote(block::DotOp op);
+
   void before(Operation *op) override {
+    if (!isa<tile::MapOp, tile::ConstantOp, block::AllocOp, block::SlotOp, block::WriteOp>(op) &&
+        std::exchange(hasWritten, false))
+      wave::PublishOp::create(b);
     if (TypeSwitch<Operation *, bool>(op)
             .Case<block::BarrierOp, block::FinishOp>([](auto each) { return each.getPassesTurn(); })
             .Default(false))
@@ -27,23 +41,47 @@ struct WgmmaLowering : MatrixLowering {
       wave::TurnOp::create(b, frame.wave);
   }
 
-  /// What threads have put into a buffer must be published: after the last of adjacent waits, and
-  /// after a write in the swizzle that the hardware reads.
+  /// What threads have put into a buffer that the hardware reads must be published: after the last
+  /// of adjacent waits, or of adjacent writes.
   void after(Operation *op) override {
-    auto write = dyn_cast<block::WriteOp>(op);
+    if (auto write = dyn_cast<block::WriteOp>(op))
+      hasWritten |= block::allocOf(write.getBuffer()).getFixed();
     if (auto wait = dyn_cast<block::WaitOp>(op))
       hasLanded |= block::allocOf(wait.getBuffer()).getFixed();
-    if (write
-            ? block::allocOf(write.getBuffer()).getFixed()
-            : !isa_and_present<block::WaitOp>(op->getNextNode()) && std::exchange(hasLanded, false))
+    if (!isa_and_present<block::WaitOp>(op->getNextNode()) && std::exchange(hasLanded, false))
       wave::PublishOp::create(b);
   }
 
-  bool hasLanded = false;
+  bool hasLanded = false, hasWritten = false;
 };
 
 void WgmmaLowering::multiply(block::DotOp op, const MatrixAtom &atom, Value sum) const {
-  const Layout &total = *block::layoutOf(op.getType()), *outer = block::layoutOf(op.getOuter());
+  issue(op, atom, sum, *block::layoutOf(op.getType()), {});
+}
+
+void WgmmaLowering::promote(block::DotOp op) {
+  const MatrixAtom &atom = *findAtom(target, op.getAtom());
+  const Layout &whole = *block::layoutOf(op.getType());
+  Digits slices = slicesOf(op, atom);
+  Layout slice{without(whole.registers, slices), whole.lanes, whole.waves};
+  Value next = promotionOf(op), fragment = fragments.declareFor(next);
+  b.repeat({&whole}, slices, "slice", [&](Point &start) {
+    Value product = b.variable("product", tile::elementOf(op.getType()), slice.numRegisters());
+    issue(op, atom, product, slice, start);
+    wave::WaitOp::create(b, wave::Counter::Mma, 0);
+    b.pin(product);
+    b.repeat(start, slice.registers, "i", [&](Point &point) {
+      point.known[op] = b.get(product, fragments.indicesAt(point, product, &slice));
+      b.set(elements.evaluate(next.getDefiningOp(), point), fragment,
+            fragments.indicesAt(point, fragment, &whole));
+    });
+  });
+  fragments.bind(next, fragment);
+}
+
+void WgmmaLowering::issue(block::DotOp op, const MatrixAtom &atom, Value sum, const Layout &total,
+                          const Point &start) const {
+  const Layout *outer = block::layoutOf(op.getOuter());
   MatrixForm form{&atom, atom.extent(kInnerAxis), !outer};
   Digits repeats(ArrayRef(total.registers).drop_front(atom.accumulator.registers.size()));
   while (!repeats.empty() && repeats[0].axis == op.getInnerAxis() &&
@@ -77,14 +115,14 @@ void WgmmaLowering::multiply(block::DotOp op, const MatrixAtom &atom, Value sum)
         digit = thin(digit, op.getAxis(), op.getKeptAxisAttr(), tile::kKeptSpan);
       return placeOf(shared.digits, digit) * bytes;
     };
-    Expr start = point.registers.empty() ? Expr() : starts.lookup(buffer);
-    if (!start)
+    Expr base = point.registers.empty() ? Expr() : starts.lookup(buffer);
+    if (!base)
       return starts[buffer] = b.make<wave::MatrixStartOp>(b.u32Type, addresses.baseOf(buffer) +
                                                                          b.project(group, place))
                                   .named(tile::nameOf(block::allocOf(buffer).getLoc()) + "_matrix");
-    return b.make<wave::MatrixDescriptorOp>(
-        b.u64Type, start + b.project(point.registers, place) / kVectorBytes, row * bytes,
-        slab * bytes);
+    return b.make<wave::MatrixDescriptorOp>(b.u64Type,
+                                            base + b.project(point.registers, place) / kVectorBytes,
+                                            row * bytes, slab * bytes);
   };
   for (Value operand : {op.getOuter(), op.getInner()})
     if (!block::layoutOf(operand))
@@ -93,7 +131,7 @@ void WgmmaLowering::multiply(block::DotOp op, const MatrixAtom &atom, Value sum)
   Digits depth = digitsOf(op.getAxis(), kernel.extent(op.getAxis()));
   llvm::erase_if(depth, [&](const Digit &digit) { return digit.stride < atom.extent(kSumAxis); });
   bool fresh = isZero(op.getSum());
-  if (!fresh)
+  if (!fresh && !op.getSum().getDefiningOp<block::DotOp>())
     b.pin(sum);
   if (outer)
     b.pin(elements.materialise(op.getOuter()));
@@ -105,7 +143,7 @@ void WgmmaLowering::multiply(block::DotOp op, const MatrixAtom &atom, Value sum)
                  fragments.indicesAt(point, elements.materialise(operand), &layout).front());
   };
   wave::MmaGroupOp::create(b);
-  b.repeat({}, depth, "s", [&](Point &step) {
+  b.repeat(start, depth, "s", [&](Point &step) {
     Expr adds = fresh ? b.u32(0) < step.registers.back().value : b.boolean(true);
     b.repeat(step, repeats, "i", [&](Point &point) {
       Value left = outer ? held(op.getOuter(), point) : describe(op.getOuter(), point);

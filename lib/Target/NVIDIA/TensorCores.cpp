@@ -54,6 +54,14 @@ MatrixAtom tensorCore(StringRef input, StringRef result, bool warpgroup) {
   return atom;
 }
 
+MatrixAtom splitCore() {
+  MatrixAtom atom = tensorCore("bf16", "f32", true);
+  atom.name = "wgmma_split_f32";
+  atom.input = "f32";
+  atom.splits = true;
+  return atom;
+}
+
 MatrixAtom sparseCore(StringRef input, StringRef result) {
   MatrixAtom atom = tensorCore(input, result, true);
   atom.name = formatv("wgmma_sparse_{0}", input);

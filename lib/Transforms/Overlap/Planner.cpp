@@ -116,12 +116,31 @@ private:
                   stringifyEnum(takesTurns ? Overlap::PingPong : overlap));
   }
 
+  bool canTakeTurns(block::DotOp dot) const {
+    const MatrixAtom &atom = *findAtom(kernel.target(), dot.getAtom());
+    return atom.readsShared() && !dot.getSliced() &&
+           kernel.waves() == 2 * countOf(atom.accumulator.waves);
+  }
+
+  /// Two groups that meet in every iteration run in step: both multiply, and then neither.
+  bool runsInStep() {
+    return llvm::all_of(loop.getOps<block::DotOp>(),
+                        [&](block::DotOp dot) { return canTakeTurns(dot); }) &&
+           llvm::any_of(loop.getOps<block::WriteOp>(), [&](block::WriteOp write) {
+             block::AllocOp alloc = ownBuffer(write, write.getBuffer());
+             return alloc && alloc.getFixed() && !write.getValue().getDefiningOp<block::LoadOp>();
+           });
+  }
+
   LogicalResult settleTurns() {
-    if (!asked.takesTurns || kernel.body().getOps<block::RingOp>().empty())
+    if (kernel.body().getOps<block::RingOp>().empty())
+      return success();
+    asked.takesTurns |= overlap == Overlap::Producer && !asked.bindsOverlap && runsInStep() &&
+                        !loop.getOps<block::AcquireOp>().empty();
+    if (!asked.takesTurns)
       return success();
     for (block::DotOp dot : loop.getOps<block::DotOp>()) {
-      const MatrixAtom &atom = *findAtom(kernel.target(), dot.getAtom());
-      if (!atom.readsShared() || kernel.waves() != 2 * countOf(atom.accumulator.waves))
+      if (!canTakeTurns(dot))
         return refuse("overlap") << "cannot use 'pingpong': that takes two groups of 4 waves, "
                                  << "each with dots of its own; 'overlap = producer' fits";
       dot.setTakesTurns(true);

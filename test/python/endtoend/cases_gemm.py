@@ -98,13 +98,16 @@ def gemm_int4(make, m, n, k):
     return Data({"X": x, "W": w, "Scale": scale, "Zero": zero}, {"Y": cast(y, "bf16")})
 
 
-@cases("gemm_fp8.tile", *sizes((72, 48, 160)), long=[*SOME, *MORE])
+TALL = {"m": 264, "n": 136, "k": 400, "schedule": "tile m = 256, n = 128", "targets": ("sm_90a",)}
+
+
+@cases("gemm_fp8.tile", *sizes((72, 48, 160)), TALL, long=[*SOME, *MORE])
 def gemm_fp8(make, m, n, k):
     a, b = make.small(make.f8, m, k), make.small(make.f8, n, k)
     return Data({"A": a, "B": b, "scale": 0.5}, {"C": cast(wide(a) @ wide(b).T / 2, "bf16")})
 
 
-@cases("gemm_fp8_block.tile", *sizes((72, 192, 320)), long=[*SOME, *MORE])
+@cases("gemm_fp8_block.tile", *sizes((72, 192, 320)), TALL, long=[*SOME, *MORE])
 def gemm_fp8_block(make, m, n, k):
     a, b = make.small(make.f8, m, k), make.small(make.f8, n, k)
     blocks, block = -(-k // 128), np.arange(k) // 128

@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import reference
-from .case import Data, cases, cast, wide
+from .case import Data, Near, cases, cast, wide
 
 HOPPER = {"targets": ("sm_90a",)}
 
@@ -70,6 +70,45 @@ def every_zero_point(make):
     scale, group = make.normal("bf16", n, 3), np.arange(k) // 128
     y = cast(((wide(w) - zero[:, group]) * wide(scale)[:, group]).T, "bf16")
     return Data({"X": x, "W": w, "Scale": scale, "Zero": zero}, {"Y": y})
+
+
+@cases(
+    "gemm_int4.tile",
+    {"GROUP": 32, "schedule": "tile t = 16, n = 64, k = 128"},
+    {"GROUP": 64, "schedule": "tile t = 64, n = 64, k = 256"} | HOPPER,
+)
+def several_groups_in_a_tile(make, GROUP):
+    n, k = 72, 288
+    groups, group = -(-k // GROUP), np.arange(k) // GROUP
+    x, w = make.small("bf16", 20, k), make.small("u4", n, k, low=0, high=15)
+    scale, zero = make.small("bf16", n, groups), make.small("u8", n, groups, low=0, high=15)
+    y = wide(x) @ ((wide(w) - zero[:, group]) * wide(scale)[:, group]).T
+    return Data({"X": x, "W": w, "Scale": scale, "Zero": zero}, {"Y": cast(y, "bf16")})
+
+
+SINGLE = {"a": "f32", "b": "f32"} | HOPPER
+
+
+@cases(product("A[m, k]", "B[n, k]"), SINGLE)
+def every_kind_of_single(make, a, b):
+    """Each result is one product, so it shows what becomes of a number at the ends of the range."""
+    values = cast([0, 1, 1.2345678, 3.4028234e38, 2.7e-38, 1.1e-33, 257, np.inf, np.nan], "f32")
+    x = np.zeros((144, 32), np.float32)
+    x[:, 5] = np.resize(np.concatenate([values, -values]), 144)
+    c = cast(wide(x[:, 5, None]) * wide(x[:, 5]), "f32")
+    return Data({"A": x, "B": x}, {"C": Near(c, rtol=2e-6, atol=2e-38)})
+
+
+@cases(
+    product("A[m, k]", "B[n, k]"),
+    SINGLE,
+    SINGLE | {"schedule": "tile m = 64, n = 96, k = 16"},
+    SINGLE | {"b": "bf16"},
+)
+def long_sums_of_singles(make, a, b):
+    """Terms of one sign would show sums that are cut off, and not rounded."""
+    x, w = abs(make.normal(a, 136, 4100)), abs(make.normal(b, 200, 4100))
+    return Data({"A": x, "B": w}, {"C": Near(cast(wide(x) @ wide(w).T, "f32"), rtol=2e-6)})
 
 
 @cases(

@@ -283,14 +283,15 @@ def Block_DotOp : Block_Op<"dot", [Pure, AllTypesMatch<["sum", "result"]>]> {
 
     `chained` says that some dot of the kernel feeds another along its inner axis. `sumLayout` is the
     result's layout, until that has spread to its type. With `takesTurns`, two warpgroups start
-    their dots in turn; with `waitsTurn`, this one waits for its turn first.
+    their dots in turn; with `waitsTurn`, this one waits for its turn first. A `sliced` dot is not
+    asynchronous: each slice of its result is added to an accumulator before the next is started.
   }];
   let arguments = (ins Block_Operand:$outer, Block_Operand:$inner, Tile_TileType:$sum,
                        Optional<Tile_TileType>:$index,
                        StrAttr:$outerAxis, StrAttr:$innerAxis, StrAttr:$axis, StrAttr:$atom,
                        OptionalAttr<StrAttr>:$keptAxis, OptionalAttr<StrAttr>:$wordAxis,
                        UnitAttr:$chained, OptionalAttr<Block_LayoutAttr>:$sumLayout,
-                       UnitAttr:$takesTurns, UnitAttr:$waitsTurn);
+                       UnitAttr:$takesTurns, UnitAttr:$waitsTurn, UnitAttr:$sliced);
   let results = (outs Tile_TileType:$result);
   let assemblyFormat = [{
     $outer `,` $inner `,` $sum (`index` $index^)? attr-dict `:` functional-type(operands, results)

@@ -1,0 +1,56 @@
+// Asynchronous dots end in the order that they start, and are waited for at their first use.
+
+#include "hkc/Analysis/Dots.h"
+#include "hkc/Transforms/Expr.h"
+#include "hkc/Transforms/KernelPass.h"
+
+using namespace mlir;
+
+namespace hkc {
+
+#define GEN_PASS_DEF_ORDERDOTSPASS
+#include "hkc/Transforms/Passes.h.inc"
+
+static Operation *firstUserOf(Operation *op) {
+  Operation *first = op->getBlock()->getTerminator();
+  for (Operation *user : op->getUsers())
+    if (Operation *here = op->getBlock()->findAncestorOpInBlock(*user);
+        here->isBeforeInBlock(first))
+      first = here;
+  return first;
+}
+
+/// Arithmetic with one use is evaluated there anyway, and need not hold `next` up.
+static void sinkUsersBehind(Operation *op, block::DotOp next) {
+  for (Operation *user : llvm::to_vector(op->getUsers())) {
+    if (!isa<tile::MapOp>(user) || !user->hasOneUse() || user->getBlock() != next->getBlock() ||
+        next->isBeforeInBlock(user))
+      continue;
+    sinkUsersBehind(user, next);
+    Operation *own = *user->user_begin();
+    if (isa<tile::MapOp>(own) && own->getBlock() == next->getBlock() && next->isBeforeInBlock(own))
+      user->moveBefore(own);
+  }
+}
+
+namespace {
+struct OrderDotsPass : KernelPass<impl::OrderDotsPassBase<OrderDotsPass>, Form::Block> {
+  LogicalResult runOn(Kernel kernel) override {
+    kernel->walk([&](scf::ForOp loop) {
+      auto dots = llvm::filter_to_vector(loop.getOps<block::DotOp>(), [&](block::DotOp dot) {
+        return findAtom(kernel.target(), dot.getAtom())->readsShared();
+      });
+      for (auto [first, second] : llvm::zip(dots, llvm::drop_begin(dots))) {
+        if (!isZero(first.getSum()) || !isZero(second.getSum()) || !first->isBeforeInBlock(second))
+          continue;
+        sinkUsersBehind(first, second);
+        if (firstUserOf(second)->isBeforeInBlock(firstUserOf(first)))
+          first->moveAfter(second);
+      }
+    });
+    return success();
+  }
+};
+} // namespace
+
+} // namespace hkc
