@@ -148,8 +148,12 @@ private:
     llvm::StringMap<int> votes;
     SmallVector<tile::DotOp> fed;
     forEachConsumer(dot, [&](Operation *user) {
-      if (auto store = dyn_cast<tile::StoreOp>(user))
-        ++votes[preferredAxis(store.getTensor(), store.getIndices())];
+      // An unaligned row is stored one element to a lane, and so wants lanes adjacent.
+      if (auto store = dyn_cast<tile::StoreOp>(user)) {
+        TensorFacts facts = Kernel::facts(store.getTensor());
+        votes[preferredAxis(store.getTensor(), store.getIndices())] +=
+            facts.aligned || facts.unitDim < 0 ? 1 : -1;
+      }
       // With no copy engine to make them, atomics go one to a lane, and so want lanes adjacent.
       if (auto atomic = dyn_cast<tile::AtomicOp>(user))
         votes[preferredAxis(atomic.getTensor(), atomic.getIndices())] +=

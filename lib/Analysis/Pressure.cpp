@@ -54,7 +54,7 @@ static bool isSumOfSliced(OpOperand &use) {
 /// each vector of a copy has the parts of its indices that are computed from its position.
 static int64_t addressesAround(Operation *op) {
   auto dot = dyn_cast<block::DotOp>(op);
-  if (!dot)
+  if (!dot || (!isa<scf::ForOp>(op->getParentOp()) && !dot.getChained()))
     return 0;
   int64_t registers = 0;
   if (dot.getChained())

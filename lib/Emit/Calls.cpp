@@ -77,7 +77,9 @@ std::string calleeOf(Operation *op) {
               with(exchanging("shared_read", op.getExchange()),
                    spellType(getElementTypeOrSelf(op.getType())), lengthOf(op.getType()))),
       HKC_ROW(SharedWriteOp, exchanging("shared_write", op.getExchange())),
-      HKC_ROW(CopyOp, op.getStreams() ? "stream_to_shared" : "copy_to_shared"),
+      HKC_ROW(CopyOp, op.getRecurs()    ? "copy_through_l1"
+                      : op.getStreams() ? "stream_to_shared"
+                                        : "copy_to_shared"),
       HKC_ROW(BufferCopyOp, op.getStreams() ? "stream_to_shared" : "copy_to_shared"),
       HKC_ROW(TmaLoadOp, "box_load"),
       HKC_ROW(TmaStoreOp, op.getAdds() ? "box_add" : "box_store"),

@@ -57,7 +57,7 @@ SmallVector<Step, 0> steps(const PipelineOptions &options) {
                 {createSolveSwizzlesPass()},
                 {createInsertRingsPass()},
                 {createStageStoresPass(), cleaned},
-                {createWidenStoresPass()},
+                {createWidenAccessesPass()},
                 {createPlanOverlapPass()},
                 {createExpandOverlapPass(), cleaned},
                 {createAllocateSharedPass()},

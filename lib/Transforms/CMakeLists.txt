@@ -6,7 +6,7 @@ hkc_add_library(HkcTransforms MLIR
           LowerExchanges.cpp MapGrid.cpp MatrixLayouts.cpp OrderDots.cpp Pieces.cpp PinSums.cpp
           PlaceOperands.cpp PrivatiseAtomics.cpp PropagateLayouts.cpp RecogniseDots.cpp RelaxArithmetic.cpp
           ShareDraws.cpp SliceProducts.cpp SolveSwizzles.cpp SplitFloats.cpp SplitLoop.cpp
-          StageLoads.cpp StageStores.cpp UnrollArithmetic.cpp WidenStores.cpp
+          StageLoads.cpp StageStores.cpp UnrollArithmetic.cpp WidenAccesses.cpp
           Overlap/EdgeMasks.cpp Overlap/Expand.cpp Overlap/Peel.cpp Overlap/Plan.cpp
           Overlap/Planner.cpp Overlap/Roles.cpp
   LINK HkcAnalysis HkcWaveDialect

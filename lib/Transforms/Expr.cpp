@@ -109,6 +109,15 @@ block::AllocOp createBuffer(OpBuilder &builder, Location loc, Type type,
                                 block::SharedAttr::get(context, layout), 1, IntegerAttr());
 }
 
+Operation *firstUserOf(Operation *op) {
+  Operation *first = &op->getBlock()->back();
+  for (Operation *user : op->getUsers())
+    if (Operation *here = op->getBlock()->findAncestorOpInBlock(*user);
+        here->isBeforeInBlock(first))
+      first = here;
+  return first;
+}
+
 bool isZero(Value value) {
   while (isa_and_present<block::ConvertOp, tile::BroadcastOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);

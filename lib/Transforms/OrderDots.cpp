@@ -11,15 +11,6 @@ namespace hkc {
 #define GEN_PASS_DEF_ORDERDOTSPASS
 #include "hkc/Transforms/Passes.h.inc"
 
-static Operation *firstUserOf(Operation *op) {
-  Operation *first = op->getBlock()->getTerminator();
-  for (Operation *user : op->getUsers())
-    if (Operation *here = op->getBlock()->findAncestorOpInBlock(*user);
-        here->isBeforeInBlock(first))
-      first = here;
-  return first;
-}
-
 /// Arithmetic with one use is evaluated there anyway, and need not hold `next` up.
 static void sinkUsersBehind(Operation *op, block::DotOp next) {
   for (Operation *user : llvm::to_vector(op->getUsers())) {

@@ -19,16 +19,6 @@ namespace hkc {
 /// Smaller tiles are prefetched in registers.
 constexpr int64_t kLeastBytes = 1024;
 
-/// The first op of its block that uses `load`, or something in it.
-static Operation *firstUserOf(block::LoadOp load) {
-  Operation *first = load->getBlock()->getTerminator();
-  for (Operation *user : load->getUsers())
-    if (Operation *here = load->getBlock()->findAncestorOpInBlock(*user);
-        here->isBeforeInBlock(first))
-      first = here;
-  return first;
-}
-
 /// Whether a loop has a producer, or whole warpgroups that one could feed.
 static bool meritsProducer(Kernel kernel, Block &body) {
   return !body.getOps<block::CopyBoxOp>().empty() ||

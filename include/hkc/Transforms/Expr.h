@@ -77,6 +77,9 @@ mlir::Value reductionIdentity(mlir::ImplicitLocOpBuilder &builder, tile::ReduceK
 block::AllocOp createBuffer(mlir::OpBuilder &builder, mlir::Location loc, mlir::Type type,
                             const SharedLayout &layout);
 
+/// The first op of its own block that uses `op`, or holds one that does; or else the last.
+mlir::Operation *firstUserOf(mlir::Operation *op);
+
 /// Whether a value is zero in every bit, without having been loaded or computed.
 bool isZero(mlir::Value value);
 

@@ -295,8 +295,8 @@ def StageStoresPass : Hkc_Pass<"block-stage-stores", "Local"> {
   }];
 }
 
-def WidenStoresPass : Hkc_Pass<"block-widen-stores", "Local"> {
-  let summary = "Has lanes trade the narrow parts of a row, so that each stores a whole vector";
+def WidenAccessesPass : Hkc_Pass<"block-widen-accesses", "Local"> {
+  let summary = "Has lanes trade the narrow parts of a row, so that each moves a whole vector";
   let details = [{
     ```mlir
     block.store %c, ... : <registers [n:2, n:4*8], lanes [n:4*2, ...]>                     // before

@@ -6,6 +6,7 @@
 #include "hkc/Distribution/Atoms.h"
 
 #include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Ordering.h"
 #include "hkc/Analysis/Pressure.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -15,6 +16,13 @@ using namespace mlir;
 namespace hkc::nvidia {
 
 namespace {
+
+/// Whether an index varies along two axes, as where a convolution's windows overlap.
+bool hasWindows(block::CopyOp op) {
+  return !mayChange(op.getTensor()) && llvm::any_of(op.getIndices(), [](Value index) {
+    return tile::axesOf(index.getType()).size() > 1;
+  });
+}
 
 struct CpAsyncLowering : AsyncCopyLowering {
   using AsyncCopyLowering::AsyncCopyLowering;
@@ -34,7 +42,7 @@ struct CpAsyncLowering : AsyncCopyLowering {
       address.uniform = address.own = Expr(b, b.u64Type, 0);
     }
     auto [base, offset, live] = addresses.throughPointer(op.getTensor(), address);
-    wave::CopyOp::create(b, to, base, offset, live);
+    wave::CopyOp::create(b, to, base, offset, live).setRecurs(hasWindows(op));
   }
 
   void finish() const override { wave::CommitCopiesOp::create(b); }

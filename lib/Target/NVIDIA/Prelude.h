@@ -94,6 +94,14 @@ HK_DEVICE void copy_to_shared(u32 to, const void *base, u64 offset, bool live) {
                : "memory");
 }
 
+//: copy_through_l1
+HK_DEVICE void copy_through_l1(u32 to, const void *base, u64 offset, bool live) {
+  asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], 16, p;}"
+               :
+               : "r"(to), "l"(byte_at<char>(base, offset)), "r"(u32(live))
+               : "memory");
+}
+
 //: commit_copies
 HK_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

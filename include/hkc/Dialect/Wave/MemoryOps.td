@@ -162,8 +162,11 @@ def Wave_Counted : NativeOpTrait<"Counted"> { let cppNamespace = "::hkc::wave"; 
 
 def Wave_CopyOp : Wave_EffectOp<"copy", Wave_Copies> {
   let summary = "Starts to copy 16 bytes, or unless `live` zeros, to `address`";
+  let description = [{
+    With `recurs`, the workgroup will soon copy the same bytes again, so L1 should keep them.
+  }];
   let arguments = (ins UI32:$address, Wave_PointerType:$base, UI64:$offset, I1:$live,
-                       UnitAttr:$streams);
+                       UnitAttr:$streams, UnitAttr:$recurs);
   let assemblyFormat = [{
     $base `[` $offset `]` `if` $live `to` $address attr-dict `:` qualified(type($base))
   }];

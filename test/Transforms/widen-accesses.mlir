@@ -1,4 +1,4 @@
-// RUN: hkc-opt %s --block-widen-stores --mlir-print-local-scope | FileCheck %s
+// RUN: hkc-opt %s --block-widen-accesses --mlir-print-local-scope | FileCheck %s
 
 !n = !tile.tile<[n], i64>
 !m = !tile.tile<[m], i64>
@@ -22,6 +22,10 @@ tile.kernel @k attributes {
   // CHECK: %[[WHOLE:.*]] = block.convert {{.*}} -> {{.*}}registers [n:8], lanes [n:4*8, m:8], waves [], vector 8
   // CHECK-NEXT: block.store %[[WHOLE]]
   block.store %ys, %Y[%m, %n] if() {along = "n", width = 8} : !narrow, !tile.tensor<bf16, 2>, !m, !n
+  // CHECK: %[[LOADED:.*]] = block.load {{.*}}registers [n:8]
+  // CHECK-NEXT: block.convert %[[LOADED]]
+  %x = block.load %Y[%m, %n] if() {along = "n", width = 8} : (!tile.tensor<bf16, 2>, !m, !n) -> !narrow
+  %u = tile.map convert %x : (!narrow) -> !wide
   // Rows that may be unaligned gain nothing, and pairs of f32 fill their sectors.
   // CHECK-NOT: block.convert
   block.store %ys, %Y[%m, %n] if() {along = "n", width = 1} : !narrow, !tile.tensor<bf16, 2>, !m, !n
