@@ -33,9 +33,10 @@ LogicalResult LayoutAttr::verify(Error error, Layout layout) {
   all.append(layout.waves);
   if (failed(verifyDigits(error, all)))
     return failure();
-  if (llvm::any_of(ArrayRef(all).drop_front(layout.registers.size()),
-                   [](const Digit &digit) { return digit.extent != 2; }))
-    return error() << "lanes and waves hold binary digits only";
+  if (llvm::any_of(
+          ArrayRef(all).drop_front(layout.registers.size()).drop_back(!layout.waves.empty()),
+          [](const Digit &digit) { return digit.extent != 2; }))
+    return error() << "lanes and waves hold binary digits only, but for the waves' last";
   if (llvm::any_of(layout.registers, std::mem_fn(&Digit::replicates)))
     return error() << "registers hold no copies";
   if (!llvm::isPowerOf2_64(layout.vector) ||

@@ -104,8 +104,9 @@ LogicalResult ScheduleAttr::verify(Error error, DictionaryAttr tiles, int64_t wa
   };
   if (!isTableOf(tiles, [](Attribute size) { return isNumberIn(size, 1, kLargestTile); }))
     return error() << "each of 'tiles' must be an i64 from 1 to " << kLargestTile;
-  if (!isTableOf(split, isCount) || waves < 0 || waves > kLargestRun || (waves & (waves - 1)))
-    return error() << "waves come in powers of two";
+  if (!isTableOf(split, isCount) || waves < 0 || waves > kLargestRun ||
+      ((waves & (waves - 1)) && waves != kThreeGroups))
+    return error() << "waves come in powers of two, or are 12 in all";
   if (loops && !llvm::all_of(loops, llvm::IsaPred<LoopAttr>))
     return error() << "each of 'loops' must be a #hkc.loop";
   return success(succeeded(verifyRange(error, "stages", stages, 0, kMostStages)) &&

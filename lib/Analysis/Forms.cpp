@@ -343,7 +343,9 @@ private:
       return {};
     for (auto [bit, digit] : llvm::enumerate(llvm::concat<const Digit>(from->lanes, from->waves))) {
       bool isLane = bit < from->lanes.size();
-      Digit after = !to ? Digit() : isLane ? to->lanes[bit] : to->waves[bit - to->lanes.size()];
+      Digit after = !to      ? Digit{.extent = digit.extent}
+                    : isLane ? to->lanes[bit]
+                             : to->waves[bit - to->lanes.size()];
       bool isPart = after.axis == block::kThreadAxis || after.axis == block::kWaveAxis;
       if (after != digit && !isPart && !(after.replicates() && (isLane || form < Form::Local)))
         return "would move elements between threads";

@@ -76,7 +76,7 @@ Expr Frame::isOwner(const Layout *layout) const {
   auto copies = [](ArrayRef<Digit> digits) {
     int64_t bits = 0;
     for (auto [bit, digit] : llvm::enumerate(digits))
-      bits |= int64_t(digit.replicates()) << bit;
+      bits |= digit.replicates() ? int64_t(llvm::PowerOf2Ceil(digit.extent) - 1) << bit : 0;
     return bits;
   };
   if (!layout)

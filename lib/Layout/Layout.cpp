@@ -9,7 +9,7 @@ using namespace llvm;
 
 namespace hkc {
 
-/// An odd digit always stays in registers, so a large one would leave lanes idle.
+/// An odd digit never goes to lanes, so a large one would leave lanes idle.
 constexpr int64_t kLargestOddDigit = 9;
 
 Digits digitsOf(StringRef axis, int64_t extent) {
@@ -42,6 +42,12 @@ Digits without(ArrayRef<Digit> digits, ArrayRef<Digit> removed) {
   return rest;
 }
 
+Digits withCopies(Digits digits, int64_t count) {
+  for (Digit digit : digitsOf({}, count / countOf(digits)))
+    digits.push_back({.extent = digit.extent});
+  return binaryFirst(digits);
+}
+
 int64_t paddedExtent(int64_t size, int64_t granule) {
   for (int64_t unit = granule;; unit *= 2) {
     int64_t count = divideCeilSigned(std::max<int64_t>(size, 1), unit);
@@ -70,7 +76,7 @@ Layout Layout::restrictedTo(ArrayRef<StringRef> axes) const {
   erase_if(result.registers, gone);
   for (Digit &digit : concat<Digit>(result.lanes, result.waves))
     if (gone(digit))
-      digit = {};
+      digit = {.extent = digit.extent};
   if (!is_contained(axes, sliceAxis)) {
     result.sliceAxis = {};
     result.sliceBegin = 0;
@@ -110,12 +116,12 @@ Layout dealLayout(ArrayRef<Digit> digits, unsigned inRegisters, int lanes, int w
   layout.registers.assign(digits.begin(), digits.begin() + inRegisters);
   Digits rest(digits.drop_front(inRegisters));
   auto deal = [&](Digits &to, int count, ArrayRef<StringRef> late) {
-    while (countOf(to) < count) {
-      auto *next =
-          find_if(rest, [&](Digit d) { return d.extent == 2 && !is_contained(late, d.axis); });
+    for (Digit copy : withCopies({}, count)) {
+      auto fits = [&](Digit d) { return d.extent == copy.extent; };
+      auto *next = find_if(rest, [&](Digit d) { return fits(d) && !is_contained(late, d.axis); });
       if (next == rest.end())
-        next = find_if(rest, [](Digit d) { return d.extent == 2; });
-      to.push_back(next == rest.end() ? Digit{} : *next);
+        next = find_if(rest, fits);
+      to.push_back(next == rest.end() ? copy : *next);
       if (next != rest.end())
         rest.erase(next);
     }

@@ -213,6 +213,11 @@ void Defaults::prefer(ScheduleAttr preferred) {
         size && std::exchange(entry.size, size.getInt()) != size.getInt())
       entry.reason = "The cost model prices it lowest for these sizes.";
   preferredWaves = preferred.getWaves();
+  // Half of three groups' rows could not be shared out.
+  if (preferredWaves == kThreeGroups)
+    for (auto &[op, plan] : planDots(kernel).plans)
+      if (auto *rows = open.find(plan.outerAxis); rows != open.end())
+        rows->second.least = rows->second.size;
   chosenOverlap = preferred.getOverlap();
   if (preferred.getStages())
     stages = mostStages = preferred.getStages();
@@ -298,6 +303,8 @@ int64_t Defaults::chooseWaves() const {
   const Target &target = kernel.target();
   int64_t waves = 1, results = 0;
   DotPlans dots = planDots(kernel);
+  if (preferredWaves == kThreeGroups)
+    return preferredWaves;
   if (preferredWaves)
     return std::min(preferredWaves * waveFactor,
                     dots.plans.empty() ? target.maxWaves() : kMatrixWaves);

@@ -105,9 +105,10 @@ private:
     if ((!setting.getKey().empty() && failed(checkAxis())) ||
         failed(number(setting.getValue(), "a count of waves", 1, kernel.target().maxWaves())))
       return failure();
-    if (llvm::isPowerOf2_64(integerOf(setting)))
+    if (llvm::isPowerOf2_64(integerOf(setting)) ||
+        (setting.getKey().empty() && integerOf(setting) == kThreeGroups))
       return success();
-    return error() << "waves come in powers of two; "
+    return error() << "waves come in powers of two, or are 12 in all; "
                    << llvm::bit_floor<uint64_t>(integerOf(setting)) << " fits";
   }
 

@@ -39,6 +39,9 @@ constexpr double kWideShare = 1.0 / 10, kSplitShare = 1.0 / 9;
 constexpr double kCutInstructions = 12, kPieceCount = 3, kPieceBytes = 2 * kPieceCount;
 /// The nanoseconds that a further slice of a product costs.
 constexpr double kSliceTime = 70;
+/// Two groups in a chain at times both wait for their dots. A third works through this share of
+/// them.
+constexpr double kThirdGroupFills = 0.4;
 
 double norm(std::initializer_list<double> limits) {
   double sum = 0;
@@ -69,6 +72,7 @@ public:
           hasProducer |= target.tma && !work.isTask;
           staysResident |= readsShared(dot) && waves > groupOf(dot) && !work.isTask;
         }
+    isRefused = candidate.waves == kThreeGroups && (!hasProducer || widest > kWidestPaired);
     SmallVector<double> carried;
     for (auto [scope, step] : llvm::zip(work.scopes, cost.steps)) {
       deal(scope);
@@ -252,7 +256,11 @@ private:
     // The waves, or the groups of them, that share the result along each side.
     double down = 1, across = 1, teams = shared ? waves / groupOf(dot) : waves;
     double leastRows = shared ? double(dot.sharedAtom->extent(kOuterAxis)) : 16;
-    for (auto left = int64_t(teams); left > 1; left /= 2) {
+    // Three groups, and no other number, share out three atoms' rows.
+    bool thirds = shared && rows == 3 * leastRows;
+    isRefused |= candidate.waves == kThreeGroups ? !thirds : thirds && !work.axes[dot.outer].size;
+    down = teams == 3 ? 3 : 1;
+    for (auto left = int64_t(teams / down); left > 1; left /= 2) {
       bool tall = std::fmod(rows / down, 2 * leastRows) == 0,
            wide = std::fmod(columns / across, 32) == 0;
       bool isSquarer = !dot.isComputed[1] && rows / down > columns / across;
@@ -322,6 +330,8 @@ private:
       }
     // Each slice is waited for, and the tensor cores then idle unless another group fills in.
     tally.waiting += speeds.drain / (shared ? teams : waves / 4) + (own / product - 1) * kSliceTime;
+    // Where registers are this few, the next dot's operand counts while it is made.
+    tally.registers += dot.feeds && teams == 3 ? own / 4 : 0;
     // A scope's own accumulator is not carried.
     tally.registers += dot.isApart || dot.feeds ? product : own - perLane(dot.result);
   }
@@ -368,6 +378,8 @@ private:
     step.busy += norm({tally.matrix, tally.shared / speeds.sharedBytes, fetch, tally.gathering,
                        vector * (1 - hidden)}) +
                  vector * hidden;
+    if (work.isChained && candidate.waves == kThreeGroups)
+      step.busy -= kThirdGroupFills * std::min(tally.matrix, vector);
     // Few waves cannot issue as fast as the unit could.
     step.waiting += tally.waiting + vector * std::max(speeds.busyWaves / waves - 1, 0.0);
     if (tally.prefetches && !hasProducer && !candidate.isProduced)

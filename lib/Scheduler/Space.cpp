@@ -6,6 +6,7 @@
 
 #include "hkc/Analysis/Dots.h"
 
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <map>
@@ -29,6 +30,7 @@ constexpr int64_t kLeastResults = 16;
 /// Fewer than four waves are tried where each has one atom.
 constexpr int64_t kAtomResults = 4;
 constexpr size_t kMostAxes = 3;
+constexpr int64_t kThreeGroupRows = 192;
 /// Plans that give the grid the same points are first compared on this many samples.
 constexpr size_t kTrialSamples = 12;
 constexpr double kShortLength = 3, kLongLength = 1 << 17;
@@ -63,6 +65,16 @@ static bool showsTileSizes(Kernel kernel) {
         return true;
     }
   return false;
+}
+
+/// Whether the end of some loop depends on the size of a tile, as under a causal mask.
+static bool loopsEndWithTile(Kernel kernel) {
+  BackwardSliceOptions options;
+  options.omitBlockArguments = true;
+  SetVector<Operation *> slice;
+  kernel->walk(
+      [&](scf::ForOp loop) { (void)getBackwardSlice(loop.getUpperBound(), &slice, options); });
+  return llvm::any_of(slice, llvm::IsaPred<tile::SizeOp>);
 }
 
 static Candidate candidateOf(const Workload &work, ScheduleAttr schedule) {
@@ -136,14 +148,22 @@ void Space::shortenChain(Kernel kernel) {
       if (dot.feeds && chainAxis == Workload::kNone && !work.axes[dot.outer].size &&
           work.axes[dot.outer].isCounted)
         chainAxis = dot.outer;
+  if (chainAxis == Workload::kNone)
+    return;
   for (int64_t rows : {16, 64}) {
-    if (chainAxis == Workload::kNone || rows >= start.candidate.sizes[chainAxis])
-      return;
     Candidate shorter = start.candidate;
-    shorter.sizes[chainAxis] = rows;
-    if (Plan plan = settle(kernel, preferenceFor(shorter)); plan.cost.resident > 0)
-      add(plan);
+    if (rows < std::exchange(shorter.sizes[chainAxis], rows))
+      if (Plan plan = settle(kernel, preferenceFor(shorter)); plan.cost.resident > 0)
+        add(plan);
   }
+  // A third group is worth having only if the steps stay as long. A loop up to the end of its rows
+  // would end within a step, which TMA cannot serve.
+  Candidate taller = start.candidate;
+  taller.waves = kThreeGroups;
+  taller.stages = 2;
+  taller.sizes[chainAxis] = kThreeGroupRows;
+  if (!loopsEndWithTile(kernel) && costOf(work, taller, *work.target->speeds).resident > 0)
+    add(settle(kernel, preferenceFor(taller)));
 }
 
 static Sizes powersOfTwo(int64_t least, int64_t most) {
@@ -168,8 +188,8 @@ static SmallVector<Sizes> sizesForDots(const Workload &work) {
       const MatrixAtom &atom = *(dot.sharedAtom ? dot.sharedAtom : dot.registerAtom);
       auto line = int64_t(work.target->stepBytes / dot.bytes);
       // A group of waves that reads shared memory takes 64 rows.
-      allow(dot.outer,
-            work.target->tma ? powersOfTwo(16, 256) : Sizes{16, 32, 48, 64, 96, 128, 192, 256});
+      allow(dot.outer, work.target->tma ? Sizes{16, 32, 64, 128, kThreeGroupRows, 256}
+                                        : Sizes{16, 32, 48, 64, 96, 128, 192, 256});
       allow(dot.inner, {16, 32, 64, 96, 128, 160, 192, 256});
       int64_t least = leastSum(atom),
               most = isOnLanes(atom) ? least : std::min<int64_t>(4 * line, 256);
@@ -214,7 +234,7 @@ void Space::enumerate() {
                              });
                     });
   Sizes waves = mayProduce ? Sizes{1, 2, 4, 8}
-                : hasAtoms ? Sizes{4, 8}
+                : hasAtoms ? Sizes{4, 8, kThreeGroups}
                            : powersOfTwo(1, target.maxWaves());
   Sizes stages = !hasAtoms          ? Sizes{start.candidate.stages}
                  : target.tma       ? Sizes{2, 3, 4, 6, 8}
@@ -401,7 +421,8 @@ ScheduleAttr Space::preferenceFor(const Candidate &candidate) const {
     if (work.isChained ? int(number) == chainAxis : !axis.size)
       tiles.set(axis.id, builder.getI64IntegerAttr(size));
   return builder.getAttr<ScheduleAttr>(
-      tiles.getDictionary(context), work.isChained ? 0 : candidate.waves,
+      tiles.getDictionary(context),
+      work.isChained && candidate.waves != kThreeGroups ? 0 : candidate.waves,
       builder.getDictionaryAttr({}), work.isChained ? 0 : candidate.stages,
       candidate.isProduced ? Overlap::Producer : Overlap::Open, 0, 1, ArrayAttr(), GridAttr(), 0,
       Accumulate::Open);

@@ -116,7 +116,7 @@ void copyInProducer(ImplicitLocOpBuilder &b, block::LoadOp load, block::AllocOp 
   auto repeatAll = [&](ValueRange values) {
     return llvm::map_to_vector(values, [&](Value value) { return repeat(repeat, value); });
   };
-  layout.waves.resize(llvm::Log2_32(kernel.waves()));
+  layout.waves = withCopies(layout.waves, kernel.waves());
   makeResident(load, alloc);
   block::CopyOp::create(b, load.getTensor(), repeatAll(load.getIndices()),
                         repeatAll(load.getMasks()), alloc,

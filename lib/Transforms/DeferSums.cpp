@@ -34,7 +34,7 @@ static Type inParts(Type type, const Layout &input) {
   for (auto [before, after] : llvm::zip(llvm::concat<const Digit>(input.lanes, input.waves),
                                         llvm::concat<Digit>(parts.lanes, parts.waves)))
     if (before != after)
-      after = {axis.getValue(), 2, std::exchange(count, 2 * count)};
+      after = {axis.getValue(), before.extent, std::exchange(count, before.extent * count)};
   SmallVector<StringAttr> axes(tile::axesOf(type));
   axes.push_back(axis);
   return count == 1 ? type : block::withLayout(tile::valueType(axes, tile::elementOf(type)), parts);

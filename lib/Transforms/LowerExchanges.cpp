@@ -39,7 +39,8 @@ static Value partialsOf(ImplicitLocOpBuilder &b, Value value, tile::ReduceKind k
   Layout whole = input.restrictedTo(block::axisNames(type)), parts = whole;
   for (auto [before, after] : llvm::zip(input.waves, parts.waves))
     if (before != after) {
-      after = {b.getStringAttr(block::kWaveAxis).getValue(), 2, whole.extent(block::kWaveAxis)};
+      after = {b.getStringAttr(block::kWaveAxis).getValue(), before.extent,
+               whole.extent(block::kWaveAxis)};
       whole.registers.push_back(after);
     }
   if (parts == whole)

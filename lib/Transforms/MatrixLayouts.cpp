@@ -119,6 +119,11 @@ private:
 
   LogicalResult splitWaves() {
     int64_t together = countOf(atom.accumulator.waves), left = kernel.waves() / together;
+    // Three groups take a third of the rows each.
+    if (left % 3 == 0) {
+      left /= 3;
+      thirds = digitsOf(dot.getOuterAxis(), kernel.extent(dot.getOuterAxis())).back().extent == 3;
+    }
     SmallVector<StringRef> free;
     for (StringRef axis : axes) {
       split[axis] = 1;
@@ -186,6 +191,8 @@ private:
         dealt.repeats.push_back(next());
     while (countOf(dealt.waves) < split.lookup(axis))
       dealt.waves.push_back(next());
+    if (thirds && axis == dot.getOuterAxis())
+      dealt.waves.push_back(pool.pop_back_val());
     dealt.repeats.append(pool);
   }
 
@@ -205,7 +212,7 @@ private:
       layout.registers.append(all[axis].repeats);
       layout.waves.append(all[axis].waves);
     }
-    layout.waves.resize(llvm::Log2_32(kernel.waves()));
+    layout.waves = withCopies(layout.waves, kernel.waves());
     // A sparse operand's stored axes are made from the sum's digits.
     SmallVector<StringRef> names = block::axisNames(type);
     if (type != dot.getType())
@@ -220,6 +227,7 @@ private:
   const MatrixAtom &atom;
   SmallVector<StringRef> axes;
   llvm::StringMap<int64_t> split;
+  bool thirds = false;
   llvm::StringMap<Dealt> all;
 };
 } // namespace

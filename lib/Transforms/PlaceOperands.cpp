@@ -130,7 +130,7 @@ private:
       Split split;
       for (const Digit &digit : sum.waves)
         split.try_emplace(digit.replicates() ? "" : kernel.axis(digit.axis).getName().getValue(), 1)
-            .first->second *= 2;
+            .first->second *= digit.extent;
       return split;
     });
     if (sums.empty())
@@ -142,7 +142,8 @@ private:
                      (chained || target.tma
                           ? "Each keeps whole rows where it can, so they need not exchange them."
                           : "Shares that are near square read the least shared memory."));
-    if (sums.empty() || !llvm::all_equal(splits) || splits[0].empty() || splits[0].contains(""))
+    if (sums.empty() || !llvm::all_equal(splits) || splits[0].empty() || splits[0].contains("") ||
+        !llvm::isPowerOf2_32(kernel.waves()))
       splits.assign(1, {{"", kernel.waves()}});
     for (auto [name, count] : splits[0])
       kernel.record("waves", "", name, count);

@@ -278,13 +278,14 @@ private:
       size_t bits = llvm::Log2_64(std::max<int64_t>(kernel.wavesAskedFor(axis), 1));
       llvm::append_range(asked, ArrayRef(own).take_back(bits));
     }
-    asked.truncate(std::min<size_t>(asked.size(), llvm::Log2_32(kernel.waves())));
+    asked.truncate(std::min<size_t>(asked.size(), llvm::countr_zero(unsigned(kernel.waves()))));
     digits = without(digits, asked);
     auto vector = ArrayRef(digits).take_while(
         [&](Digit d) { return d.axis == along && d.extent == 2 && d.stride < width; });
     Layout layout = dealLayout(digits, vector.size(), kernel.target().waveSize,
                                int(kernel.waves() / countOf(asked)), reduced);
     layout.waves.append(asked);
+    layout.waves = binaryFirst(layout.waves);
     layout.vector = countOf(vector);
     for (StringRef axis : scanned)
       raiseWaves(layout, axis);

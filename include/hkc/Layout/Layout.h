@@ -43,7 +43,11 @@ Digits without(llvm::ArrayRef<Digit> digits, llvm::ArrayRef<Digit> removed);
 /// The least extent of at least `size` that `granule` divides and whose odd digit is small.
 int64_t paddedExtent(int64_t size, int64_t granule);
 
-/// A tile spread over registers, lanes and waves. Lanes and waves hold binary digits only.
+/// `digits`, and above them as many that hold copies as make them count through `count` values.
+Digits withCopies(Digits digits, int64_t count);
+
+/// A tile spread over registers, lanes and waves. Lanes hold binary digits only, and so do waves,
+/// but for their last.
 struct Layout {
   Digits registers, lanes, waves;
   /// How many consecutive registers are kept as one vector.

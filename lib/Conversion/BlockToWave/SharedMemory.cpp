@@ -104,7 +104,7 @@ struct LowerRead : WavePattern<block::ReadOp> {
     Layout ofBytes{without(inWord, pair), layout.lanes, layout.waves};
     ofBytes.registers.append(ofWords);
     for (Digit &digit : llvm::concat<Digit>(ofBytes.lanes, ofBytes.waves))
-      digit = llvm::is_contained(inWord, digit) ? Digit() : digit;
+      digit = llvm::is_contained(inWord, digit) ? Digit{.extent = digit.extent} : digit;
     SharedAccess access = planAccess(ofBytes, shared, 1, false, target.copyAtoms);
     if (ArrayRef(access.vector).take_front(2) != ArrayRef(inWord).drop_front())
       return;

@@ -284,8 +284,8 @@ void TmaLowering::splitRoles(block::RoleOp op) {
   bool turns = false;
   op.walk([&](block::DotOp dot) { turns |= dot.getWaitsTurn(); });
   if (turns)
-    b.onlyIf(frame.wave >= kernel.waves() / 2,
-             [&] { wave::TurnOp::create(b, frame.wave, /*passes=*/true); });
+    b.onlyIf(frame.wave >= kernel.waves() - Target::kProducerWaves,
+             [&] { wave::TurnOp::create(b, b.u32(0), /*passes=*/true); });
   lowerRole(op.getConsumer());
   // Shared memory must outlive TMA's reads of it.
   if (op.walk([](block::StoreOp s) {

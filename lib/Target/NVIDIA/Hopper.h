@@ -31,12 +31,12 @@ HK_DEVICE void publish_to_engines() { asm volatile("fence.proxy.async.shared::ct
 HK_DEVICE void barrier_with_producer() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
 //: wait_for_turn pass_turn
-// Each of two warpgroups has a barrier, at which it waits and the other only arrives.
-HK_DEVICE void wait_for_turn(u32 wave) {
-  asm volatile("barrier.sync %0, 256;" ::"r"(2 + wave / 4) : "memory");
+// Each warpgroup has a barrier, at which it waits and the one before it only arrives.
+HK_DEVICE void wait_for_turn(u32 group) {
+  asm volatile("barrier.sync %0, 256;" ::"r"(2 + group) : "memory");
 }
-HK_DEVICE void pass_turn(u32 wave) {
-  asm volatile("barrier.arrive %0, 256;" ::"r"(3 - wave / 4) : "memory");
+HK_DEVICE void pass_turn(u32 group) {
+  asm volatile("barrier.arrive %0, 256;" ::"r"(2 + group) : "memory");
 }
 
 //: shrink_registers grow_registers

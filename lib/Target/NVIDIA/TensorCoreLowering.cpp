@@ -36,10 +36,13 @@ struct WgmmaLowering : MatrixLowering {
     if (TypeSwitch<Operation *, bool>(op)
             .Case<block::BarrierOp, block::FinishOp>([](auto each) { return each.getPassesTurn(); })
             .Default(false))
-      wave::TurnOp::create(b, frame.wave, /*passes=*/true);
+      wave::TurnOp::create(b, (group() + 1) % (kernel.waves() / Target::kProducerWaves),
+                           /*passes=*/true);
     if (auto dot = dyn_cast<block::DotOp>(op); dot && dot.getWaitsTurn())
-      wave::TurnOp::create(b, frame.wave);
+      wave::TurnOp::create(b, group());
   }
+
+  Expr group() const { return frame.wave / Target::kProducerWaves; }
 
   /// What threads have put into a buffer that the hardware reads must be published: after the last
   /// of adjacent waits, or of adjacent writes.
@@ -84,9 +87,13 @@ void WgmmaLowering::issue(block::DotOp op, const MatrixAtom &atom, Value sum, co
   const Layout *outer = block::layoutOf(op.getOuter());
   MatrixForm form{&atom, atom.extent(kInnerAxis), !outer};
   Digits repeats(ArrayRef(total.registers).drop_front(atom.accumulator.registers.size()));
+  // The assembler wants one instruction to fit the registers that a lane has at the launch.
+  constexpr int besideSum = 32;
+  int launched = int(frame.result.getWorkgroup().getThreads()) / target.waveSize;
+  int64_t widest =
+      std::min<int64_t>(atom.widestInner, 2 * (target.registerBudget(launched) - besideSum));
   while (!repeats.empty() && repeats[0].axis == op.getInnerAxis() &&
-         repeats[0].stride == form.innerExtent &&
-         form.innerExtent * repeats[0].extent <= atom.widestInner) {
+         repeats[0].stride == form.innerExtent && form.innerExtent * repeats[0].extent <= widest) {
     form.innerExtent *= repeats[0].extent;
     repeats.erase(repeats.begin());
   }

@@ -76,7 +76,8 @@ public:
     if (exchanges || !transfers.empty() || !edgeMasks.empty())
       expanded.insert(loop);
     arrange();
-    if (edgeMasks.canSplit())
+    // Three groups fill each other's gaps, and have no registers for an operand that waits.
+    if (edgeMasks.canSplit() && kernel.waves() != kThreeGroups)
       deferLastDot();
     LoopPlan::write(loop,
                     block::PlanAttr::get(
@@ -118,8 +119,8 @@ private:
 
   bool canTakeTurns(block::DotOp dot) const {
     const MatrixAtom &atom = *findAtom(kernel.target(), dot.getAtom());
-    return atom.readsShared() && !dot.getSliced() &&
-           kernel.waves() == 2 * countOf(atom.accumulator.waves);
+    int64_t groups = kernel.waves() / countOf(atom.accumulator.waves);
+    return atom.readsShared() && !dot.getSliced() && (groups == 2 || groups == 3);
   }
 
   /// Two groups that meet in every iteration run in step: both multiply, and then neither.
@@ -141,8 +142,9 @@ private:
       return success();
     for (block::DotOp dot : loop.getOps<block::DotOp>()) {
       if (!canTakeTurns(dot))
-        return refuse("overlap") << "cannot use 'pingpong': that takes two groups of 4 waves, "
-                                 << "each with dots of its own; 'overlap = producer' fits";
+        return refuse("overlap")
+               << "cannot use 'pingpong': that takes two or three groups of 4 waves, "
+               << "each with dots of its own; 'overlap = producer' fits";
       dot.setTakesTurns(true);
     }
     return success();

@@ -6,6 +6,7 @@ from .case import Data, cases, cast, wide
 from .reference import attend, attended, rounded, softmax
 
 HEADS = [64, 72, 128, 192]
+THREE_GROUPS = "tile i = 192; waves = 12"
 
 
 @cases(
@@ -13,6 +14,13 @@ HEADS = [64, 72, 128, 192]
     *[{"D": d, "s": 200} for d in HEADS],
     {"D": 64, "CAUSAL": 0, "s": 77},
     {"D": 128, "s": 780},
+    {"D": 64, "CAUSAL": 0, "s": 300, "schedule": THREE_GROUPS, "targets": ("gfx950", "sm_90a")},
+    {
+        "D": 64,
+        "s": 400,
+        "schedule": THREE_GROUPS + "; loop j: overlap = pingpong",
+        "targets": ("sm_90a",),
+    },
     long=[{"D": d, "CAUSAL": c, "s": s} for d in HEADS for c, s in [(0, 300), (1, 1), (1, 513)]],
 )
 def attention(make, D, s, CAUSAL=1):

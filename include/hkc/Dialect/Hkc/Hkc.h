@@ -21,6 +21,8 @@ constexpr llvm::StringLiteral kTarget = "hkc.target", kFacts = "hkc.facts",
 /// The limits of a schedule's numbers.
 constexpr int64_t kLargestTile = 1 << 16, kMostStages = 8, kMostOccupancy = 8, kMostParts = 1 << 12,
                   kLargestRun = 1 << 20;
+/// The one count of waves that is no power of two: three groups of four.
+constexpr int64_t kThreeGroups = 12;
 
 } // namespace hkc
 

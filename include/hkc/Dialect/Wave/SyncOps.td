@@ -44,9 +44,9 @@ def Wave_BarrierOp : Wave_EffectOp<"barrier", Wave_Orders> {
 }
 
 def Wave_TurnOp : Wave_EffectOp<"turn", Wave_Orders> {
-  let summary = "Waits for the turn of this wave's group of four, or `passes` it to the other";
-  let arguments = (ins UI32:$wave, UnitAttr:$passes);
-  let assemblyFormat = "$wave attr-dict";
+  let summary = "Waits for the turn of a group of four waves, or `passes` the turn to that group";
+  let arguments = (ins UI32:$group, UnitAttr:$passes);
+  let assemblyFormat = "$group attr-dict";
 }
 
 def Wave_PublishOp : Wave_EffectOp<"publish", Wave_Orders> {

@@ -338,6 +338,8 @@ class Statements(Reals):
             for tensor in self.program.tensors:
                 tensor.layout = self.pick("plain", "plain", "transposed", *LAYOUTS)
             self.program.bundled = self.chance(0.15)
+        if self.chance(0.06) and not any(d.startswith("waves") for d in self.program.directives):
+            self.program.directives.append("waves = 12")
         return self.program
 
     def schedule(self, axes: list[Axis]) -> None:
