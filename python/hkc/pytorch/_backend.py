@@ -33,14 +33,14 @@ class _Compiler:
         self.card: int | None = None
 
     def __call__(self, kind: str, module: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
-        run = compile_graph(module, self.options)
-        if not self.options.cudagraphs or (kind == "backward" and self.card is None):
+        is_backward = kind == "backward"
+        run = compile_graph(module, self.options, is_backward)
+        if not self.options.cudagraphs or (is_backward and self.card is None):
             return run
         # Inductor's modules take a second to import.
         from torch._dynamo.backends import cudagraphs
         from torch._inductor import cudagraph_trees
 
-        is_backward = kind == "backward"
         if is_backward:
             static = range(cudagraphs.count_tangents(module))
         else:

@@ -56,7 +56,7 @@ class Traced:
         )
         with torch.no_grad():
             module = make_fx(call, tracing_mode="symbolic")(*examples)
-        run = compile_graph(module, Options(fallback=False))
+        run = compile_graph(module, Options(fallback=False), is_backward=False)
         fakes = [node.meta["val"] for node in module.graph.find_nodes(op="placeholder")]
         guards = fakes[0].fake_mode.shape_env.produce_guards_expression(fakes, ignore_static=False)
         return compile(guards or "True", "<guards>", "eval"), run

@@ -13,7 +13,7 @@ from .._errors import CompileError
 from ._host import Host, Options
 from ._lowering import LOWERINGS, SPECIALISED, Op
 from ._operands import MOST_DIMS, TYPES, Buffer, Operand, find_access, type_of
-from ._sizes import UnsupportedError, shape_env, size_of
+from ._sizes import UnsupportedError, hint, shape_env, size_of
 from ._source import Program, Scalar
 
 aten = torch.ops.aten
@@ -21,6 +21,8 @@ _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 # A program ends in front of a product once it has half of either, and anywhere at the whole.
 _MOST_TENSORS, _MOST_CALLS = 80, 600
 _PRODUCTS = {aten.mm.default, aten.addmm.default, aten.convolution.default}
+# It also ends there once it holds this many bytes of tensors that nothing will read again.
+_MOST_SPENT_BYTES = 64 << 20
 # These compute nothing, so they are no fallback.
 _BOOKKEEPING = {
     aten._local_scalar_dense.default,
@@ -77,8 +79,8 @@ def _new_result(fake: Any) -> Any:
 class Cutter:
     """Takes the nodes in order. Those that it lowers join the open program."""
 
-    def __init__(self, module: fx.GraphModule, options: Options) -> None:
-        self.module, self.options = module, options
+    def __init__(self, module: fx.GraphModule, options: Options, is_backward: bool) -> None:
+        self.module, self.options, self.is_backward = module, options, is_backward
         self.host = Host(options)
         self.program = Program()
         self.device: Any = None
@@ -88,6 +90,9 @@ class Cutter:
         self.copies: dict[fx.Node, Any] = {}
         # The nodes in the open program's own buffers that later nodes read.
         self.live: dict[fx.Node, set[fx.Node]] = {}
+        # The buffers that are freed after their last reader, with the readers to come.
+        self.readers: dict[Buffer, set[fx.Node]] = {}
+        self.bytes: dict[Buffer, int] = {}
         self.has_gpu = any(
             own.is_cuda for node in module.graph.nodes for own in _tensors_in(fake_of(node))
         )
@@ -103,7 +108,21 @@ class Cutter:
                 self.live.get(source, set()).discard(node)
                 if not self.live.get(source, True):
                     del self.live[source]
+            self._count_readers(node)
         return self.host.finish(self.module)
+
+    def _count_readers(self, node: fx.Node) -> None:
+        # The caller keeps its arguments. What the forward pass saved is the graph's to free.
+        is_kept = node.op == "placeholder" and (not self.is_backward or "primals" in node.name)
+        for own in self._operands_of(node):
+            if own.buffer not in self.bytes:
+                self.bytes[own.buffer] = (
+                    0 if is_kept else hint(own.count) * _tensors_in(fake_of(node))[0].itemsize
+                )
+            self.readers.setdefault(own.buffer, set()).update(node.users)
+        for source in node.all_input_nodes:
+            for own in self._operands_of(source):
+                self.readers[own.buffer].discard(node)
 
     def _operands_of(self, node: fx.Node) -> list[Operand]:
         return [own for own in tree_leaves(self.operands.get(node)) if isinstance(own, Operand)]
@@ -215,6 +234,7 @@ class Cutter:
         }
         self.host.launch(self.program, list(outputs.values()), self.device)
         self.program, self.seed, self.live = Program(), None, {}
+        self.readers = {own: rest for own, rest in self.readers.items() if rest}
 
     # ---- In the open program ----
 
@@ -252,7 +272,10 @@ class Cutter:
             + len(self.program.checks)
         )
         share = max(tensors / _MOST_TENSORS, len(self.program.calls) / _MOST_CALLS)
-        return share >= (0.5 if node.target in _PRODUCTS else 1)
+        if node.target not in _PRODUCTS:
+            return share >= 1
+        spent = (own for own, rest in self.readers.items() if not rest and own in self.host.tensors)
+        return share >= 0.5 or sum(map(self.bytes.__getitem__, spent)) >= _MOST_SPENT_BYTES
 
     def _lower(self, node: fx.Node) -> None:
         fake = fake_of(node)
@@ -292,7 +315,9 @@ class Cutter:
         self.program, self.operands[node] = trial, value
 
 
-def compile_graph(module: fx.GraphModule, options: Options) -> Callable[[list[Any]], Any]:
+def compile_graph(
+    module: fx.GraphModule, options: Options, is_backward: bool
+) -> Callable[[list[Any]], Any]:
     """The result takes a list of the arguments, and empties it."""
     fakes = [own for node in module.graph.nodes for own in tree_leaves(fake_of(node))]
     for node in module.graph.nodes:
@@ -303,6 +328,6 @@ def compile_graph(module: fx.GraphModule, options: Options) -> Callable[[list[An
     mode = torch._guards.detect_fake_mode(fakes)
     token = shape_env.set(mode.shape_env if mode else None)
     try:
-        return Cutter(module, options).run()
+        return Cutter(module, options, is_backward).run()
     finally:
         shape_env.reset(token)

@@ -145,6 +145,13 @@ def test_more_tensors_than_one_program_takes():
     agrees(lambda xs: (sum(xs), [x * 2 for x in xs[::2]], torch.stack(xs)), xs)
 
 
+def test_a_backward_pass_frees_what_was_saved_as_it_goes(monkeypatch, tmp_path):
+    monkeypatch.setattr("hkc.pytorch._graph._MOST_SPENT_BYTES", 16 * 8 * 4)
+    weights = [randn(8, 8, grad=True) for _ in range(2)]
+    agrees(lambda x, a, b: ((x @ a).tanh() @ b).sin(), randn(16, 8), *weights, dump=tmp_path)
+    assert len(list(tmp_path.iterdir())) > 2
+
+
 @pytest.mark.skipif(DEVICE != "cpu", reason="a failed assertion ends the card's context")
 @pytest.mark.parametrize(
     "function",
