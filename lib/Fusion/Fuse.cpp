@@ -222,9 +222,14 @@ private:
                           [](tile::DotOp dot) { return dot.getAxes().size() == 1; });
     if (producer.crossed.empty())
       return keepsRows;
+    // Two products that share an operand and their sum's variable run as one with twice the
+    // columns.
+    bool areTwins = consumer.products.size() == 1 && producer.products.size() == 1 &&
+                    merged.crossed.size() == 1;
+    bool isEpilogue =
+        consumer.crossed.empty() && merged.products.size() == producer.products.size();
     if (!merged.products.empty())
-      return keepsRows && consumer.crossed.empty() && rowsOf(merged) == rowsOf(producer) &&
-             merged.products.size() == producer.products.size() &&
+      return keepsRows && (isEpilogue || areTwins) && rowsOf(merged) == rowsOf(producer) &&
              merged.variables.size() == producer.variables.size() &&
              countEpilogueAccesses(merged) <= kPlainEpilogue;
     return rowsOf(merged) <= rowsOf(producer) &&
