@@ -31,6 +31,10 @@ struct OrderDotsPass : KernelPass<impl::OrderDotsPassBase<OrderDotsPass>, Form::
       auto dots = llvm::filter_to_vector(loop.getOps<block::DotOp>(), [&](block::DotOp dot) {
         return findAtom(kernel.target(), dot.getAtom())->readsShared();
       });
+      // Groups that never meet drift apart at each early wait, and so fill each other's gaps.
+      if (llvm::none_of(dots,
+                        [&](block::DotOp dot) { return dot.getAxis() == dots[0].getOuterAxis(); }))
+        return;
       for (auto [first, second] : llvm::zip(dots, llvm::drop_begin(dots))) {
         if (!isZero(first.getSum()) || !isZero(second.getSum()) || !first->isBeforeInBlock(second))
           continue;

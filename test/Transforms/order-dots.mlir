@@ -3,9 +3,11 @@
 !a = !tile.tile<[k, m], bf16>
 !b = !tile.tile<[k, n], bf16>
 !c = !tile.tile<[m, n], f32>
+!d = !tile.tile<[k, n], f32>
+!h = !tile.tile<[m, n], bf16>
 
 tile.kernel @k attributes {
-    axes = [#tile.axis<"m", "m", 64, 64>, #tile.axis<"n", "n", 16, 16>, #tile.axis<"k", "k", 16, 16>],
+    axes = [#tile.axis<"m", "m", 64, 64>, #tile.axis<"n", "n", 64, 64>, #tile.axis<"k", "k", 16, 16>],
     parameters = [#tile.parameter<"x", scalar>, #tile.parameter<"N", size>], schedule = [],
     hkc.target = #hkc.target<"sm_90a">, hkc.launch = #hkc.launch<>,
     hkc.schedule = #hkc.schedule<waves = 4, stages = 1, overlap = none,
@@ -15,6 +17,9 @@ tile.kernel @k attributes {
   %b = tile.broadcast %x : bf16 -> !b
   %nothing = tile.constant 0.0 : f32
   %zero = tile.broadcast %nothing : f32 -> !c
+  %c = tile.broadcast %x : bf16 -> !h
+  %some = tile.constant 1.0 : f32
+  %other = tile.broadcast %some : f32 -> !d
   %one = tile.constant 1 : i64
   // The dot that is needed first starts first, and no arithmetic stands between the two.
   // CHECK: %[[EARLY:.*]] = block.dot
@@ -29,5 +34,19 @@ tile.kernel @k attributes {
         : (!a, !b, !c) -> !c
     %power = tile.map exp %early : (!c) -> !c
     %both = tile.map mul %power, %turned : (!c, !c) -> !c
+    %across = block.dot %c, %a, %other {atom = "wgmma_bf16", axis = "m", outerAxis = "n", innerAxis = "k"}
+        : (!h, !a, !d) -> !d
+  }
+  // With no sum across the groups' rows, the order stays.
+  // CHECK: scf.for
+  // CHECK-NEXT: block.dot
+  // CHECK-NEXT: tile.map neg
+  scf.for %i = %one to %N step %one : i64 {
+    %late = block.dot %a, %b, %zero {atom = "wgmma_bf16", axis = "k", outerAxis = "m", innerAxis = "n"}
+        : (!a, !b, !c) -> !c
+    %turned = tile.map neg %late : (!c) -> !c
+    %early = block.dot %a, %b, %zero {atom = "wgmma_bf16", axis = "k", outerAxis = "m", innerAxis = "n"}
+        : (!a, !b, !c) -> !c
+    %both = tile.map mul %early, %turned : (!c, !c) -> !c
   }
 }

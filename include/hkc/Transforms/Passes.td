@@ -165,6 +165,8 @@ def FoldScalesPass : Hkc_Pass<"block-fold-scales", "Block"> {
 def OrderDotsPass : Hkc_Pass<"block-order-dots", "Block"> {
   let summary = "Starts a loop's independent asynchronous dots together, in the order of their uses";
   let details = [{
+    Only where a dot sums across the rows of the others, so that groups of waves must meet.
+
     ```
     p = dot(...); s = dot(...); z = s * c; q = dot(...); use(exp(z)); use(q); use(p)    // before
     s = dot(...); p = dot(...); q = dot(...); z = s * c; use(exp(z)); use(q); use(p)    // after
