@@ -181,7 +181,7 @@ def profile_triton(compiled: Any, chip: str, grid: int, tensors: list[int], *siz
     """`tensors` are sizes in bytes."""
     simulated = _from_tests("simulated")
     module = simulated.Module(compiled.asm["hsaco"], chip)
-    threads = 64 * compiled.metadata.num_warps
+    threads = compiled.metadata.warp_size * compiled.metadata.num_warps
     with _allocated(tensors) as pointers, simulated.profiling() as result:
         arguments = *pointers, *sizes, ctypes.c_void_p(), ctypes.c_void_p()
         module.launch(compiled.name, grid, threads, *arguments, lds=compiled.metadata.shared)

@@ -366,7 +366,8 @@ private:
 
   Fault checkOwn(block::ConvertOp convert) const {
     const Layout *from = block::layoutOf(convert.getInput());
-    return form >= Form::Local && from && !from->tradesInto(*block::layoutOf(convert.getType()))
+    const Layout *to = block::layoutOf(convert.getType());
+    return form >= Form::Local && from && !from->tradesInto(*to) && !from->gathersInto(*to)
                ? "would move elements between threads"
                : "";
   }

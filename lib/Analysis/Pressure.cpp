@@ -28,6 +28,12 @@ static int64_t registersOf(Value value) {
     Kernel kernel = dot->getParentOfType<tile::KernelOp>();
     count /= countOf(slicesOf(dot, *findAtom(kernel.target(), dot.getAtom())));
   }
+  constexpr int64_t mostStreamed = 24;
+  if (auto dot = value.hasOneUse() ? dyn_cast<block::DotOp>(*value.user_begin()) : nullptr;
+      dot && value.getDefiningOp<block::ReadOp>() && value != dot.getSum() &&
+      findAtom(Kernel(dot->getParentOfType<tile::KernelOp>()).target(), dot.getAtom())
+          ->unit->streams)
+    return std::min(count * bytes / 4, mostStreamed);
   // Pairs of four bits are unpacked as they are used.
   bool isPacked = value.getDefiningOp<block::ReadOp>() &&
                   tile::elementOf(value.getType()).getIntOrFloatBitWidth() == 4;

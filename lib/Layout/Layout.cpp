@@ -95,6 +95,13 @@ bool Layout::tradesInto(const Layout &other) const {
   return true;
 }
 
+bool Layout::gathersInto(const Layout &other) const {
+  auto [mine, theirs] = std::ranges::mismatch(lanes, other.lanes);
+  return waves == other.waves && mine != lanes.end() && theirs != other.lanes.end() &&
+         theirs->replicates() && is_contained(other.registers, *mine) &&
+         std::equal(mine + 1, lanes.end(), theirs + 1, other.lanes.end());
+}
+
 Layout Layout::traded(size_t bit, Digit digit) const {
   Layout result = *this;
   std::swap(result.lanes[bit], *find(result.registers, digit));

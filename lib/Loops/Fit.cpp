@@ -14,6 +14,8 @@ constexpr int64_t kHeldDepth = 128, kHeldSide = 512, kHeldInLoop = 1024;
 constexpr int64_t kLeastSide = 16;
 constexpr int64_t kShortLengths[] = {32,   128,  256,  512,  768,   1024,  1536, 2048,
                                      3072, 4096, 6144, 8192, 12288, 16384, 32768};
+/// From this length on, a row's masks cost enough for a form without them.
+constexpr int64_t kLeastExact = 2048;
 
 /// The elements of a tile, where each axis that is not fixed has `open` positions.
 static double elementsOf(Kernel kernel, Type type, int64_t open) {
@@ -25,7 +27,7 @@ static double elementsOf(Kernel kernel, Type type, int64_t open) {
 
 /// Half of a compute unit's registers.
 static double heldElements(const Target &target) {
-  return 2.0 * target.simdRegisters * target.waveSize;
+  return 0.5 * target.simds * target.simdRegisters * target.waveSize;
 }
 
 static StringAttr longestOf(Kernel kernel, ArrayRef<StringAttr> axes) {
@@ -132,7 +134,7 @@ StringAttr largestFixedAxis(Kernel kernel, const Target &target) {
   return kernel.axis(longest).getSize() > kLeastSide ? longest : nullptr;
 }
 
-ShortForms addShortForms(Kernel formula, Kernel derived, const Target &target) {
+ShortForms addShortForms(Kernel formula, Kernel derived, const Target &target, bool withExact) {
   bool isSteered = llvm::any_of(formula->getSchedule().getAsRange<tile::SettingAttr>(),
                                 [](auto setting) { return setting.getDirective() != "batch"; });
   if (isSteered || !formula.body().getOps<tile::WhenOp>().empty())
@@ -178,12 +180,16 @@ ShortForms addShortForms(Kernel formula, Kernel derived, const Target &target) {
   double most = std::min(heldElements(target) / std::ceil(std::max(streams, 1.0) / 2),
                          exchanges ? target.sharedBytes / exchangedBytes : INFINITY);
   SymbolTable symbols(derived.op->getParentOp());
-  for (int64_t size : kShortLengths) {
-    if (double(size) * widest > most)
-      break;
+  auto add = [&](int64_t size, bool isExact) {
     Kernel form = model->clone();
-    for (StringAttr axis : whole)
+    for (StringAttr axis : whole) {
       resizeAxis(form, axis, size);
+      if (tile::AxisOp op = openingOf(form, axis); isExact) {
+        OpBuilder own(op);
+        op.getLimitMutable().set(tile::ConstantOp::create(own, op.getLoc(), op.getLimit().getType(),
+                                                          own.getI64IntegerAttr(size)));
+      }
+    }
     size_t own = form.body().getNumArguments();
     form->setParametersAttr(derived->getParameters());
     for (BlockArgument extra : derived.body().getArguments().drop_front(own))
@@ -197,7 +203,14 @@ ShortForms addShortForms(Kernel formula, Kernel derived, const Target &target) {
       builder.clone(*Kernel::shape(extra), toForm);
     }
     symbols.insert(form.op);
-    made.forms.emplace_back(size, form.op);
+    made.forms.push_back({size, isExact, form.op});
+  };
+  for (int64_t size : kShortLengths) {
+    if (double(size) * widest > most)
+      break;
+    if (withExact && size >= kLeastExact)
+      add(size, true);
+    add(size, false);
   }
   return made;
 }

@@ -39,6 +39,8 @@ constexpr double kWideShare = 1.0 / 10, kSplitShare = 1.0 / 9;
 constexpr double kCutInstructions = 12, kPieceCount = 3, kPieceBytes = 2 * kPieceCount;
 /// The nanoseconds that a further slice of a product costs.
 constexpr double kSliceTime = 70;
+/// From a workgroup's start to its producer's first load: barriers, registers and tensor maps.
+constexpr double kProducerStart = 400;
 /// Two groups in a chain at times both wait for their dots. A third works through this share of
 /// them.
 constexpr double kThirdGroupFills = 0.4;
@@ -85,7 +87,9 @@ public:
     point.busy += speeds.dispatch * !staysResident;
     point.busy +=
         candidate.isProduced * Target::kProducerWaves * speeds.pointInstructions * speeds.issue;
-    point.waiting += staysResident ? speeds.turn : speeds.prefetchLatency * isPipelined;
+    point.waiting += staysResident
+                         ? speeds.turn
+                         : speeds.prefetchLatency * isPipelined + hasProducer * kProducerStart;
     cost.sharedBytes += hasProducer * waves * kStagingBytes;
     if (const Workload::Scope *split = work.splitScope())
       for (const Workload::PerElement &tile : split->carried)
@@ -102,11 +106,12 @@ public:
     cost.resident =
         cost.registers > budget || isRefused
             ? 0
-            : std::floor(std::min(
-                  {staysResident || work.units < target.computeUnits ? 1 : kUnitWorkgroups,
-                   kUnitThreads / (all * target.waveSize),
-                   std::max(4 * target.simdRegisters / (cost.registers * all), 1.0 + pairs),
-                   target.sharedBytes / std::max(cost.sharedBytes, 1.0)}));
+            : std::floor(
+                  std::min({staysResident || work.units < target.computeUnits ? 1 : kUnitWorkgroups,
+                            kUnitThreads / (all * target.waveSize),
+                            std::max(target.simds * target.simdRegisters / (cost.registers * all),
+                                     1.0 + pairs),
+                            target.sharedBytes / std::max(cost.sharedBytes, 1.0)}));
     return cost;
   }
 

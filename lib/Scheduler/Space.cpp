@@ -330,7 +330,7 @@ std::vector<const Plan *> Space::shortlist(ArrayRef<Sample> samples) const {
 std::vector<Plan> Space::cover(ArrayRef<Sample> samples, int most, bool besideUsual) const {
   auto logPrices = [&](const Plan &plan) {
     return llvm::map_to_vector<0>(samples, [&](const Sample &sample) {
-      double share = &plan == &start ? usualShare() : plan.candidate.fill ? kSplitDoubt : 1;
+      double share = shareOf(plan) * (plan.candidate.fill ? kSplitDoubt : 1);
       return double(std::log(float(priceOf(plan, sample) * share)));
     });
   };

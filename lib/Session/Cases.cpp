@@ -77,7 +77,7 @@ public:
     const Speeds &speeds = *space->work.target->speeds;
     for (const Plan &plan : plans) {
       Counts<Formula> counts{space->work, plan.candidate, lengths};
-      prices.push_back(timeOf(counts, plan.cost, speeds));
+      prices.push_back(timeOf(counts, plan.cost, speeds) * space->shareOf(plan));
       ScheduleCase &own = added.emplace_back(cases.front());
       own.isAdded = true;
       own.preferred = space->preferenceFor(plan.candidate);
@@ -90,7 +90,7 @@ public:
       const Plan &usual = space->usual();
       prices.push_back(
           timeOf(Counts<Formula>{space->work, usual.candidate, lengths}, usual.cost, speeds) *
-          space->usualShare());
+          space->shareOf(usual));
       added.push_back(cases.front());
     }
     entry.chooser = Formula::argmin(prices);

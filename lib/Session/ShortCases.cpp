@@ -15,11 +15,13 @@ llvm::Error driver::findShortCases(Instance &instance, ModuleOp formulas, const 
   auto derived = llvm::to_vector(instance.expanded->getOps<tile::KernelOp>());
   for (auto [formula, kernel] : llvm::zip(formulas.getOps<tile::KernelOp>(), derived)) {
     loops::ShortForms found =
-        instance.mostCases ? loops::addShortForms(formula, kernel, target) : loops::ShortForms();
-    for (auto [size, form] : found.forms) {
+        instance.mostCases
+            ? loops::addShortForms(formula, kernel, target, instance.mostCases == kCasesJustInTime)
+            : loops::ShortForms();
+    for (auto [size, isExact, form] : found.forms) {
       HKC_LET(length, hostExpression(found.length));
       instance.shortCases[kernel].push_back(
-          {.condition = bundle::Expr::apply(bundle::Op::Le, HKC_BOOL,
+          {.condition = bundle::Expr::apply(isExact ? bundle::Op::Eq : bundle::Op::Le, HKC_BOOL,
                                             {length, bundle::Expr::constant(size)}),
            .form = form,
            .isAdded = true});

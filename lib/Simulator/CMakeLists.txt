@@ -1,13 +1,13 @@
 # The simulator shares nothing with the compiler, or it would confirm the compiler's mistakes.
 add_library(hkc-sim SHARED
   Chip.cpp
-  Isa/Formats.cpp Isa/Hazards.cpp Isa/Opcodes.cpp
+  Isa/Formats.cpp Isa/Hazards.cpp Isa/Opcodes.cpp Isa/RdnaNames.cpp
   Device/CodeObject.cpp Device/Disassembler.cpp Device/History.cpp Device/Interrupt.cpp
   Device/Launch.cpp Device/Lds.cpp Device/Memory.cpp Device/Modifiers.cpp Device/Parser.cpp
   Device/Transfers.cpp Device/Visibility.cpp Device/Wave.cpp Device/Workgroup.cpp
   Ops/CompareOps.cpp Ops/ControlOps.cpp Ops/ConvertOps.cpp Ops/CrossLaneOps.cpp Ops/FloatOps.cpp
   Ops/IntegerOps.cpp Ops/LdsOps.cpp Ops/MatrixOps.cpp Ops/MemoryOps.cpp Ops/PackedOps.cpp
-  Ops/ScalarOps.cpp
+  Ops/ScalarOps.cpp Ops/WmmaOps.cpp
   Hip/DeviceApi.cpp Hip/MemoryApi.cpp Hip/ModuleApi.cpp Hip/Runtime.cpp Hip/StreamApi.cpp
   Profile/Banks.cpp Profile/Caches.cpp Profile/Costs.cpp Profile/Estimate.cpp Profile/Profiler.cpp
   Profile/Report.cpp Profile/Skimmer.cpp Profile/Slice.cpp Profile/Tracer.cpp Profile/UnitModel.cpp
@@ -23,4 +23,5 @@ target_link_options(hkc-sim PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:
 
 # Only the sums of matrix instructions may be fused; every other operation rounds as written.
 target_compile_options(hkc-sim PRIVATE -ffp-contract=off)
-set_source_files_properties(Ops/MatrixOps.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+set_source_files_properties(Ops/MatrixOps.cpp Ops/WmmaOps.cpp
+                            PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)

@@ -9,7 +9,14 @@
 
 namespace hkc::sim {
 
-enum class Architecture : uint8_t { Gfx90a, Gfx942, Gfx950 };
+enum class Architecture : uint8_t { Gfx90a, Gfx942, Gfx950, Gfx1100, Gfx1151, Gfx1201 };
+
+constexpr bool isRdna(Architecture architecture) { return architecture >= Architecture::Gfx1100; }
+constexpr bool isRdna4(Architecture architecture) { return architecture == Architecture::Gfx1201; }
+constexpr bool isRdna3(Architecture architecture) {
+  return isRdna(architecture) && !isRdna4(architecture);
+}
+constexpr unsigned getLanes(Architecture architecture) { return isRdna(architecture) ? 32 : 64; }
 
 const char *getName(Architecture architecture);
 
@@ -28,15 +35,17 @@ struct Chip {
   unsigned l1Bytes = 32 << 10, l2Bytes = 4 << 20, llcBytes = 256 << 20;
   unsigned l2Channels = 16; ///< Of each chiplet.
 
-  static constexpr unsigned simdsPerUnit = 4;
-  static constexpr unsigned wavesPerSimd = 8;
-  static constexpr unsigned registersPerLane = 512;
+  static constexpr unsigned mostSimds = 4;
   /// A wave takes SGPRs in blocks, and one more block for the trap handler.
   static constexpr unsigned scalarsPerSimd = 800, scalarBlock = 16;
   static constexpr unsigned maxWorkgroupSize = 1024;
   static constexpr unsigned lineBytes = 128;
   static constexpr unsigned cacheWays = 16;
 
+  unsigned lanes() const { return getLanes(architecture); }
+  unsigned simdsPerUnit() const { return isRdna(architecture) ? 2 : mostSimds; }
+  unsigned wavesPerSimd() const { return isRdna(architecture) ? 16 : 8; }
+  unsigned registersPerLane() const { return isRdna(architecture) ? 1536 : 512; }
   unsigned computeUnits() const { return chiplets * unitsPerChiplet; }
 
   /// How many such workgroups one compute unit holds at once; 0 if none fits.
@@ -51,7 +60,8 @@ struct Chip {
 const Chip *findChip(std::string_view name);
 
 /// The names that findChip takes, for messages.
-inline constexpr const char *chipNames = "mi210, mi250x, mi300x, mi325x or mi355x";
+inline constexpr const char *chipNames =
+    "mi210, mi250x, mi300x, mi325x, mi355x, rx7900xtx, strix-halo or rx9070xt";
 
 } // namespace hkc::sim
 

@@ -20,8 +20,9 @@
 
 namespace hkc::sim {
 
+/// The lanes of a register. In a wave of 32, the upper half is never active.
 constexpr unsigned waveSize = 64;
-constexpr unsigned maxWaves = 16;
+constexpr unsigned maxWaves = 32;
 constexpr uint64_t allLanes = ~uint64_t(0);
 
 /// The contents of storage that nothing has written: a NaN in every 16-bit or wider float format.

@@ -1,9 +1,11 @@
 # What planning and the printer read.
 hkc_add_library(HkcTarget
-  SOURCES Names.cpp Target.cpp AMD/Cdna.cpp AMD/Mfma.cpp NVIDIA/Chips.cpp NVIDIA/TensorCores.cpp
+  SOURCES Fma.cpp Names.cpp Target.cpp AMD/Chips.cpp AMD/Mfma.cpp AMD/Wmma.cpp
+          NVIDIA/Chips.cpp NVIDIA/TensorCores.cpp
   LINK HkcLayout)
 hkc_embed_text(HkcTarget AMD/Cdna2.h AMD/Cdna3.h AMD/Cdna4.h AMD/Numbers.h AMD/Prelude.h
-               AMD/Tasks.h NVIDIA/Fp8.h NVIDIA/Hopper.h NVIDIA/Prelude.h NVIDIA/Tasks.h)
+               AMD/Rdna.h AMD/Rdna3.h AMD/Rdna4.h AMD/SwappedSums.h AMD/Tasks.h
+               NVIDIA/Fp8.h NVIDIA/Hopper.h NVIDIA/Prelude.h NVIDIA/Tasks.h)
 
 # What convert-block-to-wave calls.
 hkc_add_library(HkcTargetLowerings MLIR

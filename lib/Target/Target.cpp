@@ -24,9 +24,10 @@ bool Target::has(const Atom &atom) const {
 }
 
 llvm::ArrayRef<Target> allTargets() {
-  static const Target targets[] = {describeGfx90a(), describeGfx942(), describeGfx950(),
-                                   describeSm80(),   describeSm86(),   describeSm89(),
-                                   describeSm90a(),  describeSm120a()};
+  static const Target targets[] = {describeGfx90a(),  describeGfx942(),  describeGfx950(),
+                                   describeGfx1100(), describeGfx1151(), describeGfx1201(),
+                                   describeSm80(),    describeSm86(),    describeSm89(),
+                                   describeSm90a(),   describeSm120a()};
   return targets;
 }
 

@@ -58,12 +58,12 @@ struct PositionTracker {
 };
 
 void countAmd(const Line &line, LoopCounts &counts) {
-  if (line.startsWithAny({"v_mfma", "v_smfmac"})) {
+  if (line.startsWithAny({"v_mfma", "v_smfmac", "v_wmma"})) {
     ++counts.matrix;
   } else if (line.word.starts_with("v_")) {
     ++(line.word.starts_with("v_accvgpr") ? counts.accumulatorMoves : counts.valu);
   } else if (line.word.starts_with("ds_")) {
-    ++(line.startsWithAny({"ds_read", "ds_bpermute", "ds_permute", "ds_swizzle"})
+    ++(line.startsWithAny({"ds_read", "ds_load", "ds_bpermute", "ds_permute", "ds_swizzle"})
            ? counts.ldsReads
            : counts.ldsWrites);
   } else if (line.word.starts_with("scratch_")) {
@@ -73,12 +73,14 @@ void countAmd(const Line &line, LoopCounts &counts) {
     ++(direct ? counts.directLoads : counts.loads);
   } else if (line.startsWithAny({"buffer_", "global_", "flat_"})) {
     counts.stores += line.word.contains("_store") || line.word.contains("_atomic");
-  } else if (line.word == "s_waitcnt") {
+  } else if (line.word.starts_with("s_wait")) {
     ++counts.waits;
-    counts.drains += line.operands.contains("vmcnt(0)");
-  } else if (line.word == "s_barrier") {
+    counts.drains += line.operands.contains("vmcnt(0)") ||
+                     (line.word == "s_wait_loadcnt" && line.operands == "0x0");
+  } else if (line.word == "s_barrier" || line.word == "s_barrier_wait") {
     ++counts.barriers;
-  } else if (!line.startsWithAny({"s_nop", "s_branch", "s_cbranch", "s_setprio", "s_sleep"})) {
+  } else if (!line.startsWithAny({"s_nop", "s_branch", "s_cbranch", "s_setprio", "s_sleep",
+                                  "s_barrier", "s_clause", "s_delay_alu"})) {
     ++counts.salu;
   }
 }

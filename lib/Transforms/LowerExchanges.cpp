@@ -99,7 +99,8 @@ struct LowerExchangesPass
       } else if (Value input = op->getOperand(0); input.getType() == result.getType()) {
         result.replaceAllUsesWith(input);
         op->erase();
-      } else if (const Layout *from = block::layoutOf(input); from && !from->tradesInto(*to)) {
+      } else if (const Layout *from = block::layoutOf(input);
+                 from && !from->tradesInto(*to) && !from->gathersInto(*to)) {
         StringRef name = tile::nameOf(input.getLoc());
         result.replaceAllUsesWith(
             exchange(b, input, result.getType(), name.empty() ? "exchange" : name));

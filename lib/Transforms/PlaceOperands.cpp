@@ -410,8 +410,11 @@ private:
     auto load = value.getDefiningOp<block::LoadOp>();
     if (load && staged.contains(load)) {
       // What a loop only reads, and no other wave needs, might as well stay in registers.
+      bool crowds =
+          operand.atom->unit->streams &&
+          operand.layout.numRegisters() * block::bytesOf(value.getType()) >= target.laneRegisters;
       bool kept =
-          isInvariantOuter(operand) &&
+          isInvariantOuter(operand) && !crowds &&
           (!operand.readsShared() ||
            (invariants == 1 &&
             kernel.extent(operand.sumAxis()) * block::bytesOf(value.getType()) <= kMostKeptBytes));

@@ -106,7 +106,7 @@ void driver::printReport(const Instance &instance, const CompiledVariant &compil
         formatv("{0} VGPRs, {1} AGPRs, {2} SGPRs", audit.vgprs, audit.agprs, audit.sgprs));
     row("spills", formatv("{0} VGPRs, {1} SGPRs, {2} of scratch for each lane", audit.vgprSpills,
                           audit.sgprSpills, describeBytes(audit.scratchBytes)));
-    row("occupancy", formatv("{0} of 8 waves on each SIMD", audit.occupancy));
+    row("occupancy", formatv("{0} waves on each SIMD", audit.occupancy));
   } else if (audit.hasRegisters) {
     row("registers", formatv("{0} at launch, by ptxas", audit.vgprs));
     row("spills", formatv("{0} registers, {1} of stack", audit.vgprSpills,

@@ -266,8 +266,9 @@ Status HipDevice::queryModel() {
   model = text.data();
   HKC_TRY(
       check(api.getAttribute(&computeUnits, hip::attributeUnits, index), "querying the device"));
-  // HIP does not say. A chiplet of the MI300 has 38 compute units, and one of the MI350 32.
-  chiplets = target == "gfx90a" ? 1 : std::max(computeUnits / (target == "gfx942" ? 38 : 32), 1);
+  const AmdUnit *unit = findUnit(target);
+  computeUnits *= unit && unit->isRdna ? 2 : 1;
+  chiplets = unit && unit->perChiplet ? std::max(computeUnits / unit->perChiplet, 1) : 1;
   return {};
 }
 

@@ -10,15 +10,15 @@
 namespace hkc::runtime {
 namespace {
 
-/// Every wave also has a block of SGPRs for the trap handler.
+/// On CDNA, where every wave also has a block of SGPRs for the trap handler.
 constexpr int simdsPerUnit = 4, waveSize = 64, scalarsPerSimd = 800, scalarBlock = 16;
 
-struct Lds {
-  std::string_view target;
-  int64_t bytes, block;
-};
-constexpr std::array<Lds, 3> ldsOfTargets{
-    {{"gfx90a", 64 << 10, 512}, {"gfx942", 64 << 10, 512}, {"gfx950", 160 << 10, 1280}}};
+constexpr std::array<AmdUnit, 6> units{{{"gfx90a", 64 << 10, 512},
+                                        {"gfx942", 64 << 10, 512, 38},
+                                        {"gfx950", 160 << 10, 1280, 32},
+                                        {"gfx1100", 64 << 10, 1024, 0, true},
+                                        {"gfx1151", 64 << 10, 1024, 0, true},
+                                        {"gfx1201", 64 << 10, 1024, 0, true}}};
 
 /// The part of an AMDHSA kernel descriptor up to COMPUTE_PGM_RSRC1.
 struct Descriptor {
@@ -63,16 +63,22 @@ int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 } // namespace
 
+const AmdUnit *findUnit(std::string_view target) {
+  const auto *found = std::ranges::find(units, target, &AmdUnit::target);
+  return found == units.end() ? nullptr : found;
+}
+
 std::optional<int> countByScalarsAndLds(const bundle::Variant &variant, std::string_view target) {
   std::optional<Descriptor> descriptor = findDescriptor(variant.code, variant.symbol);
-  const auto *lds = std::ranges::find(ldsOfTargets, target, &Lds::target);
-  if (!descriptor || lds == ldsOfTargets.end())
+  const AmdUnit *unit = findUnit(target);
+  if (!descriptor || !unit)
     return std::nullopt;
   int64_t scalarBlocks = divideUp(descriptor->countScalars(), scalarBlock) + 1;
   int64_t waves = scalarsPerSimd / (scalarBlocks * scalarBlock) * simdsPerUnit;
-  int64_t count = waves / divideUp(variant.threads, waveSize);
-  int64_t blocks = divideUp(int64_t(descriptor->ldsBytes) + variant.dynamicSharedBytes, lds->block);
-  return int(blocks > 0 ? std::min(count, lds->bytes / lds->block / blocks) : count);
+  int64_t count = unit->isRdna ? INT32_MAX : waves / divideUp(variant.threads, waveSize);
+  int64_t blocks =
+      divideUp(int64_t(descriptor->ldsBytes) + variant.dynamicSharedBytes, unit->ldsBlock);
+  return int(blocks > 0 ? std::min(count, unit->ldsBytes / unit->ldsBlock / blocks) : count);
 }
 
 } // namespace hkc::runtime

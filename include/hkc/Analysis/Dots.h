@@ -49,7 +49,7 @@ const MatrixAtom &deepestAtom(const Target &target, const DotPlan &plan, int64_t
 /// The shortest step along the sum. Lanes that multiply for themselves each hold a step of their
 /// rows and columns, so theirs is also the longest.
 int64_t leastSum(const MatrixAtom &atom);
-inline bool isOnLanes(const MatrixAtom &atom) { return atom.outer.replicates(); }
+inline bool isOnLanes(const MatrixAtom &atom) { return atom.unit->isLanes; }
 
 /// Whether each step's product is added to a running sum outside the unit, to keep its precision.
 bool sumsApart(Kernel kernel, const MatrixAtom &atom);

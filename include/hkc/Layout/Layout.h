@@ -68,6 +68,9 @@ struct Layout {
   /// Whether `other` differs only in that up to two lane bits have traded digits with registers.
   /// Shuffles then move a tile from one to the other.
   bool tradesInto(const Layout &other) const;
+  /// Whether `other` differs only in that one lane bit's digit has gone to registers, so that pairs
+  /// of lanes hold the same. Shuffles do that too.
+  bool gathersInto(const Layout &other) const;
   /// This layout, with the digit of lane `bit` and `digit` of the registers in each other's places.
   Layout traded(size_t bit, Digit digit) const;
   /// The lowest digits of `axis` that are all in registers, counting to at most `limit`.

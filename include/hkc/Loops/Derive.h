@@ -31,13 +31,18 @@ mlir::StringAttr largestFixedAxis(Kernel kernel, const Target &target);
 struct ShortForms {
   /// The one length of all those axes, in the derived kernel. Null if there are no forms.
   mlir::Value length;
-  /// Each serves lengths up to its number, in rising order, and has the derived kernel's
-  /// parameters.
-  llvm::SmallVector<std::pair<int64_t, tile::KernelOp>> forms;
+  /// It serves lengths up to `size`, or just that one, and has the derived kernel's parameters.
+  struct Form {
+    int64_t size;
+    bool isExact;
+    tile::KernelOp op;
+  };
+  /// The first that serves a length is the best.
+  llvm::SmallVector<Form> forms;
 };
 
 /// `derived` was made from `formula`. The forms are added to its module.
-ShortForms addShortForms(Kernel formula, Kernel derived, const Target &target);
+ShortForms addShortForms(Kernel formula, Kernel derived, const Target &target, bool withExact);
 
 } // namespace hkc::loops
 

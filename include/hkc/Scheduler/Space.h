@@ -25,7 +25,11 @@ public:
   /// another must be cheaper by a margin: a wide one where dots are chained, whose overlap the
   /// model does not see.
   const Plan &usual() const { return start; }
-  double usualShare() const { return work.isChained ? 0.7 : 0.94; }
+  /// What a price counts for. A chain with a third group is the usual one in all else.
+  double shareOf(const Plan &plan) const {
+    bool isUsual = &plan == &start || (work.isChained && plan.candidate.waves == kThreeGroups);
+    return !isUsual ? 1 : work.isChained ? 0.7 : 0.94;
+  }
 
   /// Up to `most` plans, each of which saves the most beside those before it, and with
   /// `besideUsual` that one. It ends where one would save little.

@@ -48,6 +48,10 @@ struct MatrixUnit : Atom {
   Helper (*define)(const MatrixForm &form) = nullptr;
   /// Rows and columns can be dealt to it in any order, at no cost.
   bool permutes = false;
+  /// It is no unit, but the lanes' own arithmetic.
+  bool isLanes = false;
+  /// Its operands are many for the registers that there are, and are read as the products go.
+  bool streams = false;
 };
 
 /// The axes that a matrix atom's layouts are written in. A result's *outer* axis lies mostly

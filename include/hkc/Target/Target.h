@@ -37,8 +37,8 @@ struct Target {
   int waveSize = 0, chiplets = 1, computeUnits = 0, sharedBytes = 0;
   /// How far the constant offset of a shared-memory instruction reaches.
   int64_t sharedReach = 1 << 23;
-  /// A compute unit has four SIMDs, each with this many registers for each lane.
-  int simdRegisters = 512;
+  /// A compute unit's SIMDs, and the registers that each has for a lane of all its waves.
+  int simds = 4, simdRegisters = 512;
   /// The most that one lane may have, and how many of those every instruction can use.
   int laneRegisters = 0, ordinaryRegisters = 256;
   /// Shared memory is requested by the launch, not declared in the code.
@@ -74,7 +74,7 @@ struct Target {
   bool copiesInOrder() const { return asyncCopy && asyncCopy->landsInOrder; }
   /// The registers that each lane may use in a workgroup of `waves`.
   int registerBudget(int waves) const {
-    return std::min(laneRegisters, simdRegisters / ((waves + 3) / 4));
+    return std::min(laneRegisters, simdRegisters / ((waves + simds - 1) / simds));
   }
   int maxWaves() const { return 1024 / waveSize; }
 };

@@ -61,7 +61,8 @@ struct LowerTrade : WavePattern<block::ConvertOp, kSpecialPattern> {
     SmallVector<int> masks;
     for (auto [bit, before, after] : llvm::enumerate(from.lanes, to.lanes))
       if (before != after) {
-        given.push_back(after);
+        if (!after.replicates())
+          given.push_back(after);
         taken.push_back(before);
         masks.push_back(1 << bit);
       }
@@ -72,13 +73,16 @@ struct LowerTrade : WavePattern<block::ConvertOp, kSpecialPattern> {
       SmallVector<Expr, 4> words;
       for (int64_t index : llvm::seq(countOf(given)))
         words.push_back(pack(op.getInput(), point.with(b.u32(index), given), packed));
+      // A lane that only gathers offers the same word for either place.
+      words.resize(countOf(taken), Expr(words.front()));
       for (auto [place, mask] : llvm::enumerate(masks)) {
         Expr isLow = (frame.lane & mask).equals(0);
         for (size_t low = 0, apart = size_t(1) << place; low < words.size(); ++low) {
           if (low & apart)
             continue;
           Expr &first = words[low], &second = words[low + apart];
-          Expr other = b.make<wave::ShuffleXorOp>(first.type(), isLow.select(second, first), mask);
+          Expr other = b.make<wave::ShuffleXorOp>(
+              first.type(), given.empty() ? first : isLow.select(second, first), mask);
           first = isLow.select(first, other);
           second = isLow.select(other, second);
         }

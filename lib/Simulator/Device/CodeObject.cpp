@@ -200,14 +200,13 @@ Error Loader::relocate() {
 
 Error Loader::decode() {
   Disassembler disassembler(code.chip.architecture);
-  auto append = [&](uint64_t address, unsigned size, uint16_t immediate, std::string text) {
-    Instruction &in = code.instructions.emplace_back();
-    in.index = code.texts.size();
-    in.address = address;
-    in.size = size;
-    in.immediate = immediate;
-    parseInstruction(text, code.chip.architecture, in);
-    code.texts.push_back(std::move(text));
+  auto append = [&](uint64_t address, unsigned size, uint16_t immediate, const std::string &text) {
+    Instruction blank{.size = uint8_t(size), .address = uint32_t(address), .immediate = immediate};
+    for (Instruction &in : parseInstructions(text, code.chip.architecture, blank)) {
+      in.index = code.texts.size();
+      code.instructions.push_back(in);
+      code.texts.push_back(text);
+    }
   };
   uint64_t end = 0;
   for (const auto &section : sections) {
@@ -221,7 +220,7 @@ Error Loader::decode() {
     for (uint64_t offset = 0; offset + 4 <= section.sh_size;) {
       std::string text;
       unsigned size = disassembler.read({bytes + offset, section.sh_size - offset}, text);
-      append(section.sh_addr + offset, size, loadBytes<uint16_t>(bytes + offset), std::move(text));
+      append(section.sh_addr + offset, size, loadBytes<uint16_t>(bytes + offset), text);
       offset += size;
     }
   }
@@ -287,6 +286,12 @@ Error Loader::readDescriptor(StringRef name, uint64_t address) {
       kernel.registers,
       4 * (AMDHSA_BITS_GET(descriptor.compute_pgm_rsrc3, COMPUTE_PGM_RSRC3_GFX90A_ACCUM_OFFSET) +
            1));
+  if (isRdna(code.chip.architecture)) {
+    if (!(kernel.properties & KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32))
+      return createStringError(
+          "kernel '" + name + "' has waves of 64, and only waves of 32 are simulated on this chip");
+    kernel.vgprs = kernel.registers;
+  }
   kernel.scalars =
       8 * (AMDHSA_BITS_GET(first, COMPUTE_PGM_RSRC1_GRANULATED_WAVEFRONT_SGPR_COUNT) + 1);
   kernel.floatMode = first >> COMPUTE_PGM_RSRC1_FLOAT_ROUND_MODE_32_SHIFT & 255;
@@ -397,11 +402,16 @@ std::shared_ptr<CodeObject> CodeObject::load(const void *image, size_t size, con
   const auto *elf = dyn_cast<object::ELF64LEObjectFile>(file.object.get());
   if (!elf || elf->getELFFile().getHeader().e_machine != ELF::EM_AMDGPU)
     return fail("it is not for an AMD GPU");
-  unsigned machine = elf->getELFFile().getHeader().e_flags & ELF::EF_AMDGPU_MACH;
-  StringRef target = machine == ELF::EF_AMDGPU_MACH_AMDGCN_GFX90A   ? "gfx90a"
-                     : machine == ELF::EF_AMDGPU_MACH_AMDGCN_GFX942 ? "gfx942"
-                     : machine == ELF::EF_AMDGPU_MACH_AMDGCN_GFX950 ? "gfx950"
-                                                                    : "another architecture";
+  using Machine = std::pair<unsigned, StringRef>;
+  StringRef target = "another architecture";
+  for (auto [machine, name] : {Machine{ELF::EF_AMDGPU_MACH_AMDGCN_GFX90A, "gfx90a"},
+                               {ELF::EF_AMDGPU_MACH_AMDGCN_GFX942, "gfx942"},
+                               {ELF::EF_AMDGPU_MACH_AMDGCN_GFX950, "gfx950"},
+                               {ELF::EF_AMDGPU_MACH_AMDGCN_GFX1100, "gfx1100"},
+                               {ELF::EF_AMDGPU_MACH_AMDGCN_GFX1151, "gfx1151"},
+                               {ELF::EF_AMDGPU_MACH_AMDGCN_GFX1201, "gfx1201"}})
+    if (machine == (elf->getELFFile().getHeader().e_flags & ELF::EF_AMDGPU_MACH))
+      target = name;
   isForOtherChip = target != architecture;
   if (isForOtherChip)
     return fail("it is for " + target + ", and the simulated " + chip.productName + " is " +

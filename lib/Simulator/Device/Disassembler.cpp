@@ -10,15 +10,17 @@
 
 namespace hkc::sim {
 
-Disassembler::Disassembler(Architecture architecture) {
+Disassembler::Disassembler(Architecture architecture) : architecture(architecture) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     LLVMInitializeAMDGPUTargetInfo();
     LLVMInitializeAMDGPUTargetMC();
     LLVMInitializeAMDGPUDisassembler();
   });
-  context =
-      LLVMCreateDisasmCPU("amdgcn-amd-amdhsa", getName(architecture), nullptr, 0, nullptr, nullptr);
+  // With this feature, the halves of RDNA's registers have names.
+  context = LLVMCreateDisasmCPUFeatures("amdgcn-amd-amdhsa", getName(architecture),
+                                        isRdna(architecture) ? "+real-true16" : "", nullptr, 0,
+                                        nullptr, nullptr);
 }
 
 Disassembler::~Disassembler() { LLVMDisasmDispose(context); }
@@ -55,7 +57,7 @@ unsigned Disassembler::read(std::span<const uint8_t> bytes, std::string &text) {
   uint8_t padded[32] = {};
   std::memcpy(padded, bytes.data(), std::min(bytes.size(), sizeof(padded)));
   char line[512];
-  size_t size = crashesLlvm(padded)
+  size_t size = !isRdna(architecture) && crashesLlvm(padded)
                     ? 0
                     : LLVMDisasmInstruction(context, padded, sizeof(padded), 0, line, sizeof(line));
   if (size == 0 || size > bytes.size()) {

@@ -20,6 +20,7 @@ public:
   unsigned read(std::span<const uint8_t> bytes, std::string &text);
 
 private:
+  Architecture architecture;
   void *context;
 };
 

@@ -49,7 +49,7 @@ struct Launch {
   std::function<std::unique_ptr<Observer>()> createObserver;
 
   unsigned getThreads() const { return block[0] * block[1] * block[2]; }
-  unsigned getWaves() const { return divideUp(getThreads(), waveSize); }
+  unsigned getWaves() const { return divideUp(getThreads(), chip->lanes()); }
   uint64_t getWorkgroups() const { return uint64_t(grid[0]) * grid[1] * grid[2]; }
   unsigned getWorkgroupsPerUnit() const {
     return chip->workgroupsPerUnit(getWaves(), kernel->registers, kernel->scalars, ldsBytes);

@@ -55,6 +55,7 @@ bool Lds::prepare(Wave &wave, const LdsAccess &access) {
 /// For a cell whose last write is not yet published.
 bool Lds::checkAfterWrite(Wave &wave, const Cell &cell, uint32_t address, const char *verb) {
   unsigned self = 1u << wave.number, others = cell.writers & ~self;
+  const Instruction *writer = &wave.launch.code->getInstructions()[cell.writer];
   if (cell.writers & self && !(cell.isAtomic && others)) {
     // A wave's LDS instructions run in order, but loads to LDS are not among them.
     if (cell.counter != Counter::Vm || cell.wave != wave.number ||
@@ -64,7 +65,7 @@ bool Lds::checkAfterWrite(Wave &wave, const Cell &cell, uint32_t address, const 
               formatText("LDS address %u is %s before the load into it is known to have finished; "
                          "this needs s_waitcnt vmcnt(%u)",
                          address, verb, wave.issued[Counter::Vm] - cell.operation),
-              cell.writer, "the load is here");
+              writer, "the load is here");
     return false;
   }
   unsigned other = cell.wave != wave.number ? cell.wave : std::countr_zero(others);
@@ -72,7 +73,7 @@ bool Lds::checkAfterWrite(Wave &wave, const Cell &cell, uint32_t address, const 
   wave.fail(Fault::LdsRace,
             formatText("LDS address %u is %s, and wave %u's write to it is not ordered before that",
                        address, verb, other),
-            cell.writer,
+            writer,
             formatText("wave %u writes here, and must %s", other,
                        waited                        ? "then reach a barrier, after its wait"
                        : cell.counter == Counter::Vm ? "wait on vmcnt and then reach a barrier"
@@ -118,15 +119,15 @@ void Lds::write(Wave &wave, const LdsAccess &access, const LaneData &data, Count
   if (!prepare(wave, access))
     return;
   ++wave.changes;
-  uint16_t self = 1u << wave.number;
-  Cell written{wave.current, wave.issued[counter], self, uint8_t(wave.number), counter};
+  uint32_t self = 1u << wave.number;
+  Cell written{wave.current->index, wave.issued[counter], self, uint8_t(wave.number), counter};
   unsigned cellBytes = 1u << cellShift;
   for (unsigned lane : Lanes(access.lanes)) {
     uint32_t address = access.addresses[lane];
     for (unsigned offset = 0; checksRaces && offset < access.bytes; offset += cellBytes) {
       uint32_t index = (address + offset) >> cellShift;
       Cell &cell = cells[index];
-      uint16_t writers = self;
+      uint32_t writers = self;
       if (!isPublished(cell) && cell.writers != self && !cell.isAtomic &&
           std::memcmp(at(address + offset), data[lane] + offset, cellBytes) == 0) {
         // Waves that hold copies of a value may all store it.
@@ -168,14 +169,18 @@ bool Lds::checkUpdate(Wave &wave, const LdsAccess &access) {
     }
     for (uint32_t index = address >> cellShift, end = index + count; index < end; ++index) {
       Cell &cell = cells[index];
-      uint16_t writers = 1u << wave.number;
+      uint32_t writers = 1u << wave.number;
       if (!isPublished(cell) && cell.isAtomic)
         writers |= cell.writers;
       else if (!isPublished(cell) && !checkAfterWrite(wave, cell, index << cellShift, "updated"))
         return false;
       if (!checkAfterReads(wave, index))
         return false;
-      cell = {wave.current, wave.issued[Counter::Lds], writers, uint8_t(wave.number), Counter::Lds,
+      cell = {wave.current->index,
+              wave.issued[Counter::Lds],
+              writers,
+              uint8_t(wave.number),
+              Counter::Lds,
               true};
     }
   }

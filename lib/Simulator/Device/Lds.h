@@ -22,8 +22,8 @@ public:
   explicit Lds(const Launch &launch);
 
   void fillWithPoison();
-  /// Orders what the wave has completed before all that follows.
-  void publish(const Wave &wave) { published[wave.number] = wave.completed; }
+  /// Orders what the wave had completed at the barrier before all that follows.
+  void publish(const Wave &wave) { published[wave.number] = wave.arrived; }
 
   // These take the wave's latest operation to be the one that makes the access.
   void read(Wave &wave, const LdsAccess &access, Row *rows, unsigned placement);
@@ -39,10 +39,10 @@ public:
 
 private:
   struct Cell {
-    const Instruction *writer = nullptr;
+    uint32_t writer = 0; ///< An instruction's index.
     uint32_t operation = 0;
     /// The waves that wrote here with no order among them: by atomics, or the same value.
-    uint16_t writers = 0;
+    uint32_t writers = 0;
     uint8_t wave = 0;
     Counter counter : 7 = Counter::None;
     bool isAtomic : 1 = false;

@@ -10,7 +10,7 @@ namespace {
 
 /// The lane that DPP reads for `lane`, or -1 if there is none.
 int getDppSource(const Instruction &in, int lane) {
-  int amount = in.dppAmount, row = lane & ~15, column = lane & 15;
+  int amount = int(in.dppAmount), row = lane & ~15, column = lane & 15;
   switch (in.dpp) {
   case Dpp::None:
     return lane;
@@ -38,6 +38,10 @@ int getDppSource(const Instruction &in, int lane) {
     return amount == 15 ? row - 1 : lane >= 32 ? 31 : -1;
   case Dpp::RowShare:
     return row | amount;
+  case Dpp::RowXor:
+    return lane ^ amount;
+  case Dpp::Permute8:
+    return (lane & ~7) | (amount >> 3 * (lane & 7) & 7);
   }
   return -1;
 }
@@ -46,7 +50,8 @@ uint64_t getDppLanes(const Instruction &in, uint64_t exec) {
   uint64_t lanes = 0;
   for (unsigned lane : Lanes(exec)) {
     int source = getDppSource(in, int(lane));
-    bool valid = in.boundControl || (source >= 0 && exec >> source & 1);
+    bool valid = in.boundControl || in.dpp == Dpp::Permute8 ||
+                 (source >= 0 && (in.fetchesInactive || exec >> source & 1));
     if (valid && in.rowMask >> (lane / 16) & 1 && in.bankMask >> (lane / 4 % 4) & 1)
       lanes |= uint64_t(1) << lane;
   }
@@ -121,7 +126,7 @@ const Row &Wave::materialize(const Instruction &in, unsigned source, Row &spare,
     const Row &values = row(operand.reg + part);
     for (unsigned lane = 0; lane < waveSize; ++lane) {
       int from = getDppSource(in, int(lane));
-      spare[lane] = from >= 0 && exec() >> from & 1 ? values[from] : 0;
+      spare[lane] = from >= 0 && (in.fetchesInactive || exec() >> from & 1) ? values[from] : 0;
     }
   } else {
     spare = row(operand.reg + part);
@@ -145,15 +150,15 @@ const Row &Wave::materialize(const Instruction &in, unsigned source, Row &spare,
   return spare;
 }
 
-void Wave::writeLanes(unsigned number, const Row &values, uint64_t lanes) {
-  if (lanes == allLanes)
+void Wave::writeLanes(unsigned number, const Row &values, uint64_t active) {
+  if (active == allLanes)
     row(number) = values;
   else
-    blend(row(number), values, lanes);
+    blend(row(number), values, active);
 }
 
 void Wave::write(const Instruction &in, Row *values) {
-  uint64_t lanes = exec();
+  uint64_t active = exec();
   if (!(modeBits & mode::keepF32Results) &&
       (in.dst.type == Type::F32 || in.dst.type == Type::PackedF32)) [[unlikely]]
     std::for_each_n(values, in.dst.count, flushSubnormals);
@@ -163,10 +168,13 @@ void Wave::write(const Instruction &in, Row *values) {
     if (in.dst.select != Select::Dword)
       insertField(in, row(in.dst.reg), values[0]);
     if (in.dpp != Dpp::None)
-      lanes = getDppLanes(in, lanes);
+      active = getDppLanes(in, active);
   }
+  // RDNA's scalar unit has some of the vector unit's arithmetic.
+  if (in.dst.kind != Operand::Vector) [[unlikely]]
+    return writeScalar(in.dst, values[0][0]);
   for (unsigned part = 0; part < in.dst.count; ++part)
-    writeLanes(in.dst.reg + part, values[part], lanes);
+    writeLanes(in.dst.reg + part, values[part], active);
 }
 
 } // namespace hkc::sim

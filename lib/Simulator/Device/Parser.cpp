@@ -1,7 +1,7 @@
 // Turns the disassembler's text into an Instruction. LLVM does not export the names of machine
 // operands, while the assembly syntax is documented and the same for every encoding.
 
-#include "Device/Wave.h"
+#include "Device/Transfers.h"
 #include "Isa/Formats.h"
 #include "Isa/Hazards.h"
 #include "Isa/Opcodes.h"
@@ -34,7 +34,7 @@ bool isDigit(char c) { return c >= '0' && c <= '9'; }
 uint64_t parseInteger(Text text) { return std::strtoull(std::string(text).c_str(), nullptr, 0); }
 
 /// Packs a list such as [1,0,1] into fields of `bits` bits, the first lowest.
-uint8_t parseList(Text text, unsigned bits) {
+uint32_t parseList(Text text, unsigned bits) {
   unsigned packed = 0, shift = 0;
   for (char c : text)
     if (isDigit(c)) {
@@ -91,8 +91,9 @@ bool parseRegister(Text text, Operand &operand) {
     Text prefix;
     unsigned first, size;
   };
-  for (auto [prefix, first, size] : {File{"v", reg::firstVgpr, 256}, File{"a", reg::firstAgpr, 256},
-                                     File{"s", 0, 102}, File{"ttmp", reg::trapTemporary, 16}}) {
+  for (auto [prefix, first, size] :
+       {File{"v", reg::firstVgpr, 256}, File{"a", reg::firstAgpr, 256}, File{"s", 0, reg::vcc},
+        File{"ttmp", reg::trapTemporary, 16}}) {
     Text rest = text;
     if (!consumeFront(rest, prefix) || rest.empty() || !(isDigit(rest[0]) || rest[0] == '['))
       continue;
@@ -102,6 +103,8 @@ bool parseRegister(Text text, Operand &operand) {
     operand.kind = first >= reg::firstVgpr ? Operand::Vector : Operand::Scalar;
     operand.reg = first + low;
     operand.count = high - low + 1;
+    operand.isHalf = text.ends_with(".l") || text.ends_with(".h");
+    operand.select = text.ends_with(".h") ? Select::Word1 : Select::Dword;
     return high < size;
   }
   for (const NamedRegister &named : namedRegisters)
@@ -117,6 +120,8 @@ bool parseRegister(Text text, Operand &operand) {
 bool parseOperand(Text text, Operand &operand) {
   if (text == "off")
     return true;
+  if (text == "null")
+    text = "0";
   operand.signExtend = consumeAround(text, "sext(");
   operand.negate = consumeAround(text, "neg(") ||
                    (text.size() > 1 && !isDigit(text[1]) && consumeFront(text, "-"));
@@ -159,6 +164,8 @@ Select parseSelect(Text text) {
 struct Selects {
   Select dst = Select::Dword, src[2] = {};
   bool isSdwa = false;
+  /// RDNA4's: the part of the system that an access is coherent with, and how it is cached.
+  Text scope, hint;
 };
 
 /// False if the token is not a modifier.
@@ -174,25 +181,35 @@ bool parseModifier(Text token, Instruction &in, Selects &selects) {
       {"slc", &Instruction::nonTemporal},
       {"lds", &Instruction::lds},
       {"gds", &Instruction::gds},
+      {"fi", &Instruction::fetchesInactive},
       {"bound_ctrl", &Instruction::boundControl}};
   static constexpr std::pair<Text, uint8_t Instruction::*> numbers[] = {
       {"offset0", &Instruction::offset0},  {"offset1", &Instruction::offset1},
       {"row_mask", &Instruction::rowMask}, {"bank_mask", &Instruction::bankMask},
       {"cbsz", &Instruction::cbsz},        {"abid", &Instruction::abid},
-      {"blgp", &Instruction::blgp},        {"bitop3", &Instruction::truthTable}};
+      {"byte_sel", &Instruction::opSel},   {"blgp", &Instruction::blgp},
+      {"bitop3", &Instruction::truthTable}};
   static constexpr std::pair<Text, uint8_t Instruction::*> lists[] = {
       {"op_sel", &Instruction::opSel},
       {"op_sel_hi", &Instruction::opSelHigh},
       {"neg_lo", &Instruction::negateLow},
       {"neg", &Instruction::negateLow},
       {"neg_hi", &Instruction::negateHigh}};
-  static constexpr std::pair<Text, Dpp> controls[] = {
-      {"quad_perm", Dpp::QuadPermute},   {"row_shl", Dpp::RowShiftLeft},
-      {"row_shr", Dpp::RowShiftRight},   {"row_ror", Dpp::RowRotateRight},
-      {"wave_shl", Dpp::WaveShiftLeft},  {"wave_rol", Dpp::WaveRotateLeft},
-      {"wave_shr", Dpp::WaveShiftRight}, {"wave_ror", Dpp::WaveRotateRight},
-      {"row_mirror", Dpp::RowMirror},    {"row_half_mirror", Dpp::RowHalfMirror},
-      {"row_bcast", Dpp::RowBroadcast},  {"row_newbcast", Dpp::RowShare}};
+  static constexpr std::pair<Text, Dpp> controls[] = {{"quad_perm", Dpp::QuadPermute},
+                                                      {"row_shl", Dpp::RowShiftLeft},
+                                                      {"row_shr", Dpp::RowShiftRight},
+                                                      {"row_ror", Dpp::RowRotateRight},
+                                                      {"wave_shl", Dpp::WaveShiftLeft},
+                                                      {"wave_rol", Dpp::WaveRotateLeft},
+                                                      {"wave_shr", Dpp::WaveShiftRight},
+                                                      {"wave_ror", Dpp::WaveRotateRight},
+                                                      {"row_mirror", Dpp::RowMirror},
+                                                      {"row_half_mirror", Dpp::RowHalfMirror},
+                                                      {"row_bcast", Dpp::RowBroadcast},
+                                                      {"row_newbcast", Dpp::RowShare},
+                                                      {"row_share", Dpp::RowShare},
+                                                      {"row_xmask", Dpp::RowXor},
+                                                      {"dpp8", Dpp::Permute8}};
 
   size_t colon = token.find(':');
   Text name = token.substr(0, colon), value = colon == Text::npos ? "" : token.substr(colon + 1);
@@ -215,11 +232,17 @@ bool parseModifier(Text token, Instruction &in, Selects &selects) {
   for (auto [key, control] : controls)
     if (name == key) {
       in.dpp = control;
-      in.dppAmount = control == Dpp::QuadPermute ? parseList(value, 2) : parseInteger(value);
+      in.dppAmount = control == Dpp::QuadPermute ? parseList(value, 2)
+                     : control == Dpp::Permute8  ? parseList(value, 3)
+                                                 : parseInteger(value);
       return true;
     }
   if (name == "offset")
     in.offset = int32_t(parseInteger(value));
+  else if (name == "scope")
+    selects.scope = value;
+  else if (name == "th")
+    selects.hint = value;
   else if (name == "mul")
     in.outputScale = float(parseInteger(value));
   else if (name == "div")
@@ -233,13 +256,13 @@ bool parseModifier(Text token, Instruction &in, Selects &selects) {
                 : value == "UNUSED_SEXT" ? Unused::SignExtend
                                          : Unused::Preserve;
   else
-    return false;
+    return name == "dlc";
   return true;
 }
 
 /// The handlers read these immediates from the encoding.
 bool isSymbolic(Text token) {
-  static constexpr Text names[] = {"vmcnt(", "lgkmcnt(", "expcnt(", "hwreg(", "gpr_idx("};
+  static constexpr Text names[] = {"hwreg(", "gpr_idx(", "sendmsg("};
   return std::ranges::any_of(names, [&](Text name) { return token.starts_with(name); });
 }
 
@@ -281,7 +304,21 @@ bool bindInOrder(Instruction &in, std::span<const Operand> operands) {
 
 bool isNarrow(Type type) { return type == Type::B16 || type == Type::F16 || type == Type::BF16; }
 
+/// Says with op_sel what the names of halves say.
+void selectHalves(Instruction &in) {
+  if (in.dst.isHalf) {
+    in.opSel = (in.opSel & lowBits(in.numSources)) | (in.dst.select == Select::Word1)
+                                                         << in.numSources;
+    in.dst.select = Select::Dword;
+    in.traits |= PreservesHalf;
+  }
+  for (unsigned i = 0; i < in.numSources; ++i)
+    if (in.src[i].isHalf)
+      in.opSel |= (std::exchange(in.src[i].select, Select::Dword) == Select::Word1) << i;
+}
+
 void applySelects(Instruction &in, const Selects &selects) {
+  selectHalves(in);
   in.dst.type = in.opcode->result;
   if (selects.isSdwa) {
     in.dst.select = selects.dst;
@@ -305,11 +342,13 @@ bool bindOperands(Instruction &in, std::span<const Operand> operands, const Sele
   const Opcode &opcode = *in.opcode;
   if (!(opcode.bind ? opcode.bind(in, operands, architecture) : bindInOrder(in, operands)))
     return false;
-  if (in.unit == Unit::Vector)
+  if (opcode.unit == Unit::Vector)
     applySelects(in, selects);
   if (in.is(ReadsDestination)) {
     Operand &old = in.src[in.numSources++];
     old = {.reg = in.dst.reg, .count = in.dst.count, .kind = in.dst.kind};
+    if (in.dst.isHalf)
+      old.select = in.dst.select;
   }
   for (unsigned i = 0; i < std::size(in.src); ++i) {
     Operand &source = in.src[i];
@@ -326,14 +365,96 @@ void reportMissing(Wave &wave, const Instruction &) {
   wave.fail(Fault::UnknownOpcode, "the simulator does not implement this instruction");
 }
 
-/// gfx90a has no bits for a scope. This sets those with which later chips do the same.
+/// gfx90a and RDNA3 have no bits for a scope. This sets those with which CDNA3 does the same.
 void inferScope(Text mnemonic, Instruction &in) {
   if (mnemonic.starts_with("buffer_wbinvl1"))
     in.sc1 = true;
-  else if (mnemonic.ends_with("l2"))
+  else if (mnemonic.ends_with("l2") || mnemonic.starts_with("buffer_gl"))
     in.sc0 = in.sc1 = true;
   else if (!in.is(Updates))
     in.sc0 = in.sc1 = in.sc0 && !in.nonTemporal;
+}
+
+/// The same for RDNA4, which names its scopes.
+void translateScope(const Selects &selects, Instruction &in) {
+  bool isSystem = selects.scope == "SCOPE_SYS";
+  in.sc0 = in.is(Updates) ? selects.hint.ends_with("RETURN") : isSystem;
+  in.sc1 = isSystem || (selects.scope == "SCOPE_DEV" && !in.is(Updates));
+  in.nonTemporal = selects.hint.find("_NT") != Text::npos;
+}
+
+/// Sets the opcode and the unit. RDNA's scalar arithmetic on floats is the vector unit's.
+void findOpcode(Text mnemonic, bool isOfRdna, Instruction &in) {
+  const OpcodeTable &table = OpcodeTable::get();
+  auto find = [&](const std::string &own) {
+    std::string name = isOfRdna && !table.find(own) ? getCdnaName(own) : own;
+    const Opcode *saturating = in.clamp ? table.find(name + clampSuffix) : nullptr;
+    return saturating ? saturating : table.find(name);
+  };
+  std::string name(mnemonic);
+  if (mnemonic.starts_with("v_s_") || mnemonic.starts_with("v_dual_"))
+    name.erase(2, name.find('_', 2) - 1);
+  in.opcode = find(name);
+  bool onScalars = isOfRdna && !in.opcode && name.starts_with("s_") &&
+                   (name.find("_f32") != Text::npos || name.ends_with("_f16"));
+  if (onScalars) {
+    in.opSel = name == "s_cvt_hi_f32_f16";
+    in.opcode = find(in.opSel ? "v_cvt_f32_f16" : name.replace(0, 1, "v"));
+  }
+  if (!in.opcode)
+    return;
+  in.execute = in.opcode->execute;
+  in.unit = onScalars ? Unit::Scalar : in.opcode->unit;
+  in.traits = in.opcode->traits;
+  if (isOfRdna && in.is(Compares) && (onScalars || in.is(WritesExec)))
+    in.traits |= NoDestination | (onScalars ? WritesScc : NoTraits);
+}
+
+Instruction parseInstruction(Text text, Architecture architecture, const Instruction &blank) {
+  Instruction in = blank, missing = blank;
+  missing.execute = reportMissing;
+  missing.traits = NoFallThrough;
+  std::vector<Text> tokens = tokenize(text);
+  if (tokens.empty())
+    return missing;
+  Text mnemonic = tokens[0];
+  if (mnemonic == "v_dual_cndmask_b32")
+    tokens.emplace_back("vcc_lo");
+  Selects selects;
+  selects.isSdwa = mnemonic.ends_with("_sdwa");
+  for (Text suffix : {"_dpp", "_sdwa", "_e32", "_e64"})
+    if (mnemonic.ends_with(suffix))
+      mnemonic.remove_suffix(suffix.size());
+  in.clamp = std::ranges::count(tokens, "clamp") > 0;
+  findOpcode(mnemonic, isRdna(architecture), in);
+  if (!in.opcode)
+    return missing;
+
+  std::vector<Operand> operands;
+  for (Text token : std::span(tokens).subspan(in.opcode->ignoresOperands ? tokens.size() : 1)) {
+    Operand operand;
+    if (parseOperand(token, operand))
+      operands.push_back(operand);
+    else if (!parseModifier(token, in, selects) && !isSymbolic(token))
+      return missing;
+  }
+  if (isRdna4(architecture))
+    translateScope(selects, in);
+  if (in.gds || !bindOperands(in, operands, selects, architecture))
+    return missing;
+  if (in.unit == Unit::Memory && (architecture == Architecture::Gfx90a || isRdna3(architecture)))
+    inferScope(mnemonic, in);
+  if (isRdna(architecture) && in.unit >= Unit::Lds && in.is(Loads) &&
+      in.opcode->parameters[Placement] & (LowHalf | HighHalf))
+    in.unused = Unused::Preserve;
+  in.lanes = getLanes(architecture);
+  collectRegisters(in);
+  computeHazardReach(in, architecture);
+  return in;
+}
+
+bool readsResult(const Instruction &reader, const Instruction &writer) {
+  return std::ranges::count(reader.getReads(), writer.dst.reg, &Span::first) > 0;
 }
 
 } // namespace
@@ -378,7 +499,7 @@ void collectRegisters(Instruction &in) {
   if (in.is(ReadsScc))
     read(reg::scc, 1);
   if (in.is(ReadsVcc))
-    read(reg::vcc, 2);
+    read(reg::vcc, in.lanes / 32);
   if (in.is(ReadsM0))
     read(reg::m0, 1);
   if (in.dpp != Dpp::None || in.is(LaneAccess | LaneSwap) || in.unit == Unit::Matrix)
@@ -406,45 +527,22 @@ void collectRegisters(Instruction &in) {
     }
 }
 
-void parseInstruction(std::string_view text, Architecture architecture, Instruction &result) {
-  result.execute = reportMissing;
-  result.traits = NoFallThrough;
-  std::vector<Text> tokens = tokenize(text);
-  if (tokens.empty())
-    return;
-  Text mnemonic = tokens[0];
-  Selects selects;
-  selects.isSdwa = mnemonic.ends_with("_sdwa");
-  for (Text suffix : {"_e32", "_e64", "_sdwa", "_dpp"})
-    if (mnemonic.ends_with(suffix))
-      mnemonic.remove_suffix(suffix.size());
-
-  Instruction in = result;
-  const OpcodeTable &table = OpcodeTable::get();
-  in.opcode = table.find(mnemonic);
-  if (!in.opcode)
-    return;
-  std::vector<Operand> operands;
-  for (Text token : std::span(tokens).subspan(1)) {
-    Operand operand;
-    if (parseOperand(token, operand))
-      operands.push_back(operand);
-    else if (!parseModifier(token, in, selects) && !isSymbolic(token))
-      return;
-  }
-  if (in.clamp)
-    if (const Opcode *saturating = table.find(std::string(mnemonic) + clampSuffix))
-      in.opcode = saturating;
-  in.execute = in.opcode->execute;
-  in.unit = in.opcode->unit;
-  in.traits = in.opcode->traits;
-  if (in.gds || !bindOperands(in, operands, selects, architecture))
-    return;
-  if (architecture == Architecture::Gfx90a && in.unit == Unit::Memory)
-    inferScope(mnemonic, in);
-  collectRegisters(in);
-  computeHazardReach(in, architecture);
-  result = in;
+std::vector<Instruction> parseInstructions(Text text, Architecture architecture,
+                                           const Instruction &blank) {
+  constexpr Text joint = " :: ";
+  size_t middle = text.find(joint);
+  Instruction first = parseInstruction(text.substr(0, middle), architecture, blank);
+  if (middle == Text::npos)
+    return {first};
+  // Both halves read before either writes.
+  Instruction second = parseInstruction(text.substr(middle + joint.size()), architecture, blank);
+  if (readsResult(second, first))
+    std::swap(first, second);
+  if (readsResult(second, first))
+    return {parseInstruction("", architecture, blank)};
+  second.isPaired = true;
+  second.waitStates = 0;
+  return {first, second};
 }
 
 } // namespace hkc::sim

@@ -14,9 +14,13 @@ namespace hkc::sim {
 enum TransferParameter : uint8_t { Bytes, Placement, Operation, Stride };
 
 /// How fewer than four bytes relate to their register.
-enum PlacementFlag : uint8_t { Signed = 1, LowHalf = 2, HighHalf = 4 };
+enum PlacementFlag : uint8_t { Signed = 1, LowHalf = 2, HighHalf = 4, KeepsRest = 8 };
 
-/// With ECC on, as it always is on these chips, a load to one half clears the other.
+/// With ECC on, as it always is on CDNA, a load to one half clears the other. RDNA keeps it.
+inline unsigned getPlacement(const Instruction &load) {
+  return load.opcode->parameters[Placement] | (load.unused == Unused::Preserve ? KeepsRest : 0);
+}
+
 inline void loadLane(Row *rows, unsigned lane, const uint8_t *from, unsigned bytes,
                      unsigned placement) {
   if (bytes >= 4) {
@@ -27,7 +31,10 @@ inline void loadLane(Row *rows, unsigned lane, const uint8_t *from, unsigned byt
   uint32_t value = bytes == 1 ? *from : loadBytes<uint16_t>(from);
   if (placement & Signed)
     value = signExtend(value, 8 * bytes);
-  rows[0][lane] = placement & HighHalf ? value << 16 : placement & LowHalf ? value & 0xFFFF : value;
+  uint32_t rest = placement & KeepsRest ? rows[0][lane] : 0;
+  rows[0][lane] = placement & HighHalf  ? value << 16 | (rest & 0xFFFF)
+                  : placement & LowHalf ? (value & 0xFFFF) | (rest & 0xFFFF0000)
+                                        : value;
 }
 
 inline void storeLane(const Row *rows, unsigned lane, uint8_t *to, unsigned bytes,

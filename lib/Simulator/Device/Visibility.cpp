@@ -12,7 +12,7 @@ constexpr size_t keptPasts = 4, metEntries = 1 << 12;
 
 /// Whether stores and atomics are the same instructions at every scope.
 static bool writesHaveNoScope(const Wave &wave) {
-  return wave.architecture == Architecture::Gfx90a;
+  return wave.architecture == Architecture::Gfx90a || isRdna3(wave.architecture);
 }
 
 /// On an atomic, sc0 asks for the old value and sc1 for system scope.
@@ -82,13 +82,13 @@ void Visibility::end() {
 
 Moment Visibility::describe(const Wave &wave, Moment::Kind kind) {
   WaveState &state = waves[wave.number];
-  if (state.writingBack && wave.completed[Counter::Vm] >= state.writeBackOperation)
+  if (state.writingBack && wave.countRetired() >= state.writeBackOperation)
     state.last = history::join(state.last, std::exchange(state.writingBack, 0));
   Moment moment{.first = state.last,
                 .launch = watch.start.id,
                 .workgroup = uint32_t(group.id),
-                .retired = wave.completed[Counter::Vm],
-                .operation = wave.issued[Counter::Vm],
+                .retired = wave.countRetired(),
+                .operation = wave.countAccesses(),
                 .kind = kind,
                 .wave = uint8_t(wave.number),
                 .chiplet = uint8_t(group.getChiplet()),
@@ -158,7 +158,8 @@ bool Visibility::checkRead(Wave &wave, Scope scope, const Moment &write, uint64_
       isKnownToBeOver(write))
     return true;
   const WaveState &state = waves[wave.number];
-  bool needsWriteBack = write.scope < needed &&
+  // RDNA3 keeps nothing in L2 that others could read.
+  bool needsWriteBack = write.scope < needed && !isRdna3(wave.architecture) &&
                         !(isLocal && watch.knowsChiplet && write.chiplet == group.getChiplet());
   bool isScalar = wave.current->unit == Unit::ScalarMemory;
   bool isAcquired =

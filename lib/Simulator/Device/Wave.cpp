@@ -12,7 +12,8 @@ namespace hkc::sim {
 
 // The large arrays stay untouched until start(), so that only the registers in use cost memory.
 Wave::Wave(Workgroup &group, unsigned number)
-    : group(group), launch(group.launch), architecture(launch.chip->architecture), number(number) {}
+    : group(group), launch(group.launch), architecture(launch.chip->architecture), number(number),
+      lanes(getLanes(architecture)) {}
 
 void Wave::start() {
   const Kernel &kernel = *launch.kernel;
@@ -27,7 +28,8 @@ void Wave::start() {
   steps = 0;
   // The counters and the clock run on from the previous workgroup, which makes all that it left
   // in `registers` and in the LDS shadow look long finished.
-  completed = issued;
+  arrived = completed = issued;
+  hasSignalled = false;
   clock += longestHazard;
 
   std::ranges::fill(scalars, poison);
@@ -38,16 +40,21 @@ void Wave::start() {
   unsigned count = 0;
   for (uint32_t value : launch.userScalars)
     scalars[count++] = value;
-  for (unsigned axis = 0; axis < 3; ++axis)
+  for (unsigned axis = 0; axis < 3 && !isRdna4(architecture); ++axis)
     if (kernel.wantsWorkgroupId[axis])
       scalars[count++] = group.position[axis];
+  if (isRdna4(architecture)) {
+    scalars[reg::trapTemporary + 7] = group.position[1] | group.position[2] << 16;
+    scalars[reg::trapTemporary + 8] = number << 25;
+    scalars[reg::trapTemporary + 9] = group.position[0];
+  }
   // Where the wave's part of the private segment starts.
   if (architecture == Architecture::Gfx90a && kernel.privateBytes)
     scalars[count++] = 0;
 
-  unsigned first = number * waveSize, lanes = std::min(waveSize, launch.getThreads() - first);
-  setPair(reg::exec, lowBits(lanes));
-  for (unsigned lane = 0; lane < lanes; ++lane) {
+  unsigned first = number * lanes, active = std::min(lanes, launch.getThreads() - first);
+  setPair(reg::exec, lowBits(active));
+  for (unsigned lane = 0; lane < active; ++lane) {
     unsigned thread = first + lane, plane = thread / launch.block[0];
     unsigned y = kernel.threadIdAxes > 1 ? plane % launch.block[1] : 0;
     unsigned z = kernel.threadIdAxes > 2 ? plane / launch.block[1] : 0;
@@ -90,16 +97,17 @@ void Wave::jump(uint64_t address) {
   clock += longestHazard;
 }
 
-void Wave::waitFor(unsigned vmLimit, unsigned lgkmLimit) {
+void Wave::waitFor(WaitLimits limits) {
   auto leave = [&](Counter counter, unsigned limit) {
     if (issued[counter] - completed[counter] > limit)
       completed[counter] = issued[counter] - limit;
   };
-  leave(Counter::Vm, vmLimit);
+  leave(Counter::Vm, limits.vm);
+  leave(Counter::Store, limits.stores);
   // Scalar loads share the LDS counter but return in any order. At worst they all came early and
   // only LDS operations are left; and only zero proves that any one of them has arrived.
-  leave(Counter::Lds, lgkmLimit);
-  if (lgkmLimit == 0)
+  leave(Counter::Lds, limits.lds);
+  if (limits.scalars == 0)
     leave(Counter::ScalarMemory, 0);
 }
 
@@ -108,9 +116,20 @@ uint32_t Wave::issue(Counter counter) {
   uint32_t operation = ++issued[counter];
   if (counter == Counter::Lds)
     ldsOperations[operation % rememberedLdsOperations] = current;
-  // A full counter stalls the wave.
-  waitFor(maxVmCount, maxLgkmCount);
+  if (counter == Counter::Vm || counter == Counter::Store)
+    accessNumbers[counter == Counter::Store][operation % std::size(accessNumbers[0])] =
+        countAccesses();
+  waitFor(getCapacity(architecture));
   return operation;
+}
+
+uint32_t Wave::countRetired() const {
+  uint32_t retired = countAccesses();
+  for (Counter counter : {Counter::Vm, Counter::Store})
+    if (const auto &numbers = accessNumbers[counter == Counter::Store];
+        completed[counter] != issued[counter])
+      retired = std::min(retired, numbers[(completed[counter] + 1) % std::size(numbers)] - 1);
+  return retired;
 }
 
 const Instruction *Wave::findLdsOperation(uint32_t operation) const {
@@ -122,11 +141,17 @@ const Instruction *Wave::findLdsOperation(uint32_t operation) const {
 void Wave::failBeforeWait(const char *verb, unsigned number, const RegisterState &pending) {
   unsigned limit =
       pending.counter == Counter::ScalarMemory ? 0 : issued[pending.counter] - pending.operation;
+  bool isVm = pending.counter == Counter::Vm;
+  std::string wait = isRdna4(architecture)
+                         ? formatText("s_wait_%scnt %u",
+                                      isVm                              ? "load"
+                                      : pending.counter == Counter::Lds ? "ds"
+                                                                        : "km",
+                                      limit)
+                         : formatText("s_waitcnt %s(%u)", isVm ? "vmcnt" : "lgkmcnt", limit);
   fail(Fault::UseBeforeWait,
-       formatText("%s is %s before the load into it is known to have finished; this needs "
-                  "s_waitcnt %s(%u)",
-                  getRegisterName(number).c_str(), verb,
-                  pending.counter == Counter::Vm ? "vmcnt" : "lgkmcnt", limit),
+       formatText("%s is %s before the load into it is known to have finished; this needs %s",
+                  getRegisterName(number).c_str(), verb, wait.c_str()),
        pending.writer, "the load is here");
 }
 
@@ -135,7 +160,9 @@ void Wave::failTooSoon(const char *verb, unsigned number, const Instruction *oth
   fail(Fault::MissingWaitState,
        formatText("%s is %s after %lu of the %u wait states that it needs",
                   getRegisterName(number).c_str(), verb, clock - since, needed),
-       other, other->unit == Unit::Matrix ? "they count from this MFMA" : "they count from here");
+       other,
+       other->unit == Unit::Matrix && !isRdna(architecture) ? "they count from this MFMA"
+                                                            : "they count from here");
 }
 
 void Wave::checkRead(const Instruction &in, Span span, unsigned number) {
@@ -259,7 +286,7 @@ void Wave::executeUnchecked(const Instruction &in) {
     return;
   if (!indexing || in.unit != Unit::Vector)
     return in.execute(*this, in);
-  waitFor(0, 0);
+  waitFor(drained);
   clock += longestHazard;
   stepIndexed(in);
 }

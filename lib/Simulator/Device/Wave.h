@@ -44,7 +44,7 @@ constexpr uint32_t saturateNarrow = 1 << 23, skipVectors = 1 << 28;
 
 /// A count of operations for each Counter. Operations are numbered from 1.
 struct Progress {
-  uint32_t counts[4] = {};
+  uint32_t counts[counterCount] = {};
   uint32_t &operator[](Counter counter) { return counts[unsigned(counter)]; }
   uint32_t operator[](Counter counter) const { return counts[unsigned(counter)]; }
 };
@@ -77,19 +77,20 @@ public:
   uint64_t getPair(unsigned first) const { return loadBytes<uint64_t>(&scalars[first]); }
   void setPair(unsigned first, uint64_t value) { storeBytes(&scalars[first], value); }
   uint64_t exec() const { return getPair(reg::exec); }
+  uint64_t vcc() const { return getPair(reg::vcc) & lowBits(lanes); }
   bool scc() const { return scalars[reg::scc]; }
   void setScc(bool value) { scalars[reg::scc] = value; }
   uint64_t readScalar(const Operand &operand) const {
     if (operand.kind != Operand::Scalar)
       return operand.value;
     if (operand.reg > reg::scc)
-      return getPair(operand.reg == reg::vccz ? reg::vcc : reg::exec) == 0;
+      return (operand.reg == reg::vccz ? vcc() : exec()) == 0;
     return operand.count == 1 ? scalars[operand.reg] : getPair(operand.reg);
   }
   void writeScalar(const Operand &operand, uint64_t value) {
     if (operand.count == 1)
       scalars[operand.reg] = value;
-    else
+    else if (operand.count > 1)
       setPair(operand.reg, value);
   }
 
@@ -105,14 +106,18 @@ public:
   }
   /// Writes the destination's active lanes, applying the modifiers to `values` first.
   void write(const Instruction &in, Row *values);
-  void writeLanes(unsigned number, const Row &values, uint64_t lanes);
+  void writeLanes(unsigned number, const Row &values, uint64_t active);
 
   // Control.
   void branch(const Instruction &in);
   void jump(uint64_t address);
   uint64_t getNextAddress(const Instruction &in) const;
   void yield() { stepsLeft = 0; }
-  void waitFor(unsigned vmLimit, unsigned lgkmLimit);
+  void waitFor(WaitLimits limits);
+  /// Its loads and stores in one numbering: how many it has issued, and how many of the first have
+  /// all finished.
+  uint32_t countAccesses() const { return issued[Counter::Vm] + issued[Counter::Store]; }
+  uint32_t countRetired() const;
 
   /// Counts the current instruction as an operation in flight, and returns its number.
   uint32_t issue(Counter counter);
@@ -122,7 +127,7 @@ public:
   Workgroup &group;
   const Launch &launch;
   const Architecture architecture;
-  const unsigned number;
+  const unsigned number, lanes;
 
   State state = State::Ended;
   const Instruction *current = nullptr, *next = nullptr;
@@ -137,6 +142,9 @@ public:
   /// The steady clock, and `memoryReads` when it was last read.
   uint64_t ticks = 0, readsAtTick = 0;
   Progress issued, completed;
+  Progress arrived;          ///< What had completed when it last arrived at a barrier.
+  bool hasSignalled = false; ///< It has arrived at a split barrier, and not yet waited there.
+  bool emptiedL1 = false;    ///< RDNA3's acquire has emptied the outer of its two caches.
   Observer *observer = nullptr;
   uint8_t *privateMemory = nullptr; ///< Lane by lane.
   uint32_t scalars[reg::execz + 2];
@@ -176,6 +184,8 @@ private:
   /// How many registers each kind of name reaches. The VGPRs run on through the AGPRs.
   unsigned vgprs = 0, agprs = 0, agprShift = 0;
 
+  /// For the latest loads and the latest stores, their numbers among all accesses.
+  uint32_t accessNumbers[2][WaitLimits::none + 1];
   static constexpr unsigned rememberedLdsOperations = 512;
   const Instruction *ldsOperations[rememberedLdsOperations];
   RegisterState registers[reg::count];

@@ -15,8 +15,8 @@ Workgroup::Workgroup(const Launch &launch) : launch(launch), lds(launch) {
   if (launch.watch && !launch.skims)
     visibility = std::make_unique<Visibility>(*this, *launch.watch);
   if (launch.kernel->privateBytes)
-    privateMemory =
-        Mapping::create(uint64_t(launch.kernel->privateBytes) * waveSize * launch.getWaves());
+    privateMemory = Mapping::create(uint64_t(launch.kernel->privateBytes) * launch.chip->lanes() *
+                                    launch.getWaves());
   createWaves();
 }
 
@@ -27,8 +27,9 @@ void Workgroup::createWaves() {
   for (unsigned number = 0; number < launch.getWaves(); ++number) {
     Wave &wave = *waves.emplace_back(std::make_unique<Wave>(*this, number));
     wave.observer = observer.get();
-    wave.privateMemory = toPointer(privateMemory.getRange().begin +
-                                   uint64_t(launch.kernel->privateBytes) * waveSize * number);
+    wave.privateMemory =
+        toPointer(privateMemory.getRange().begin +
+                  uint64_t(launch.kernel->privateBytes) * launch.chip->lanes() * number);
   }
 }
 

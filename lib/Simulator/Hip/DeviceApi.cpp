@@ -45,7 +45,8 @@ static Status withChip(int device, const void *result, Function use) {
 }
 
 static std::string getDeviceName(const Chip &chip) {
-  return formatText("AMD Instinct %s (simulated %s)", chip.productName, getName(chip.architecture));
+  return formatText("AMD %s %s (simulated %s)", isRdna(chip.architecture) ? "Radeon" : "Instinct",
+                    chip.productName, getName(chip.architecture));
 }
 
 static uint64_t getMemoryBytes(const Chip &chip) { return uint64_t(chip.memoryGibibytes) << 30; }
@@ -108,9 +109,9 @@ int getAttribute(const Chip &chip, int attribute) {
   case L2CacheSize:
     return int(chip.l2Bytes);
   case Major:
-    return 9;
+    return isRdna4(chip.architecture) ? 12 : isRdna(chip.architecture) ? 11 : 9;
   case Minor:
-    return getName(chip.architecture)[4] - '0';
+    return getName(chip.architecture)[4 + isRdna(chip.architecture)] - '0';
   case MaxBlockDimX:
   case MaxBlockDimY:
   case MaxBlockDimZ:
@@ -122,23 +123,24 @@ int getAttribute(const Chip &chip, int attribute) {
   case MaxGridDimZ:
     return 1 << 16;
   case MaxThreadsPerUnit:
-    return Chip::simdsPerUnit * Chip::wavesPerSimd * waveSize;
+    return int(chip.simdsPerUnit() * chip.wavesPerSimd() * chip.lanes());
   case MemoryBusWidth:
     return busBits;
   case MemoryClockRate:
     return int(chip.memoryBytesPerSecond * 8 / busBits / transfersPerClock / 1000);
   case UnitCount:
-    return int(chip.computeUnits());
+    // HIP counts RDNA's in pairs.
+    return int(chip.computeUnits() / (isRdna(chip.architecture) ? 2 : 1));
   case RegistersPerBlock:
   case RegistersPerUnit:
-    return Chip::simdsPerUnit * Chip::registersPerLane * waveSize;
+    return int(chip.simdsPerUnit() * chip.registersPerLane() * chip.lanes());
   case SharedPerBlock:
   case SharedPerBlockOptIn:
   case SharedPerUnit:
   case MaxSharedPerUnit:
     return int(chip.ldsBytes);
   case WarpSize:
-    return waveSize;
+    return int(chip.lanes());
   case ChipletCount:
     return int(chip.chiplets);
   default:
@@ -160,8 +162,8 @@ Status getProperties(char *out, int device, const PropertyLayout &layout) {
     constexpr size_t nameBytes = 256;
     std::memset(out, 0, layout.size);
     std::snprintf(out, nameBytes, "%s", getDeviceName(chip).c_str());
-    std::snprintf(out + layout.architectureName, nameBytes, "%s:sramecc+:xnack-",
-                  getName(chip.architecture));
+    std::snprintf(out + layout.architectureName, nameBytes, "%s%s", getName(chip.architecture),
+                  isRdna(chip.architecture) ? "" : ":sramecc+:xnack-");
     storeBytes<size_t>(out + layout.totalMemory, getMemoryBytes(chip));
     storeBytes<size_t>(out + layout.sharedPerBlock, chip.ldsBytes);
     storeBytes<size_t>(out + layout.sharedPerUnit, chip.ldsBytes);

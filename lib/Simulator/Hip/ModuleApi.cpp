@@ -400,7 +400,7 @@ HKC_SIM_EXPORT Status hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int *co
   const Chip &chip = code->getChip();
   *count = dynamicLds > chip.ldsBytes
                ? 0
-               : int(chip.workgroupsPerUnitByHip(divideUp(threads, waveSize), kernel->registers,
+               : int(chip.workgroupsPerUnitByHip(divideUp(threads, chip.lanes()), kernel->registers,
                                                  kernel->scalars, kernel->ldsBytes + dynamicLds));
   return Status::Success;
 }

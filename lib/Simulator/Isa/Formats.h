@@ -18,7 +18,7 @@ unsigned getWidth(Format format);
 
 /// The encoding that the fp8 and bf8 mnemonics mean on an architecture.
 inline Format getNative(Format format, Architecture architecture) {
-  if (architecture == Architecture::Gfx950 || format > Format::Bf8)
+  if (architecture >= Architecture::Gfx950 || format > Format::Bf8)
     return format;
   return format == Format::Fp8 ? Format::Fp8Fnuz : Format::Bf8Fnuz;
 }
@@ -100,6 +100,14 @@ T maximumNumber(T a, T b) {
   if (isSignalling(a) || isSignalling(b))
     return a + b;
   return std::isnan(b) || a > b || (a == b && !std::signbit(a)) ? a : b;
+}
+
+/// The later chips' minimum and maximum, which ignore every NaN or pass it on.
+template <bool Greatest, bool Ignores, typename W>
+W extreme(W a, W b) {
+  if (std::isnan(a) || std::isnan(b))
+    return !Ignores || (std::isnan(a) && std::isnan(b)) ? a + b : std::isnan(a) ? b : a;
+  return Greatest ? maximumNumber(a, b) : minimumNumber(a, b);
 }
 
 /// The clamp modifier, which also turns NaN into 0.

@@ -1,4 +1,5 @@
-// The table of wait states, from the CDNA3 and CDNA4 manuals, and for CDNA2 from what LLVM inserts.
+// The table of wait states, from the CDNA3 and CDNA4 manuals, and for CDNA2 and RDNA from what LLVM
+// inserts.
 
 #include "Isa/Hazards.h"
 
@@ -78,9 +79,27 @@ unsigned afterVectorWritesVector(const Instruction &writer, const Instruction &r
   return shifted ? partialWriteToVector : 0;
 }
 
+/// RDNA interlocks all but two hazards. There, only vector instructions supply wait states. A
+/// transcendental supplies half of those that another's result needs, and a memory access all.
+constexpr unsigned wmmaToWmma = 1, rdnaTranscendental = 6;
+
+void computeRdnaReach(Instruction &in, Architecture architecture) {
+  bool isHazard = in.is(Transcendental) && architecture == Architecture::Gfx1100;
+  // Halves of registers are not told apart here.
+  in.hazardReach = in.unit == Unit::Matrix      ? wmmaToWmma
+                   : isHazard && !in.dst.isHalf ? rdnaTranscendental
+                                                : 0;
+  bool drains = in.unit >= Unit::Lds || (in.is(Wait) && in.waitStates > 1);
+  in.waitStates = drains     ? rdnaTranscendental
+                  : isHazard ? rdnaTranscendental / 2
+                             : in.unit >= Unit::Vector;
+}
+
 } // namespace
 
 void computeHazardReach(Instruction &in, Architecture architecture) {
+  if (isRdna(architecture))
+    return computeRdnaReach(in, architecture);
   switch (in.unit) {
   case Unit::Scalar:
     in.hazardReach = in.dst.reg == reg::m0 ? m0ToLdsLoad : 0;
@@ -112,6 +131,13 @@ void computeHazardReach(Instruction &in, Architecture architecture) {
 
 unsigned getReadWaitStates(const Instruction &writer, const Instruction &reader, Span span,
                            Architecture architecture) {
+  if (isRdna(architecture)) {
+    bool isOperand = reader.unit == Unit::Matrix && span.role == Span::Plain;
+    bool waits = writer.unit == Unit::Matrix
+                     ? isOperand
+                     : reader.unit == Unit::Vector || reader.unit == Unit::Matrix;
+    return waits && span.role != Span::Data ? writer.hazardReach : 0;
+  }
   bool isCdna2 = architecture == Architecture::Gfx90a;
   switch (writer.unit) {
   case Unit::Scalar:
@@ -131,7 +157,7 @@ unsigned getReadWaitStates(const Instruction &writer, const Instruction &reader,
 
 unsigned getWriteWaitStates(const Instruction &first, const Instruction &second,
                             Architecture architecture) {
-  if (first.unit != Unit::Matrix || second.unit == Unit::Matrix)
+  if (isRdna(architecture) || first.unit != Unit::Matrix || second.unit == Unit::Matrix)
     return 0;
   if (first.pipe == MatrixPipe::Double)
     return first.dst.count == 2 ? 6 : 11;

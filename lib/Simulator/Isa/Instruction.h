@@ -4,6 +4,7 @@
 #ifndef HKC_SIMULATOR_ISA_INSTRUCTION_H
 #define HKC_SIMULATOR_ISA_INSTRUCTION_H
 
+#include "Chip.h"
 #include "Support.h"
 
 #include <span>
@@ -50,7 +51,8 @@ struct Operand {
   Type type = Type::B32;
   Select select = Select::Dword;
   bool negate = false, absolute = false, signExtend = false;
-  bool plain = false; ///< A vector register that is read as it is.
+  bool isHalf = false; ///< It is named as `v0.l`, or with `Word1` selected, as `v0.h`.
+  bool plain = false;  ///< A vector register that is read as it is.
 
   bool isRegister() const { return kind == Scalar || kind == Vector; }
   explicit operator bool() const { return kind != None; }
@@ -60,7 +62,15 @@ struct Operand {
 enum class Unit : uint8_t { Control, Scalar, ScalarMemory, Vector, Matrix, Lds, Memory };
 
 /// The counter that tells when a result has arrived.
-enum class Counter : uint8_t { None, Vm, Lds, ScalarMemory };
+enum class Counter : uint8_t { None, Vm, Lds, ScalarMemory, Store };
+constexpr unsigned counterCount = 5;
+
+/// How many operations a wait leaves in flight on each counter. Only RDNA counts stores apart.
+struct WaitLimits {
+  static constexpr uint8_t none = 63;
+  uint8_t vm = none, lds = none, scalars = none, stores = none;
+};
+constexpr WaitLimits drained{0, 0, 0, 0};
 
 enum Trait : uint32_t {
   NoTraits = 0,
@@ -112,6 +122,8 @@ enum class Dpp : uint8_t {
   RowHalfMirror,
   RowBroadcast,
   RowShare,
+  RowXor,
+  Permute8,
 };
 
 /// Consecutive registers that an instruction reads or writes.
@@ -134,7 +146,8 @@ struct Instruction {
   const Opcode *opcode = nullptr; ///< Null if the simulator lacks it.
   uint32_t traits = 0;
   Unit unit = Unit::Control;
-  uint8_t size = 0;        ///< In bytes.
+  uint8_t size = 0; ///< In bytes.
+  uint8_t lanes = waveSize;
   uint8_t waitStates = 1;  ///< How many it supplies to the instructions around it.
   uint8_t hazardReach = 0; ///< The most wait states that a user of its result may need.
   uint8_t dataReach = 0;   ///< Wait states before its Data or Accumulator may be overwritten.
@@ -159,8 +172,11 @@ struct Instruction {
   Unused unused = Unused::Zero;
 
   Dpp dpp = Dpp::None;
-  uint8_t dppAmount = 0, rowMask = 15, bankMask = 15;
-  bool boundControl = false;
+  uint8_t rowMask = 15, bankMask = 15;
+  uint32_t dppAmount = 0;
+  bool boundControl = false, fetchesInactive = false;
+  bool isPaired = false; ///< It issues together with the one before.
+  WaitLimits limits;
 
   uint8_t cbsz = 0, abid = 0, blgp = 0, passes = 0;
   MatrixPipe pipe = MatrixPipe::Narrow;
@@ -178,12 +194,15 @@ struct Instruction {
 /// Where memory and LDS instructions keep their sources.
 enum MemoryOperand : uint8_t { Address, Data0, Data1, Base, ScalarOffset };
 
-/// The limits of an s_waitcnt.
-inline unsigned getVmLimit(const Instruction &wait) {
-  return (wait.immediate & 15) | (wait.immediate >> 14) << 4;
+/// The one that a vector memory instruction raises.
+inline Counter getCounter(const Instruction &in, Architecture architecture) {
+  return isRdna(architecture) && !in.is(Loads) ? Counter::Store : Counter::Vm;
 }
-inline unsigned getLgkmLimit(const Instruction &wait) { return wait.immediate >> 8 & 15; }
-constexpr unsigned maxVmCount = 63, maxLgkmCount = 15;
+
+/// A full counter stalls the wave.
+constexpr WaitLimits getCapacity(Architecture architecture) {
+  return {.lds = isRdna(architecture) ? WaitLimits::none : uint8_t(15)};
+}
 
 } // namespace hkc::sim
 

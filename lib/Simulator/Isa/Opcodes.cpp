@@ -10,9 +10,10 @@ namespace hkc::sim {
 struct OpcodeTable::Entries : std::unordered_map<std::string, Opcode> {};
 
 OpcodeTable::OpcodeTable() : entries(new Entries) {
-  for (auto addFamily : {addScalarOpcodes, addControlOpcodes, addIntegerOpcodes, addFloatOpcodes,
-                         addCompareOpcodes, addConvertOpcodes, addPackedOpcodes,
-                         addCrossLaneOpcodes, addMatrixOpcodes, addLdsOpcodes, addMemoryOpcodes})
+  for (auto addFamily :
+       {addScalarOpcodes, addControlOpcodes, addIntegerOpcodes, addFloatOpcodes, addCompareOpcodes,
+        addConvertOpcodes, addPackedOpcodes, addCrossLaneOpcodes, addMatrixOpcodes, addWmmaOpcodes,
+        addLdsOpcodes, addMemoryOpcodes})
     addFamily(*this);
 }
 

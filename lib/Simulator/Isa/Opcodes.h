@@ -8,6 +8,7 @@
 
 #include <initializer_list>
 #include <string_view>
+#include <vector>
 
 namespace hkc::sim {
 
@@ -20,8 +21,9 @@ struct Opcode {
   uint32_t traits = 0;
   Type result = Type::B32;
   Type sources[4] = {};
-  Binder bind = nullptr;   ///< Null for the usual order: destinations, then sources.
-  bool takesCarry = false; ///< Its third source has a bit for each lane.
+  Binder bind = nullptr;        ///< Null for the usual order: destinations, then sources.
+  bool takesCarry = false;      ///< Its third source has a bit for each lane.
+  bool ignoresOperands = false; ///< Whatever it needs is in its immediate.
   /// Lets one handler serve a family. Each family says what these mean.
   uint8_t parameters[8] = {};
 };
@@ -54,12 +56,18 @@ void addConvertOpcodes(OpcodeTable &table);
 void addPackedOpcodes(OpcodeTable &table);
 void addCrossLaneOpcodes(OpcodeTable &table);
 void addMatrixOpcodes(OpcodeTable &table);
+void addWmmaOpcodes(OpcodeTable &table);
 void addLdsOpcodes(OpcodeTable &table);
 void addMemoryOpcodes(OpcodeTable &table);
 
-/// Builds an instruction from the disassembler's text. `size`, `immediate` and `address` are set
-/// already. One that cannot be simulated gets a handler that reports so.
-void parseInstruction(std::string_view text, Architecture architecture, Instruction &instruction);
+/// The name that CDNA has for an instruction of RDNA's, or else the same name.
+std::string getCdnaName(std::string_view mnemonic);
+
+/// Builds an instruction from the disassembler's text, or both of a pair that issues together.
+/// `blank` has the `size`, `immediate` and `address`. One that cannot be simulated gets a handler
+/// that reports so.
+std::vector<Instruction> parseInstructions(std::string_view text, Architecture architecture,
+                                           const Instruction &blank);
 
 /// Recomputes the lists of registers read and written.
 void collectRegisters(Instruction &instruction);

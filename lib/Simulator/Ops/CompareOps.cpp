@@ -8,6 +8,8 @@ namespace {
 enum Relation : uint8_t { Less = 1, Equal = 2, Greater = 4, Unordered = 8 };
 
 void finish(Wave &wave, const Instruction &in, const Row &flags) {
+  if (in.unit == Unit::Scalar)
+    return wave.setScc(flags[0]);
   uint64_t mask = toMask(flags) & wave.exec();
   wave.writeScalar(in.dst, mask);
   if (in.is(WritesExec))

@@ -98,7 +98,7 @@ void narrow(Wave &wave, const Instruction &in) {
   // The last one or two bits of op_sel pick the word or byte to write.
   unsigned groupBits = c.count * c.smallBits;
   unsigned to = groupBits == 16  ? 16 * (in.opSel >> next & 1)
-                : groupBits == 8 ? 8 * (in.opSel >> 2 & 3)
+                : groupBits == 8 ? 8 * (in.opSel >> (isRdna(wave.architecture) ? 0 : 2) & 3)
                                  : 0;
   unsigned from = c.count == 1 && c.largeBits == 16 ? 16 * (in.opSel & 1) : 0;
   Rounding rounding{c.options & Stochastic ? Rounding::Stochastic : Rounding::Nearest,
@@ -208,6 +208,11 @@ void addConvertOpcodes(OpcodeTable &t) {
   addLanewise(t, "v_cvt_u32_f64", [](double a) { return toInteger<u32>(a); });
   addLanewise(t, "v_cvt_i16_f16", [](Half a) { return toInteger<i16>(a); });
   addLanewise(t, "v_cvt_u16_f16", [](Half a) { return toInteger<u16>(a); });
+  addLanewise(t, "v_cvt_pk_i16_f32", [](float a, float b) {
+    return u16(toInteger<i16>(a)) | u32(toInteger<i16>(b)) << 16;
+  });
+  addLanewise(t, "v_cvt_pk_u16_f32",
+              [](float a, float b) { return toInteger<u16>(a) | u32(toInteger<u16>(b)) << 16; });
   addLanewise(t, "v_cvt_flr_i32_f32", [](float a) { return toInteger<i32>(std::floor(a)); });
   addLanewise(t, "v_cvt_rpi_i32_f32", [](float a) { return toInteger<i32>(std::floor(a + 0.5)); });
 

@@ -1,6 +1,7 @@
 // Instructions that move values between lanes, those that go through the LDS crossbar included.
 
 #include "Device/Lanewise.h"
+#include "Device/Launch.h"
 #include "Device/Observer.h"
 
 namespace hkc::sim {
@@ -8,16 +9,16 @@ namespace {
 
 void readFirstLane(Wave &wave, const Instruction &in) {
   Source<uint32_t> values(wave, in, 0);
-  wave.writeScalar(in.dst, values[std::countr_zero(wave.exec()) % waveSize]);
+  wave.writeScalar(in.dst, values[std::countr_zero(wave.exec()) % wave.lanes]);
 }
 
 void readLane(Wave &wave, const Instruction &in) {
   Source<uint32_t> values(wave, in, 0);
-  wave.writeScalar(in.dst, values[wave.readScalar(in.src[1]) % waveSize]);
+  wave.writeScalar(in.dst, values[wave.readScalar(in.src[1]) % wave.lanes]);
 }
 
 void writeLane(Wave &wave, const Instruction &in) {
-  wave.row(in.dst.reg)[wave.readScalar(in.src[1]) % waveSize] = wave.readScalar(in.src[0]);
+  wave.row(in.dst.reg)[wave.readScalar(in.src[1]) % wave.lanes] = wave.readScalar(in.src[0]);
 }
 
 template <unsigned FirstLane>
@@ -41,6 +42,40 @@ void swapRuns(Wave &wave, const Instruction &in) {
   wave.writeLanes(in.src[0].reg, second, wave.exec());
 }
 
+/// Each lane takes the one that its nibble of two scalars names, from its own row of 16 or with
+/// `Across` from the other. op_sel lets it read inactive lanes, or take 0 for them.
+template <unsigned Across>
+void permuteRows(Wave &wave, const Instruction &in) {
+  uint64_t selects = uint32_t(wave.readScalar(in.src[1])) | wave.readScalar(in.src[2]) << 32;
+  Row result = wave.row(in.dst.reg);
+  for (unsigned lane : Lanes(wave.exec())) {
+    unsigned source = ((lane & 16) ^ Across) | (selects >> 4 * (lane & 15) & 15);
+    if (in.opSel & 1 || wave.exec() >> source & 1)
+      result[lane] = wave.row(in.src[0].reg)[source];
+    else if (in.opSel & 2)
+      result[lane] = 0;
+  }
+  wave.row(in.dst.reg) = result;
+}
+
+void swapHalves(Wave &wave, const Instruction &in) {
+  auto halfOf = [&](unsigned number, unsigned lane, bool isHigh) {
+    return reinterpret_cast<uint16_t *>(&wave.row(number)[lane]) + isHigh;
+  };
+  for (unsigned lane : Lanes(wave.exec()))
+    std::swap(*halfOf(in.src[0].reg, lane, in.opSel & 1), *halfOf(in.dst.reg, lane, in.opSel & 2));
+}
+
+/// M0 is added to the source's number or the destination's. Beyond the file, nothing moves.
+template <bool Source, bool Destination>
+void moveRelative(Wave &wave, const Instruction &in) {
+  uint64_t distance = wave.scalars[reg::m0], end = reg::firstVgpr + wave.launch.kernel->registers;
+  uint64_t from = in.src[0].reg + Source * distance, to = in.dst.reg + Destination * distance;
+  Row spare;
+  if (std::max(from, to) < end)
+    wave.writeLanes(to, Row(Source ? wave.row(from) : wave.read(in, 0, spare)), wave.exec());
+}
+
 void finishShuffle(Wave &wave, const Instruction &in, const Row &result) {
   wave.issue(Counter::Lds);
   wave.writeLanes(in.dst.reg, result, wave.exec());
@@ -51,7 +86,7 @@ template <typename Function>
 void pull(Wave &wave, const Instruction &in, const Operand &data, Function getSource) {
   Row result;
   for (unsigned lane = 0; lane < waveSize; ++lane) {
-    unsigned source = getSource(lane) % waveSize;
+    unsigned source = getSource(lane) % wave.lanes;
     result[lane] = wave.exec() >> source & 1 ? wave.row(data.reg)[source] : 0;
   }
   finishShuffle(wave, in, result);
@@ -66,7 +101,7 @@ void permuteForward(Wave &wave, const Instruction &in) {
   const Row &addresses = wave.row(in.src[Address].reg), &data = wave.row(in.src[Data0].reg);
   Row result = {};
   for (unsigned lane : Lanes(wave.exec()))
-    result[(addresses[lane] + in.offset) / 4 % waveSize] = data[lane];
+    result[(addresses[lane] + in.offset) / 4 % wave.lanes] = data[lane];
   finishShuffle(wave, in, result);
 }
 
@@ -98,6 +133,12 @@ void addCrossLaneOpcodes(OpcodeTable &t) {
   t.add("v_swap_b32", swapRuns<0>, Unit::Vector, swaps);
   t.add("v_permlane16_swap_b32", swapRuns<16>, Unit::Vector, swaps | LaneSwap);
   t.add("v_permlane32_swap_b32", swapRuns<32>, Unit::Vector, swaps | LaneSwap);
+  t.add("v_swap_b16", swapHalves, Unit::Vector, swaps | OwnModifiers);
+  t.add("v_permlane16_b32", permuteRows<0>, Unit::Vector, OwnModifiers | LaneSwap);
+  t.add("v_permlanex16_b32", permuteRows<16>, Unit::Vector, OwnModifiers | LaneSwap);
+  t.add("v_movrels_b32", moveRelative<true, false>, Unit::Vector, ReadsM0);
+  t.add("v_movreld_b32", moveRelative<false, true>, Unit::Vector, ReadsM0);
+  t.add("v_movrelsd_b32", moveRelative<true, true>, Unit::Vector, ReadsM0);
   t.add("ds_bpermute_b32", permuteBackward, Unit::Lds);
   t.add("ds_permute_b32", permuteForward, Unit::Lds);
   t.add("ds_swizzle_b32", swizzle, Unit::Lds);

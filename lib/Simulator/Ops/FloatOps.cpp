@@ -76,6 +76,20 @@ T fixQuotient(T quotient, T denominator, T numerator) {
   return T{isUnscaled ? std::copysign(Wide<T>(quotient), exact) : exact};
 }
 
+/// With `Ignores`, the names are such as `v_maxmin_num_f32`, and otherwise `v_maximumminimum_f32`.
+template <typename T, bool Greatest, bool Ignores>
+void addExtreme(OpcodeTable &t, const std::string &type) {
+  using W = Wide<T>;
+  std::string ending = Ignores ? "" : "imum", suffix = (Ignores ? "_num_" : "_") + type;
+  std::string own = (Greatest ? "v_max" : "v_min") + ending,
+              other = (Greatest ? "min" : "max") + ending;
+  static constexpr auto first = extreme<Greatest, Ignores, W>,
+                        second = extreme<!Greatest, Ignores, W>;
+  addLanewise(t, own + suffix, [](T a, T b) { return T{first(a, b)}; });
+  addLanewise(t, own + "3" + suffix, [](T a, T b, T c) { return T{first(first(a, b), c)}; });
+  addLanewise(t, own + other + suffix, [](T a, T b, T c) { return T{second(first(a, b), c)}; });
+}
+
 template <typename T>
 void addCommon(OpcodeTable &t, const std::string &type, Wide<T>) {
   using W = Wide<T>;
@@ -86,6 +100,10 @@ void addCommon(OpcodeTable &t, const std::string &type, Wide<T>) {
   addLanewise(t, "v_mul_" + type, [](T a, T b) { return T{a * b}; });
   addLanewise(t, "v_min_" + type, [](T a, T b) { return T{minimumNumber<W>(a, b)}; });
   addLanewise(t, "v_max_" + type, [](T a, T b) { return T{maximumNumber<W>(a, b)}; });
+  addExtreme<T, false, false>(t, type);
+  addExtreme<T, false, true>(t, type);
+  addExtreme<T, true, false>(t, type);
+  addExtreme<T, true, true>(t, type);
   addLanewise(t, "v_trunc_" + type, [](T a) { return T{std::trunc(W(a))}; });
   addLanewise(t, "v_ceil_" + type, [](T a) { return T{std::ceil(W(a))}; });
   addLanewise(t, "v_floor_" + type, [](T a) { return T{std::floor(W(a))}; });
@@ -128,6 +146,14 @@ void addNarrow(OpcodeTable &t, const std::string &type) {
                                      minimumNumber<float>(maximumNumber<float>(a, b), c))};
       },
       PreservesHalf);
+  addLanewise(t, "v_med3_num_" + type, [](T a, T b, T c) {
+    constexpr auto lower = extreme<false, true, float>, higher = extreme<true, true, float>;
+    return T{anyNan(a, b, c) ? lower(lower(a, b), c) : higher(lower(a, b), lower(higher(a, b), c))};
+  });
+  addLanewise(t, "v_maxmin_" + type,
+              [](T a, T b, T c) { return T{minimumNumber<float>(maximumNumber<float>(a, b), c)}; });
+  addLanewise(t, "v_minmax_" + type,
+              [](T a, T b, T c) { return T{maximumNumber<float>(minimumNumber<float>(a, b), c)}; });
   addTranscendental<T>(t, "v_exp_" + type, [](float a) { return std::exp2(a); });
   addTranscendental<T>(t, "v_log_" + type, [](float a) { return std::log2(a); });
   addTranscendental<T>(t, "v_sin_" + type, [](double a) { return sineOfTurns(a); });
@@ -169,7 +195,9 @@ void addFloatOpcodes(OpcodeTable &t) {
 
   auto fusedF16 = [](Half a, Half b, Half c) { return fusedHalf(a, b, c); };
   addLanewise(t, "v_fma_f16", fusedF16, PreservesHalf);
-  addLanewise(t, "v_fma_legacy_f16", fusedF16);
+  addLanewise(t, "v_fmac_f16", fusedF16, ReadsDestination);
+  for (const char *name : {"v_fma_legacy_f16", "v_fmamk_f16", "v_fmaak_f16"})
+    addLanewise(t, name, fusedF16);
   auto unfusedF16 = [](Half a, Half b, Half c) { return Half{fromF16(toF16(a * b)) + c}; };
   addLanewise(t, "v_mad_f16", unfusedF16, PreservesHalf);
   addLanewise(t, "v_mac_f16", unfusedF16, ReadsDestination);
@@ -182,10 +210,6 @@ void addFloatOpcodes(OpcodeTable &t) {
               [](Half a, Half b, Half c) { return fixQuotient(a, b, c); });
   addTranscendental<float>(t, "v_rcp_iflag_f32", [](float a) { return 1 / a; });
   addLanewise(t, "v_mul_legacy_f32", [](float a, float b) { return a == 0 || b == 0 ? 0 : a * b; });
-  addLanewise(t, "v_minimum3_f32",
-              [](float a, float b, float c) { return anyNan(a, b, c) ? NAN : least(a, b, c); });
-  addLanewise(t, "v_maximum3_f32",
-              [](float a, float b, float c) { return anyNan(a, b, c) ? NAN : greatest(a, b, c); });
 }
 
 } // namespace hkc::sim

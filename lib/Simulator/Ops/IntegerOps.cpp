@@ -30,6 +30,10 @@ template <typename T>
 void addOrdering(OpcodeTable &t, const std::string &type) {
   addLanewise(t, "v_min_" + type, [](T a, T b) -> T { return std::min(a, b); });
   addLanewise(t, "v_max_" + type, [](T a, T b) -> T { return std::max(a, b); });
+  addLanewise(t, "v_maxmin_" + type,
+              [](T a, T b, T c) -> T { return std::min(std::max(a, b), c); });
+  addLanewise(t, "v_minmax_" + type,
+              [](T a, T b, T c) -> T { return std::max(std::min(a, b), c); });
   addLanewise(
       t, "v_min3_" + type, [](T a, T b, T c) -> T { return std::min(std::min(a, b), c); },
       PreservesHalf);
@@ -210,6 +214,16 @@ void addBitwise(OpcodeTable &t) {
   t.addVector("v_cndmask_b32", choose, 0, Type::B32, {Type::B32, Type::B32, Type::B64}).takesCarry =
       true;
 
+  t.addVector("v_cndmask_b16", choose, 0, Type::B16, {Type::F16, Type::F16, Type::B64}).takesCarry =
+      true;
+  addLanewise(t, "v_mov_b16", [](u16 a) { return a; });
+  addLanewise(t, "v_not_b16", [](u16 a) { return u16(~a); });
+  addLanewise(t, "v_and_b16", [](u16 a, u16 b) { return u16(a & b); });
+  addLanewise(t, "v_or_b16", [](u16 a, u16 b) { return u16(a | b); });
+  addLanewise(t, "v_xor_b16", [](u16 a, u16 b) { return u16(a ^ b); });
+  addLanewise(t, "v_cvt_u32_u16", [](u16 a) { return u32(a); });
+  addLanewise(t, "v_cvt_i32_i16", [](i16 a) { return i32(a); });
+  addLanewise(t, "v_xor3_b32", [](u32 a, u32 b, u32 c) { return a ^ b ^ c; });
   addLanewise(t, "v_not_b32", [](u32 a) { return ~a; });
   addLanewise(t, "v_and_b32", [](u32 a, u32 b) { return a & b; });
   addLanewise(t, "v_or_b32", [](u32 a, u32 b) { return a | b; });

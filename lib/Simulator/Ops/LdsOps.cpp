@@ -39,7 +39,7 @@ void read(Wave &wave, const Instruction &in) {
   for (unsigned which = 0; which < countAccesses(in) && !wave.skipsData; ++which)
     wave.group.lds.read(wave, accesses[which],
                         &wave.row(in.dst.reg + which * accesses[which].bytes / 4),
-                        in.opcode->parameters[Placement]);
+                        getPlacement(in));
 }
 
 /// Each run of 16 lanes fetches a matrix with 16 columns, and each lane receives one column.
@@ -98,8 +98,9 @@ void update(Wave &wave, const Instruction &in) {
         return operand ? getLane(&wave.row(operand.reg), lane, access.bytes) : 0;
       };
       uint64_t data = get(in.src[Data0 + which]), second = get(in.src[Data1]), before = 0;
-      // LDS takes the value to compare with first.
-      if (operation == Atomic::CompareSwap || operation == Atomic::CompareSwapFloat)
+      // CDNA's LDS takes the value to compare with first.
+      if ((operation == Atomic::CompareSwap || operation == Atomic::CompareSwapFloat) &&
+          !isRdna(wave.architecture))
         std::swap(data, second);
       uint8_t *place = wave.group.lds.at(access.addresses[lane]);
       loadLane(old + which * access.bytes / 4, lane, place, access.bytes, 0);

@@ -14,7 +14,7 @@ namespace {
 struct BufferDescriptor {
   uint64_t base;
   uint32_t stride, records;
-  bool swizzled, addsLane;
+  bool swizzled, addsLane, checksOffset = true;
 
   BufferDescriptor(const Wave &wave, const Operand &operand) {
     const uint32_t *words = &wave.scalars[operand.reg];
@@ -25,6 +25,10 @@ struct BufferDescriptor {
     // A descriptor with no data format is unbound: every access is out of range.
     bool isBound = addsLane || (words[3] >> 15 & 15);
     records = isBound ? words[2] : 0;
+    if (isRdna(wave.architecture)) {
+      swizzled = words[1] >> 30;
+      checksOffset = (words[3] >> 28 & 3) == 3;
+    }
   }
 };
 
@@ -68,6 +72,9 @@ void locateInBuffer(Wave &wave, const Instruction &in, Transfer &transfer) {
   if (buffer.swizzled && isIndexed)
     return wave.fail(Fault::UnknownOpcode,
                      "the simulator does not implement indexed accesses to swizzled buffers");
+  if (!buffer.checksOffset && !isIndexed)
+    return wave.fail(Fault::UnknownOpcode,
+                     "of RDNA's range checks, the simulator implements only that of the offset");
   // The manuals leave the scalar offset out of the range check, but both chips count it.
   int64_t limit = int64_t(buffer.records) - scalarOffset;
   for (unsigned lane = 0; lane < waveSize; ++lane) {
@@ -156,7 +163,7 @@ bool prepare(Wave &wave, const Instruction &in, Transfer &transfer) {
   bool onlyShared = transfer.shared && transfer.shared == wave.exec();
   if (transfer.shared && !onlyShared)
     wave.issue(Counter::Lds);
-  wave.issue(onlyShared ? Counter::Lds : Counter::Vm);
+  wave.issue(onlyShared ? Counter::Lds : getCounter(in, wave.architecture));
   if (wave.observer)
     wave.observer->accessMemory(wave, in, transfer);
   if (wave.skipsData || wave.state == Wave::State::Faulted || !checkAllocated(wave, in, transfer))
@@ -204,10 +211,10 @@ void load(Wave &wave, const Instruction &in) {
   if (!prepare(wave, in, transfer))
     return;
   Row *rows = &wave.row(in.dst.reg);
-  unsigned placement = in.opcode->parameters[Placement];
+  unsigned placement = getPlacement(in);
+  static constexpr uint8_t zeros[16] = {};
   for (unsigned lane : Lanes(transfer.clipped))
-    for (unsigned part = 0; part < in.dst.count; ++part)
-      rows[part][lane] = 0;
+    loadLane(rows, lane, zeros, transfer.bytes, placement);
   for (unsigned lane : Lanes(transfer.lanes))
     loadLane(rows, lane, toPointer(transfer.addresses[lane]), transfer.getBytes(lane), placement);
   if (transfer.shared)
@@ -320,7 +327,7 @@ Range locateScalars(Wave &wave, const Instruction &in, unsigned wanted) {
     address = buffer.base;
     bytes = std::min(bytes, (buffer.records - std::min<uint64_t>(offset, buffer.records)) & ~3);
   }
-  address = (address + offset) & ~uint64_t(3);
+  address = (address + offset) & -uint64_t(std::min(wanted, 4u));
   if (wave.observer && bytes)
     wave.observer->accessScalars(wave, in, address, bytes);
   return {address, address + bytes};
@@ -361,7 +368,7 @@ void storeScalars(Wave &wave, const Instruction &in) {
 }
 
 void loadScalars(Wave &wave, const Instruction &in) {
-  unsigned wanted = 4 * in.dst.count;
+  unsigned narrow = in.opcode->parameters[Bytes], wanted = narrow ? narrow : 4 * in.dst.count;
   Range source = locateScalars(wave, in, wanted);
   uint64_t address = source.begin, bytes = source.size();
   uint32_t values[16] = {};
@@ -378,17 +385,20 @@ void loadScalars(Wave &wave, const Instruction &in) {
     std::memcpy(values, toPointer(address), std::min(bytes, range.end - address));
     // Only the first word is sure to be wanted.
     if (wave.group.visibility)
-      wave.group.visibility->read(wave, in, {{address}, 1, 4});
+      wave.group.visibility->read(wave, in, {{address}, 1, std::min(wanted, 4u)});
   }
   ++wave.memoryReads;
   wave.polls += in.sc0;
-  std::memcpy(&wave.scalars[in.dst.reg], values, wanted);
+  if (in.opcode->parameters[Placement] & Signed)
+    values[0] = signExtend(values[0], 8 * narrow);
+  std::copy_n(values, in.dst.count, &wave.scalars[in.dst.reg]);
 }
 
 /// Data never waits in a cache here, but what these would have done is recorded.
-template <auto Record>
+template <auto Record, Counter Raised = Counter::Vm>
 void maintainCaches(Wave &wave, const Instruction &in) {
-  wave.issue(Counter::Vm);
+  if (Raised != Counter::None)
+    wave.issue(Raised);
   if (Visibility *visibility = wave.group.visibility.get())
     (visibility->*Record)(wave, in);
   std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -498,6 +508,9 @@ void addMemoryOpcodes(OpcodeTable &t) {
     add(t, "store_" + name, store, Stores, bytes, 0);
     if (bytes >= 4)
       continue;
+    Opcode &narrow = t.add("s_load_" + name, loadScalars, Unit::ScalarMemory, Loads);
+    narrow.parameters[Bytes] = bytes;
+    narrow.parameters[Placement] = placement;
     add(t, "load_" + name + "_d16", load, Loads, bytes, placement | LowHalf);
     add(t, "load_" + name + "_d16_hi", load, Loads, bytes, placement | HighHalf);
     add(t, "store_" + name + "_d16_hi", store, Stores, bytes, HighHalf);
@@ -525,15 +538,31 @@ void addMemoryOpcodes(OpcodeTable &t) {
   addScalarStore(t, "store_dwordx4", 16);
   atomic("add_f32", Atomic::FloatAdd, 4);
   atomic("add_f64", Atomic::FloatAdd, 8);
+  atomic("min_f32", Atomic::FloatMin, 4);
+  atomic("max_f32", Atomic::FloatMax, 4);
   atomic("min_f64", Atomic::FloatMin, 8);
   atomic("max_f64", Atomic::FloatMax, 8);
   atomic("pk_add_f16", Atomic::AddF16Pair, 4);
   atomic("pk_add_bf16", Atomic::AddBf16Pair, 4);
 
   t.add("buffer_wbl2", maintainCaches<&Visibility::writeBack>, Unit::Memory, NoDestination);
-  for (const char *name : {"buffer_inv", "buffer_invl2", "buffer_wbinvl1", "buffer_wbinvl1_vol"})
+  for (const char *name :
+       {"buffer_inv", "buffer_invl2", "buffer_wbinvl1", "buffer_wbinvl1_vol", "global_inv"})
     t.add(name, maintainCaches<&Visibility::invalidate>, Unit::Memory, NoDestination);
-  for (const char *width : {"dword", "dwordx2", "dwordx4", "dwordx8", "dwordx16"}) {
+  t.add("global_wb", maintainCaches<&Visibility::writeBack, Counter::Store>, Unit::Memory,
+        NoDestination);
+  // On RDNA3 an acquire empties two caches, from the outside in.
+  t.add(
+      "buffer_gl1_inv", [](Wave &wave, const Instruction &) { wave.emptiedL1 = true; },
+      Unit::Memory, NoDestination);
+  t.add(
+      "buffer_gl0_inv",
+      [](Wave &wave, const Instruction &in) {
+        if (std::exchange(wave.emptiedL1, false))
+          maintainCaches<&Visibility::invalidate, Counter::None>(wave, in);
+      },
+      Unit::Memory, NoDestination);
+  for (const char *width : {"dword", "dwordx2", "dwordx3", "dwordx4", "dwordx8", "dwordx16"}) {
     t.add(std::string("s_load_") + width, loadScalars, Unit::ScalarMemory, Loads);
     t.add(std::string("s_buffer_load_") + width, loadScalars, Unit::ScalarMemory, Loads | Buffer);
   }

@@ -165,18 +165,20 @@ void dotFloats(Wave &wave, const Instruction &in) {
   wave.write(in, &result);
 }
 
-template <typename Sum, unsigned Bits>
+template <typename Sum, unsigned Bits, bool Mixed = false>
 void dotIntegers(Wave &wave, const Instruction &in) {
   Source<u32> a(wave, in, 0), b(wave, in, 1);
   Source<Sum> c(wave, in, 2);
-  auto extend = [](u32 bits) {
-    return std::is_signed_v<Sum> ? signExtend(bits, Bits) : i64(bits & lowBits(Bits));
+  // Where either may have a sign, neg says which do.
+  unsigned signs = Mixed ? in.negateLow : 3 * std::is_signed_v<Sum>;
+  auto extend = [&](u32 bits, unsigned source) {
+    return signs >> source & 1 ? signExtend(bits, Bits) : i64(bits & lowBits(Bits));
   };
   Row result;
   for (unsigned lane = 0; lane < waveSize; ++lane) {
     i64 sum = c[lane];
     for (unsigned shift = 0; shift < 32; shift += Bits)
-      sum += extend(a[lane] >> shift) * extend(b[lane] >> shift);
+      sum += extend(a[lane] >> shift, 0) * extend(b[lane] >> shift, 1);
     result[lane] = in.clamp ? saturate<Sum>(sum) : sum;
   }
   wave.write(in, &result);
@@ -199,6 +201,14 @@ void addPackedOpcodes(OpcodeTable &t) {
   addPacked16<Half>(t, "v_pk_mul_f16", [](float a, float b, float) { return a * b; });
   addPacked16<Half>(t, "v_pk_min_f16", [](float a, float b, float) { return minimumNumber(a, b); });
   addPacked16<Half>(t, "v_pk_max_f16", [](float a, float b, float) { return maximumNumber(a, b); });
+  addPacked16<Half>(t, "v_pk_min_num_f16",
+                    [](float a, float b, float) { return extreme<false, true>(a, b); });
+  addPacked16<Half>(t, "v_pk_max_num_f16",
+                    [](float a, float b, float) { return extreme<true, true>(a, b); });
+  addPacked16<Half>(t, "v_pk_minimum_f16",
+                    [](float a, float b, float) { return extreme<false, false>(a, b); });
+  addPacked16<Half>(t, "v_pk_maximum_f16",
+                    [](float a, float b, float) { return extreme<true, false>(a, b); });
   addPacked16<Half>(t, "v_pk_minimum3_f16", [](float a, float b, float c) {
     return std::isnan(a) || std::isnan(b) || std::isnan(c) ? NAN
                                                            : minimumNumber(minimumNumber(a, b), c);
@@ -236,6 +246,8 @@ void addPackedOpcodes(OpcodeTable &t) {
   dot("2", "i32_i16", dotIntegers<int32_t, 16>);
   dot("2", "u32_u16", dotIntegers<u32, 16>);
   dot("4", "i32_i8", dotIntegers<int32_t, 8>);
+  dot("4", "i32_iu8", dotIntegers<int32_t, 8, true>);
+  dot("8", "i32_iu4", dotIntegers<int32_t, 4, true>);
   dot("4", "u32_u8", dotIntegers<u32, 8>);
   dot("8", "i32_i4", dotIntegers<int32_t, 4>);
   dot("8", "u32_u4", dotIntegers<u32, 4>);

@@ -97,16 +97,16 @@ void addLogic(OpcodeTable &table, const std::string &name, Logic) {
   add(table, "s_" + name + "_b32", [](u32 a, u32 b) { return nonZero<u32>(Logic()(a, b)); });
   add(table, "s_" + name + "_b64", [](u64 a, u64 b) { return nonZero<u64>(Logic()(a, b)); });
   auto changeExec = [](Wave &wave, const Instruction &in) {
-    u64 old = wave.exec(), exec = Logic()(wave.readScalar(in.src[0]), old);
+    u64 old = wave.exec(), exec = Logic()(wave.readScalar(in.src[0]), old) & lowBits(wave.lanes);
     wave.writeScalar(in.dst, in.opcode->parameters[0] ? exec : old);
     wave.setPair(reg::exec, exec);
     wave.setScc(exec != 0);
   };
-  for (bool givesNew : {false, true}) {
-    Opcode &opcode = table.add("s_" + name + (givesNew ? "_wrexec_b64" : "_saveexec_b64"),
-                               changeExec, Unit::Scalar, WritesScc | WritesExec);
-    opcode.sources[0] = Type::B64;
-    opcode.parameters[0] = givesNew;
+  for (std::string_view form : {"_saveexec_b32", "_saveexec_b64", "_wrexec_b32", "_wrexec_b64"}) {
+    Opcode &opcode = table.add("s_" + name + std::string(form), changeExec, Unit::Scalar,
+                               WritesScc | WritesExec);
+    opcode.sources[0] = form.ends_with("64") ? Type::B64 : Type::B32;
+    opcode.parameters[0] = form.starts_with("_wr");
   }
 }
 
@@ -166,7 +166,8 @@ void addBitOperations(OpcodeTable &t) {
 void moveRelative(Wave &wave, const Instruction &in) {
   Operand to = in.dst, from = in.src[0];
   Operand &moved = in.opcode->parameters[0] ? to : from;
-  if (u64(moved.reg) + wave.scalars[reg::m0] + moved.count <= reg::flatScratch)
+  if (u64(moved.reg) + wave.scalars[reg::m0] + moved.count <=
+      (isRdna(wave.architecture) ? reg::vcc : reg::flatScratch))
     moved.reg += wave.scalars[reg::m0];
   else if (&moved == &to)
     return;
@@ -212,6 +213,9 @@ void addScalarOpcodes(OpcodeTable &t) {
   add(t, "s_max_i32", [](i32 a, i32 b) { return Flagged<i32>{a > b ? a : b, a > b}; }, Compares);
   add(t, "s_max_u32", [](u32 a, u32 b) { return Flagged<u32>{a > b ? a : b, a > b}; }, Compares);
   add(t, "s_mul_i32", [](u32 a, u32 b) { return a * b; });
+  add(t, "s_add_nc_u64", [](u64 a, u64 b) { return a + b; });
+  add(t, "s_sub_nc_u64", [](u64 a, u64 b) { return a - b; });
+  add(t, "s_mul_u64", [](u64 a, u64 b) { return a * b; });
   add(t, "s_mul_hi_u32", [](u32 a, u32 b) { return u32(u64(a) * b >> 32); });
   add(t, "s_mul_hi_i32", [](i32 a, i32 b) { return i32(i64(a) * b >> 32); });
   add(t, "s_abs_i32", [](u32 a) { return nonZero(i32(a) < 0 ? -a : a); });
@@ -220,6 +224,7 @@ void addScalarOpcodes(OpcodeTable &t) {
   add(t, "s_sext_i32_i16", [](int16_t a) { return i32(a); });
   add(t, "s_pack_ll_b32_b16", [](u32 a, u32 b) { return (a & 0xFFFF) | b << 16; });
   add(t, "s_pack_lh_b32_b16", [](u32 a, u32 b) { return (a & 0xFFFF) | (b & 0xFFFF0000); });
+  add(t, "s_pack_hl_b32_b16", [](u32 a, u32 b) { return a >> 16 | b << 16; });
   add(t, "s_pack_hh_b32_b16", [](u32 a, u32 b) { return a >> 16 | (b & 0xFFFF0000); });
   add(t, "s_bitreplicate_b64_b32", [](u32 a) {
     u64 result = 0;

@@ -21,7 +21,7 @@ constexpr Phases scatteredBy16{64, {0x0FF0F00F, 0xF00F0FF0}};
 
 /// docs/profiling.md says which of these were measured and which are assumed.
 const Phases &getPhases(const LdsAccess &access, Architecture architecture) {
-  if (access.kind != LdsAccess::Read)
+  if (access.kind != LdsAccess::Read || isRdna4(architecture))
     return access.bytes <= 4 ? runsOf32 : access.bytes == 8 ? runsOf16 : runsOf8;
   if (architecture != Architecture::Gfx950)
     return access.bytes <= 4 ? runsOf32 : access.bytes == 8 ? runsOf16 : scatteredBy8;

@@ -5,7 +5,25 @@
 
 namespace hkc::sim {
 
+/// A SIMD has 32 lanes and issues in every clock, but nothing beside a WMMA. Hints and waits take
+/// no time of their own.
+static Cost getRdnaCost(const Instruction &in) {
+  constexpr unsigned quarterRate = 4, doubleRate = 32;
+  if (in.unit == Unit::Matrix)
+    return {in.passes * issueCycles, in.passes * issueCycles};
+  if (in.unit == Unit::Memory)
+    return {1, 0, in.lanes * std::max<unsigned>(in.opcode->parameters[Bytes], 4)};
+  if (in.isPaired || (in.unit == Unit::Control && !in.is(Branch | Barrier | NoFallThrough)))
+    return {0};
+  return {in.unit != Unit::Vector               ? 1
+          : in.dst.type == Type::F64            ? doubleRate
+          : in.is(Transcendental | QuarterRate) ? quarterRate
+                                                : 1};
+}
+
 Cost getCost(const Instruction &in, Architecture architecture) {
+  if (isRdna(architecture))
+    return getRdnaCost(in);
   bool isGfx950 = architecture == Architecture::Gfx950;
   if (in.unit == Unit::Matrix) {
     unsigned cycles = in.passes * issueCycles;

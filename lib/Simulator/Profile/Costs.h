@@ -14,7 +14,10 @@ constexpr unsigned issueCycles = 4;
 constexpr double l1BytesPerCycle = 128;
 constexpr double l2BytesPerCycle = 128;  ///< For each channel.
 constexpr double unitBytesPerCycle = 64; ///< From L2 to one compute unit.
-constexpr double llcBytesPerSecond = 17e12;
+/// RDNA's is assumed.
+inline double getLlcBytesPerSecond(const Chip &chip) {
+  return isRdna(chip.architecture) ? 3 * chip.memoryBytesPerSecond : 17e12;
+}
 constexpr unsigned memoryChannels = 128; ///< Of the LLC, where the chiplets' atomics meet.
 
 struct Cost {

@@ -27,7 +27,7 @@ Floor findFloor(const Launch &launch, const Profile &profile) {
 
 /// The cycles that the matrix units work, and the vector units, for the mean SIMD.
 std::pair<double, double> countArithmetic(const Launch &launch, const Profile &profile) {
-  double matrix = 0, vector = 0, simds = launch.chip->computeUnits() * Chip::simdsPerUnit;
+  double matrix = 0, vector = 0, simds = launch.chip->computeUnits() * launch.chip->simdsPerUnit();
   for (const Instruction &in : launch.code->getInstructions()) {
     Cost cost = getCost(in, launch.chip->architecture);
     double executions = profile.counts[in.index].executions / simds;

@@ -26,8 +26,10 @@ constexpr double llcJoulesPerByte = 92.1e-12, hbmJoulesPerByte = 79.5e-12;
 /// The clock that the power limit allows when the matrix units never rest and all else is idle.
 /// MI325X's is fitted to HipKittens' bf16 GEMMs from 4096^3 up, less the host's time. MI300X's is
 /// that, scaled by the cube root of their power limits. The MI200 series' is assumed to be the
-/// same.
+/// same, and RDNA's to be 0.85 of the peak.
 inline double getSustainedHertz(const Chip &chip) {
+  if (isRdna(chip.architecture))
+    return 0.85e6 * chip.peakMegahertz;
   std::string_view name = chip.name;
   return name == "mi355x" ? 1.74e9 : name == "mi325x" ? 1.45e9 : 1.32e9;
 }

@@ -144,7 +144,7 @@ void putLaunch(json::OStream &out, std::span<const Profile> profiles, const Prof
   for (const Instruction &in : profile.code->getInstructions())
     matrixCycles += profile.counts[in.index].executions * getCost(in, chip.architecture).matrix;
   double cyclesPerMicrosecond =
-      double(chip.computeUnits()) * Chip::simdsPerUnit * chip.peakMegahertz;
+      double(chip.computeUnits()) * chip.simdsPerUnit() * chip.peakMegahertz;
   out.attribute("peak_tflops",
                 matrixCycles > 0 ? profile.flops / matrixCycles * cyclesPerMicrosecond / 1e6 : 0);
   out.attribute("peak_hbm_bytes_per_second", chip.memoryBytesPerSecond);
@@ -358,7 +358,7 @@ std::string writeTrace(std::span<const Profile> profiles) {
     for (const Interval &interval : profile.estimate.timing.intervals) {
       for (; named <= interval.wave; ++named)
         name("thread_name", named + 1,
-             formatText("SIMD %u: slot %u, wave %u", named % Chip::simdsPerUnit,
+             formatText("SIMD %u: slot %u, wave %u", named % profile.code->getChip().simdsPerUnit(),
                         named / profile.waves, named % profile.waves));
       const Instruction &in = profile.code->getInstructions()[interval.instruction];
       auto [place, isNew] = places.try_emplace(in.index);

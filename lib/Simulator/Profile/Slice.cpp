@@ -102,16 +102,16 @@ Slicer::Mask Slicer::advance(const Instruction &in, Mask mask) const {
         other = &source;
     }
   bool savesFull = in.unit == Unit::Scalar && mask.isFull &&
-                   (in.is(WritesExec) || (readsExec && isNamed(in, "s_mov_b64")));
+                   (in.is(WritesExec) || (readsExec && isNamed(in, "s_mov_b")));
   for (Span span : in.getWrites())
     if (span.first < reg::exec)
       for (unsigned i = span.first; i < unsigned(span.first) + span.count; ++i)
         mask.restorers[i] = i == span.first && (savesFull || restores);
   if (!writesExec(in))
     return mask;
-  if (mask.isFull && other && isNamed(in, "s_andn2_b64"))
+  if (mask.isFull && other && (isNamed(in, "s_andn2_b64") || isNamed(in, "s_and_not1_b32")))
     mask.restorers[other->reg] = true;
-  mask.isFull = restores && (isNamed(in, "s_or_b64") || isNamed(in, "s_mov_b64"));
+  mask.isFull = restores && (isNamed(in, "s_or_b") || isNamed(in, "s_mov_b"));
   if (mask.isFull)
     mask.restorers.reset();
   return mask;
@@ -124,7 +124,7 @@ void Slicer::findMasks() {
       if (!masks[in.index].reached)
         continue;
       // These reach code or registers that their operands do not name.
-      needsEverything |= in.is(Jump | WritesM0) || (in.is(ReadsM0) && in.unit == Unit::Scalar);
+      needsEverything |= in.is(Jump | WritesM0) || (in.is(ReadsM0) && in.unit < Unit::Lds);
       Mask after = advance(in, masks[in.index]);
       forEachSuccessor(in, [&](unsigned index) {
         Mask &mask = masks[index];
@@ -201,10 +201,12 @@ bool Slicer::update(const Instruction &in) {
   });
   // Caution about inactive lanes would take each earlier tenant of a register for an index.
   bool isFull = masks[in.index].isFull || goal != Goal::Run, resultIsNeeded = false;
-  bool writesSomeLanes = in.is(LaneAccess) || in.dpp != Dpp::None;
+  bool writesSomeLanes =
+      in.is(LaneAccess) || in.dpp != Dpp::None || (in.is(Loads) && in.unused == Unused::Preserve);
   // For a 32-bit result, compilers pair the addend with whatever register lies next to it.
-  bool isLowHalf =
-      goal != Goal::Run && isNamed(in, "v_mad_u64_u32") && !live.needed[place(in.dst.reg + 1)];
+  bool isLowHalf = goal != Goal::Run &&
+                   (isNamed(in, "v_mad_u64_u32") || isNamed(in, "v_mad_co_u64_u32")) &&
+                   !live.needed[place(in.dst.reg + 1)];
   bool mayNotWrite = maySkipVectors && in.unit >= Unit::Vector;
   for (Span span : in.getWrites())
     for (unsigned i = place(span.first); i < place(span.first) + span.count; ++i) {

@@ -48,7 +48,7 @@ public:
   }
 
 private:
-  static constexpr unsigned size = maxVmCount + 1;
+  static constexpr unsigned size = WaitLimits::none + 1;
   double times[size];
   uint64_t count = 0;
 };
@@ -59,7 +59,7 @@ struct TimedWave {
   double free = 0;  ///< When its last instruction let it go on.
   double ready = 0; ///< When the next could issue, if its port were free.
   double scalarLoadsDone = 0;
-  InFlight memory, lds;
+  InFlight memory, stores, lds;
   unsigned simd = 0, priority = 0;
   uint64_t age = 0;
   Activity waitsFor = InScalar;
@@ -92,7 +92,7 @@ private:
   const Instruction *code;
   size_t wavesPerGroup;
   std::vector<TimedWave> waves;
-  Simd simds[Chip::simdsPerUnit];
+  Simd simds[Chip::mostSimds];
   double freeAt[ResourceCount] = {}, cyclesPerLine[ResourceCount] = {};
   uint64_t started = 0, workgroups = 0, instructionsPerGroup = 0;
   double end = 0;
@@ -112,7 +112,7 @@ UnitModel::UnitModel(const UnitLoad &load)
   cyclesPerLine[L1Bandwidth] = line / l1BytesPerCycle;
   cyclesPerLine[L2Bandwidth] =
       line / std::min(unitBytesPerCycle, l2BytesPerCycle * chip.l2Channels * chip.chiplets / units);
-  cyclesPerLine[LlcBandwidth] = line * units * load.hertz / llcBytesPerSecond;
+  cyclesPerLine[LlcBandwidth] = line * units * load.hertz / getLlcBytesPerSecond(chip);
   cyclesPerLine[HbmBandwidth] =
       line * units * load.hertz / (chip.memoryBytesPerSecond * fitted::hbmEfficiency);
   cyclesPerLine[Atomics] = units * load.hertz * fitted::atomicSeconds;
@@ -120,7 +120,7 @@ UnitModel::UnitModel(const UnitLoad &load)
     for (Run run : path)
       instructionsPerGroup += run.count;
   for (size_t i = 0; i < waves.size(); ++i)
-    waves[i].simd = i % Chip::simdsPerUnit;
+    waves[i].simd = i % chip.simdsPerUnit();
   timing.shares.resize(load.means.size());
   // A few rounds show how one workgroup's end overlaps the next one's start.
   constexpr uint64_t mostRounds = 16;
@@ -150,13 +150,13 @@ void UnitModel::prepare(TimedWave &wave) {
   const Instruction &in = *wave.next;
   double memory = 0, lds = 0, scalars = 0;
   if (in.is(Wait)) {
-    memory = wave.memory.leaving(getVmLimit(in));
-    lds = wave.lds.leaving(getLgkmLimit(in));
-    scalars = getLgkmLimit(in) == 0 ? wave.scalarLoadsDone : 0;
+    memory = std::max(wave.memory.leaving(in.limits.vm), wave.stores.leaving(in.limits.stores));
+    lds = wave.lds.leaving(in.limits.lds);
+    scalars = in.limits.scalars == 0 ? wave.scalarLoadsDone : 0;
   } else if (in.unit == Unit::Memory) {
-    memory = wave.memory.leaving(maxVmCount - 1);
+    memory = wave.memory.leaving(WaitLimits::none - 1);
   } else if (in.unit == Unit::Lds) {
-    lds = wave.lds.leaving(maxLgkmCount - 1);
+    lds = wave.lds.leaving(getCapacity(load.launch.chip->architecture).lds - 1);
   }
   wave.ready = std::max({wave.free, memory, lds, scalars});
   wave.waitsFor = lds > std::max(memory, scalars) ? AwaitingLds : AwaitingMemory;
@@ -264,10 +264,10 @@ void UnitModel::issue(TimedWave &wave, double time) {
   switch (in.unit) {
   case Unit::Matrix:
     simd[Unit::Matrix] = time + cost.matrix;
-    timing.busy[MatrixUnits] += double(cost.matrix) / Chip::simdsPerUnit;
+    timing.busy[MatrixUnits] += double(cost.matrix) / load.launch.chip->simdsPerUnit();
     [[fallthrough]];
   case Unit::Vector:
-    timing.busy[VectorUnits] += double(cost.issue) / Chip::simdsPerUnit;
+    timing.busy[VectorUnits] += double(cost.issue) / load.launch.chip->simdsPerUnit();
     activity = in.unit == Unit::Matrix ? InMatrix : InVector;
     break;
   case Unit::Lds:
@@ -277,7 +277,8 @@ void UnitModel::issue(TimedWave &wave, double time) {
     activity = InLds;
     break;
   case Unit::Memory:
-    wave.memory.push(accessMemory(in, cost, time));
+    (getCounter(in, load.launch.chip->architecture) == Counter::Vm ? wave.memory : wave.stores)
+        .push(accessMemory(in, cost, time));
     // The wave goes on once L1 has taken its addresses.
     after = freeAt[L1Bandwidth];
     activity = InMemory;
@@ -298,7 +299,7 @@ void UnitModel::issue(TimedWave &wave, double time) {
   account(wave, in, wave.waitsFor, wave.ready);
   account(wave, in, activity, after + (endsRun && !ends ? fitted::branchCycles : 0));
   if (ends)
-    account(wave, in, AwaitingMemory, wave.memory.leaving(0));
+    account(wave, in, AwaitingMemory, std::max(wave.memory.leaving(0), wave.stores.leaving(0)));
   wave.next = ends ? nullptr : endsRun ? code + (++wave.run)->first : &in + 1;
   if (!ends && !in.is(Barrier))
     return prepare(wave);

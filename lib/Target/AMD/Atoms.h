@@ -1,4 +1,4 @@
-// CDNA's atoms.
+// AMD's atoms.
 
 #ifndef HKC_LIB_TARGET_AMD_ATOMS_H
 #define HKC_LIB_TARGET_AMD_ATOMS_H
@@ -12,7 +12,7 @@ constexpr int kWaveSize = 64;
 inline constexpr DescriptorAtom kBufferAccess{{"buffer_load"}};
 inline constexpr AsyncCopyAtom kBufferCopy{{"buffer_load_lds"}, /*landsInOrder=*/true};
 inline constexpr Atom kBareBarrier{"s_barrier"};
-extern const MatrixUnit kMfma;
+extern const MatrixUnit kMfma, kWmma;
 
 /// A single-block `size` x `size` x `depth` MFMA. Its B operand and D's columns are the outer axis.
 MatrixAtom mfma(llvm::StringRef input, llvm::StringRef result, int size, int depth,
@@ -22,6 +22,9 @@ MatrixAtom mfma(llvm::StringRef input, llvm::StringRef result, int size, int dep
 MatrixAtom smfmac(llvm::StringRef input, llvm::StringRef result, int depth, bool split);
 /// The MX instruction. A lane holds 32 four-bit elements in one run, and 8-bit ones in two.
 MatrixAtom scaledMfma(llvm::StringRef outer, llvm::StringRef inner);
+/// RDNA's 16 x 16 x 16 product, with the same roles. With `repeats`, both halves of a wave hold all
+/// of each operand, as on RDNA3.
+MatrixAtom wmma(llvm::StringRef input, bool repeats);
 
 } // namespace hkc::amd
 

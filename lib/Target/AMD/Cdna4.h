@@ -1,4 +1,4 @@
-// CDNA4's own conversions, in place of the common prelude's.
+// The conversions of CDNA4 and RDNA4, in place of the common prelude's.
 
 //: from_f8e4m3
 HK_DEVICE f32 from_f8e4m3(f8e4m3 x) { return __builtin_amdgcn_cvt_f32_fp8(x, 0); }

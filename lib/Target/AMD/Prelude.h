@@ -1,17 +1,21 @@
-// What emitted HIP calls on CDNA. It follows the common prelude, and is cut into sections alike.
+// What emitted HIP calls on CDNA, and but for Rdna.h on RDNA. It follows the common prelude, and is
+// cut into sections alike.
 
 //: HK_KERNEL
 #define HK_KERNEL(threads, occupancy)                                                              \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads),                 \
                             amdgpu_waves_per_eu(occupancy))) void
 
+//: LANES
+constexpr u32 LANES = 64;
+
 //: lane_id
-HK_DEVICE u32 lane_id() { return __builtin_amdgcn_workitem_id_x() % 64; }
+HK_DEVICE u32 lane_id() { return __builtin_amdgcn_workitem_id_x() % LANES; }
 
 //: wave_id
 HK_DEVICE u32 wave_id() {
-  const u32 wave = __builtin_amdgcn_readfirstlane(__builtin_amdgcn_workitem_id_x() / 64);
-  __builtin_assume(wave < THREADS / 64);
+  const u32 wave = __builtin_amdgcn_readfirstlane(__builtin_amdgcn_workitem_id_x() / LANES);
+  __builtin_assume(wave < THREADS / LANES);
   return wave;
 }
 

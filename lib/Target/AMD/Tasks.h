@@ -1,8 +1,5 @@
 // What a kernel that is persistent, or waits, needs of CDNA. It continues Prelude.h.
 
-//: LANES
-constexpr u32 LANES = 64;
-
 //: chiplet_id
 // The low four bits of the hardware register XCC_ID.
 HK_DEVICE u32 chiplet_id() { return __builtin_amdgcn_s_getreg(20 | 3 << 11); }
@@ -23,7 +20,7 @@ HK_DEVICE u64 plan_word(const u64 *word) {
 HK_DEVICE u32 task_lane_id() {
   u32 lane = lane_id();
   asm volatile("" : "+v"(lane));
-  __builtin_assume(lane < 64);
+  __builtin_assume(lane < LANES);
   return lane;
 }
 

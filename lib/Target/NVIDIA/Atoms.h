@@ -9,10 +9,8 @@ namespace hkc::nvidia {
 
 inline constexpr AsyncCopyAtom kCpAsync{{"cp.async"}};
 inline constexpr Atom kTma{"TMA"};
-extern const MatrixUnit kFma, kMmaSync, kWgmma;
+extern const MatrixUnit kMmaSync, kWgmma;
 
-/// The lanes' own FMAs on `f32`, as an outer product of 8 x 8 for one warp.
-MatrixAtom outerProduct();
 /// `mma.sync` of 16 x 8 for one warp, or `wgmma` of 64 x 8 for four. A's rows are the outer axis.
 MatrixAtom tensorCore(llvm::StringRef input, llvm::StringRef result, bool warpgroup);
 /// `wgmma` on the `bf16` pieces of `f32` operands.

@@ -175,7 +175,6 @@ void WgmmaLowering::issue(block::DotOp op, const MatrixAtom &atom, Value sum, co
 } // namespace
 
 void offerTensorCoreLowerings(const Parts &parts) {
-  parts.atoms.offer<MatrixLowering>(kFma, parts);
   parts.atoms.offer<MatrixLowering>(kMmaSync, parts);
   parts.atoms.offer<WgmmaLowering>(kWgmma, parts);
 }

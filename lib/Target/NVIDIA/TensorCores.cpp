@@ -13,19 +13,6 @@ namespace hkc::nvidia {
 
 static bool isSixteenBit(StringRef type) { return type == "bf16" || type == "f16"; }
 
-MatrixAtom outerProduct() {
-  MatrixAtom atom{&kFma, "outer_product", "f32", "f32"};
-  Layout whole;
-  addBits(whole.registers, kSumAxis, 1, 4);
-  addBits(whole.registers, kInnerAxis, 4, 8);
-  addBits(whole.lanes, kInnerAxis, 1, 4);
-  addBits(whole.lanes, kOuterAxis, 1, 8);
-  atom.accumulator = whole.restrictedTo({kOuterAxis, kInnerAxis});
-  atom.outer = whole.restrictedTo({kOuterAxis, kSumAxis});
-  atom.inner = whole.restrictedTo({kInnerAxis, kSumAxis});
-  return atom;
-}
-
 MatrixAtom tensorCore(StringRef input, StringRef result, bool warpgroup) {
   MatrixAtom atom{warpgroup ? &kWgmma : &kMmaSync};
   atom.name = formatv("{0}_{1}", warpgroup ? "wgmma" : "mma", input);
@@ -105,14 +92,6 @@ static std::string listOf(const char *pattern, int64_t first, int64_t count, int
   return text;
 }
 
-static Helper defineOuterProduct(const MatrixForm &form) {
-  return {form.atom->name,
-          "HK_DEVICE void outer_product(vec<f32, 2> &sum, vec<f32, 4> outer, vec<f32, 8> inner) {\n"
-          "#pragma unroll\n"
-          "  for (int i = 0; i < 8; ++i)\n"
-          "    sum[i / 4] = __builtin_fmaf(outer[i % 4], inner[i], sum[i / 4]);\n}\n"};
-}
-
 static Helper defineMmaSync(const MatrixForm &form) {
   const MatrixAtom &atom = *form.atom;
   std::string types = formatv("{0}.{1}.{1}.{0}", ptxType(atom.result), inputType(atom));
@@ -170,7 +149,6 @@ static Helper defineWgmma(const MatrixForm &form) {
   return {name, text};
 }
 
-constinit const MatrixUnit kFma{{"FMA"}, defineOuterProduct}, kMmaSync{{"mma.sync"}, defineMmaSync},
-    kWgmma{{"WGMMA"}, defineWgmma};
+constinit const MatrixUnit kMmaSync{{"mma.sync"}, defineMmaSync}, kWgmma{{"WGMMA"}, defineWgmma};
 
 } // namespace hkc::nvidia

@@ -54,8 +54,9 @@ def test_a_relaxed_flag_orders_nothing(missing, command):
     assert re.search(r"k.tile:4:\d+: note: wave 0 of workgroup \d writes here", errors)
 
 
-def test_gfx90a_needs_an_acquire_though_it_has_one_l2(command):
-    words = ["--device=sim:gfx90a", "-DP=50", "--check"]
+@pytest.mark.parametrize("target", ["gfx90a", "gfx1100", "gfx1201"])
+def test_a_chip_with_one_l2_needs_an_acquire_too(target, command):
+    words = [f"--device=sim:{target}", "-DP=50", "--check"]
     assert "check passed" in command("run", rotate(), *words).stdout
     assert (
         "no acquire of device" in command("run", rotate(acquire="relaxed"), *words, status=1).stderr

@@ -30,7 +30,7 @@ def put(world, array):
 
 
 @each_example
-@pytest.mark.parametrize("target", ["gfx942", *["gfx90a", "gfx950"] * LONG])
+@pytest.mark.parametrize("target", ["gfx942", *["gfx90a", "gfx950", "gfx1100", "gfx1201"] * LONG])
 def test_is_exact(example, target, bundle_of, monkeypatch):
     kernel = hkc.load(bundle_of(example.name, target))[None]
     for count in (2, 3, 4, 8):

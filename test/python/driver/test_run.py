@@ -87,7 +87,7 @@ WRONG_COMMANDS = [
     (["run", "k.tile", "--device=ref", "-DN=2", "by=1", "shift=1.5"], "of type i32"),
     (["run", "k.hkb", "--check"], "needs the source"),
     (["compile", GEMM], "name a target"),
-    (["compile", GEMM, "--target=gfx906"], "the targets are gfx90a, gfx942, gfx950, sm_80, "),
+    (["compile", GEMM, "--target=gfx906"], "the targets are gfx90a, gfx942, gfx950, gfx1100, "),
     (["compile", GEMM, "--target=gfx950", "--emit=exe"], "unknown --emit 'exe'"),
     (["compile", GEMM, "--target=gfx950", "-o", "gemm.bin"], "add --emit"),
     (["compile", GEMM, "--target=sm_90a", "-o", "gemm.hip"], "compiled through CUDA"),

@@ -136,6 +136,9 @@ class Maker:
         return cast(self.rng.integers(low, high + 1, shape), kind)
 
 
+# These run only a share of the cases, unless HKC_LONG_TESTS=1.
+OTHER_AMD = ("gfx90a", "gfx1100", "gfx1151", "gfx1201")
+AMD = ("gfx942", "gfx950", *OTHER_AMD)
 MMA_SYNC = ("sm_80", "sm_86", "sm_89", "sm_120a")
 
 
@@ -148,7 +151,7 @@ class Case:
     kernel: str = ""
     defines: dict[str, int] = field(default_factory=dict)
     schedule: str = ""
-    targets: tuple[str, ...] = ("gfx90a", "gfx942", "gfx950", *MMA_SYNC, "sm_90a")
+    targets: tuple[str, ...] = (*AMD, *MMA_SYNC, "sm_90a")
     long: bool = False
     views: bool = False
     """Its inputs' strides and addresses matter, and outputs may be among them."""

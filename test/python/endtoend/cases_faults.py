@@ -7,11 +7,10 @@ import math
 
 import numpy as np
 
-from .case import DTYPES, Data, cases, cast, wide
+from .case import AMD, DTYPES, Data, cases, cast, wide
 from .cases_gemm import gemm
 from .reference import attended, rms_norm, rounded
 
-AMD = ("gfx90a", "gfx942", "gfx950")
 FP8 = ["f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"]
 
 
@@ -119,7 +118,8 @@ def short_loops(make):
 
 def overlapped(k, stages, overlap):
     schedule = f"tile m = 128, n = 128, k = 32; loop k: stages = {stages}, overlap = {overlap}"
-    targets = {"producer": ("sm_90a",), "pingpong": AMD}.get(overlap, (*AMD, "sm_80"))
+    cdna = tuple(target for target in AMD if target.startswith("gfx9"))
+    targets = {"producer": ("sm_90a",), "pingpong": cdna}.get(overlap, (*AMD, "sm_80"))
     return {"k": k, "schedule": schedule, "targets": targets}
 
 

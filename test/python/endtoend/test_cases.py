@@ -1,6 +1,6 @@
 """Runs each case on the interpreter and the simulated chips, and compiles it for NVIDIA.
 
-gfx90a runs a tenth of them. HKC_LONG_TESTS=1 adds the rest, and the long cases.
+gfx90a and each RDNA chip run a sixteenth. HKC_LONG_TESTS=1 adds the rest, and the long cases.
 HKC_TEST_DEVICES=cuda (or a list) runs them elsewhere.
 """
 
@@ -9,17 +9,18 @@ import os
 import pytest
 
 from . import driver
-from .case import CASES, MMA_SYNC, ROOT
+from .case import AMD, CASES, MMA_SYNC, OTHER_AMD, ROOT
 from .catalog import LONG, SELECTED
 
 NAMED = os.environ.get("HKC_TEST_DEVICES")
-DEVICES = (NAMED or "ref,sim:gfx90a,sim:gfx942,sim:gfx950").split(",")
+DEVICES = NAMED.split(",") if NAMED else ["ref", *(f"sim:{target}" for target in AMD)]
+TURNS = {f"sim:{target}": 4 * turn for turn, target in enumerate(OTHER_AMD)}
 RUNS = [
     pytest.param(case, device, id=f"{case.name}-{device}")
     for number, case in enumerate(SELECTED)
     for device in DEVICES
     if driver.target_of(device) in case.targets
-    if device != "sim:gfx90a" or number % 10 == 0 or len(case.targets) == 1 or NAMED or LONG
+    if TURNS.get(device, number % 16) == number % 16 or len(case.targets) == 1 or NAMED or LONG
 ]
 
 

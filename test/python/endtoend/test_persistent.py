@@ -16,7 +16,9 @@ EXAMPLES = list(filter(is_example_program, SELECTED))
 CHOSEN = EXAMPLES if LONG else list({(c.program, c.kernel): c for c in EXAMPLES[::-1]}.values())
 
 
-@pytest.mark.parametrize("device", ["sim:gfx950", *["sim:gfx90a", "sim:gfx942"] * LONG])
+@pytest.mark.parametrize(
+    "device", ["sim:gfx950", *["sim:gfx90a", "sim:gfx942", "sim:gfx1100", "sim:gfx1201"] * LONG]
+)
 @pytest.mark.parametrize("case", CHOSEN, ids=lambda case: case.name)
 def test_matches_numpy(case, device, tmp_path, monkeypatch):
     monkeypatch.setenv("HKC_SIM_VISIBILITY", "all")

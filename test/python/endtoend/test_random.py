@@ -2,6 +2,7 @@
 
 import pytest
 
+from .case import OTHER_AMD
 from .catalog import LONG
 from .fuzz import derived
 from .fuzz.check import check, shrink
@@ -15,9 +16,10 @@ def test_agrees_with_the_interpreter(seed):
     assert check(generate(seed), DEVICES[seed % len(DEVICES)]) is None
 
 
-@pytest.mark.parametrize("seed", range(500 if LONG else 6))
-def test_gfx90a_agrees_with_the_interpreter(seed):
-    assert check(generate(seed), "sim:gfx90a") is None
+@pytest.mark.parametrize("target", OTHER_AMD)
+@pytest.mark.parametrize("seed", range(500 if LONG else 3))
+def test_the_other_chips_agree_with_the_interpreter(seed, target):
+    assert check(generate(seed + 500 * OTHER_AMD.index(target)), f"sim:{target}") is None
 
 
 @pytest.mark.parametrize("seed", range(2000 if LONG else 40))

@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("HKC_BUILD", ROOT / "build")).resolve()
 CLANG = shutil.which("clang-22") or "clang"
 CHIPS = ["gfx942", "gfx950"]
+RDNA = ["gfx1100", "gfx1151", "gfx1201"]
 
 hip = ctypes.CDLL(str(BUILD / "lib/libhkc-sim.so"))
 hip.hkcSimLastFault.restype = ctypes.c_char_p
@@ -72,7 +73,7 @@ def assemble(text, chip):
     return clang(text, "-x", "assembler", "--target=amdgcn-amd-amdhsa", f"-mcpu={chip}")
 
 
-def kernel_in_assembly(body, name="k", lds=4096):
+def kernel_in_assembly(body, name="k", lds=4096, chip="gfx950"):
     """A kernel with one pointer argument, in s[4:5]. v0 is the thread, and s2 the workgroup."""
     return f"""
         .text
@@ -91,7 +92,7 @@ def kernel_in_assembly(body, name="k", lds=4096):
         .amdhsa_group_segment_fixed_size {lds}
         .amdhsa_next_free_vgpr 128
         .amdhsa_next_free_sgpr 64
-        .amdhsa_accum_offset 96
+        {".amdhsa_wavefront_size32 1" if chip in RDNA else ".amdhsa_accum_offset 96"}
         .amdhsa_float_denorm_mode_32 3
         .end_amdhsa_kernel
     """
@@ -148,7 +149,7 @@ def load_hip(source, chip, *flags):
 
 def run_assembly(body, chip, data=None, threads=64, grid=1):
     data = np.zeros(4096, np.uint32) if data is None else data
-    module = Module(assemble(kernel_in_assembly(body), chip), chip)
+    module = Module(assemble(kernel_in_assembly(body, chip=chip), chip), chip)
     module.launch("k", grid, threads, data, packed=True)
     return data
 

@@ -120,5 +120,5 @@ def test_indices_that_follow_from_data(tmp_path):
 
 def test_empty_grid_and_bad_chip():
     assert profile(*cube(0), "--chip=mi355x", "--json")["estimated_seconds"] == 0
-    assert "mi300x, mi325x and mi355x" in profile(*cube(64), "--chip=h100", status=2)
+    assert "mi300x, mi325x, mi355x, rx7900xtx" in profile(*cube(64), "--chip=h100", status=2)
     assert "--chip is missing" in profile(*cube(64), status=2)

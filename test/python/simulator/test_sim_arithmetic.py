@@ -144,7 +144,7 @@ def reference(tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("chip", [*CHIPS, "gfx1100", "gfx1201"])
 @pytest.mark.parametrize("kind", TYPES)
 def test_expressions(kind, chip, reference):
     values, expected = reference(kind)

@@ -6,7 +6,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from simulated import CHIPS, Fault, Module, assemble
+from simulated import CHIPS, RDNA, Fault, Module, assemble
 
 kernels = pytest.importorskip("triton_kernels")
 
@@ -21,11 +21,12 @@ TYPES = {
     "fp8e4b8": ml_dtypes.float8_e4m3fnuz,
 }
 VARIANTS = [("gfx90a", False), ("gfx942", False), ("gfx950", False), ("gfx950", True)]
+VARIANTS += [(chip, False) for chip in RDNA]
 
 
 def launch(compiled, chip, grid, *arguments, image=None):
     module = Module(image or compiled.asm["hsaco"], chip)
-    threads, unused = 64 * compiled.metadata.num_warps, ctypes.c_void_p()
+    threads, unused = compiled.metadata.warp_size * compiled.metadata.num_warps, ctypes.c_void_p()
     module.launch(
         compiled.name, grid, threads, *arguments, unused, unused, lds=compiled.metadata.shared
     )
@@ -84,9 +85,9 @@ def test_gemm_types(chip, kind, atom):
 @pytest.mark.parametrize(
     ("removed", "report"),
     [
-        (r"s_barrier", "LDS race"),
-        (r"vmcnt\(\d+\)", "use before wait|LDS race"),
-        (r"lgkmcnt\(\d+\)", "use before wait|LDS race"),
+        (r"s_barrier.*", "LDS race"),
+        (r"vmcnt\(\d+\)|s_wait_loadcnt.*", "use before wait|LDS race"),
+        (r"lgkmcnt\(\d+\)|s_wait_\w*dscnt.*", "use before wait|LDS race"),
     ],
 )
 def test_gemm_without_synchronisation(chip, direct, removed, report):
@@ -131,10 +132,11 @@ def test_scaled_gemm(atom, a_format, b_format):
 
 @pytest.mark.parametrize(
     ("chip", "direct", "causal"),
-    [("gfx90a", False, True), ("gfx942", False, True), ("gfx950", True, False)],
+    [("gfx90a", False, True), ("gfx942", False, True), ("gfx950", True, False)]
+    + [(chip, False, True) for chip in RDNA],
 )
 def test_attention(chip, direct, causal):
-    heads, length, depth = 16, 256, 128
+    heads, length, depth = 8, 256, 64 if chip in RDNA else 128
     compiled = kernels.build(
         kernels.attention,
         chip,

@@ -1,4 +1,4 @@
-// CDNA2 (gfx90a), CDNA3 (gfx942) and CDNA4 (gfx950).
+// AMD's chips: CDNA2 to CDNA4, and RDNA3 and RDNA4.
 
 #include "../Targets.h"
 #include "Atoms.h"
@@ -23,24 +23,41 @@ static const char kCdna3[] =
 static const char kCdna4[] =
 #include "AMD/Cdna4.h.inc"
     ;
+static const char kRdna[] =
+#include "AMD/Rdna.h.inc"
+    ;
+static const char kRdna3[] =
+#include "AMD/Rdna3.h.inc"
+    ;
+static const char kRdna4[] =
+#include "AMD/Rdna4.h.inc"
+    ;
+static const char kSwappedSums[] =
+#include "AMD/SwappedSums.h.inc"
+    ;
 static const char kPrelude[] =
 #include "AMD/Prelude.h.inc"
 #include "AMD/Tasks.h.inc"
     ;
 
-static Target describeCdna(StringRef name) {
+static Target describeHip(StringRef name) {
   Target target;
   target.name = name;
   target.language = "HIP";
+  target.sharedReach = 1 << 16;
+  target.descriptors = &kBufferAccess;
+  for (int bytes : {1, 2, 4, 8, 16})
+    target.copyAtoms.push_back(plainCopy(true, bytes, 32, std::min(32, 128 / bytes)));
+  return target;
+}
+
+static Target describeCdna(StringRef name) {
+  Target target = describeHip(name);
   // ROCm before 6.3 cannot load Clang's default, code object version 6.
   target.flags = "-O3 -std=c++20 -mcode-object-version=5";
   target.waveSize = kWaveSize;
-  target.sharedReach = 1 << 16;
   target.laneRegisters = 512;
-  target.descriptors = &kBufferAccess;
   target.staggeredBarrier = &kBareBarrier;
-  for (int bytes : {1, 2, 4, 8, 16})
-    target.copyAtoms.push_back(plainCopy(true, bytes, 32, std::min(32, 128 / bytes)));
   return target;
 }
 
@@ -78,7 +95,7 @@ Target describeGfx90a() {
   Target target = describeCdna("gfx90a");
   // A tensor may lie in fine-grained memory, where the chip's atomics on floats do nothing.
   target.flags = "-O3 -std=c++20 -mcode-object-version=5 -fatomic-fine-grained-memory";
-  target.preludes = {kNumbers, kPrelude, kCdna2};
+  target.preludes = {kNumbers, kPrelude, kSwappedSums, kCdna2};
   target.chips = {"mi210", "mi250x"};
   target.computeUnits = 104;
   // There is none for f16: the chip's would take every operand below 2^-14 as zero.
@@ -141,6 +158,43 @@ Target describeGfx950() {
   transposing.adjacent = {{true, 0}, {true, 1}};
   transposing.addressing = {{true, 2}, {true, 3}, {false, 0}, {false, 1}};
   target.copyAtoms.push_back(transposing);
+  return target;
+}
+
+/// A workgroup stays on one compute unit, and not on a pair, so that its waves share one cache.
+static Target describeRdna(StringRef name, StringRef chip, int computeUnits) {
+  Target target = describeHip(name);
+  target.flags = "-O3 -std=c++20 -mcode-object-version=5 -mcumode -fatomic-fine-grained-memory";
+  target.chips = {chip};
+  target.computeUnits = computeUnits;
+  target.waveSize = 32;
+  target.simds = 2;
+  target.simdRegisters = 1536;
+  target.laneRegisters = 256;
+  target.stages = 1;
+  target.matrixAtoms.push_back(outerProduct());
+  addSmallLds(target);
+  return target;
+}
+
+static Target describeRdna3(StringRef name, StringRef chip, int computeUnits) {
+  Target target = describeRdna(name, chip, computeUnits);
+  target.preludes = {kNumbers, kPrelude, kSwappedSums, kRdna, kRdna3};
+  for (StringRef input : {"bf16", "f16", "i8"})
+    target.matrixAtoms.push_back(wmma(input, /*repeats=*/true));
+  return target;
+}
+
+Target describeGfx1100() { return describeRdna3("gfx1100", "rx7900xtx", 96); }
+
+Target describeGfx1151() { return describeRdna3("gfx1151", "strix-halo", 40); }
+
+Target describeGfx1201() {
+  Target target = describeRdna("gfx1201", "rx9070xt", 64);
+  target.preludes = {kNumbers, kCdna4, kPrelude, kRdna, kRdna4};
+  for (StringRef input : {"bf16", "f16", "i8", "f8e4m3", "f8e5m2"})
+    target.matrixAtoms.push_back(wmma(input, /*repeats=*/false));
+  target.copyAtoms.back() = plainCopy(false, 16, 32, 8);
   return target;
 }
 
