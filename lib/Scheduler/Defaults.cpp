@@ -25,6 +25,9 @@ constexpr int64_t kProducedStages = 4;
 /// Between joined dots, two of these are a tile's time to arrive, which covers a miss in L2.
 constexpr int64_t kJoinedStages = 4;
 
+/// Where nothing staggers one workgroup's waves, two small workgroups fill each other's gaps.
+static bool prefersPairs(const Target &target) { return target.asyncCopy && !target.hasPingPong(); }
+
 /// `schedule` with other tiles and waves.
 static ScheduleAttr resized(ScheduleAttr schedule, DictionaryAttr tiles, int64_t waves) {
   return ScheduleAttr::get(schedule.getContext(), tiles, waves, schedule.getSplit(),
@@ -273,7 +276,8 @@ bool Defaults::hasWideAccumulator(int64_t waves) const {
   return llvm::any_of(planDots(kernel).plans, [&](auto &dot) {
     const DotPlan &plan = dot.second;
     // Fewer rows are no relief, since each wave then holds all of an operand.
-    int64_t rows = std::max(sizeOf(plan.outerAxis), kSquareSide);
+    bool mayShrink = prefersPairs(target) && open.contains(plan.outerAxis);
+    int64_t rows = mayShrink ? kSquareSide : std::max(sizeOf(plan.outerAxis), kSquareSide);
     return !open.contains(plan.innerAxis) &&
            rows * sizeOf(plan.innerAxis) >=
                target.registerBudget(int(waves)) * target.waveSize * waves;
@@ -319,7 +323,7 @@ int64_t Defaults::chooseWaves() const {
                      : results >= kMatrixSide * kMatrixSide / (isOnLanes(*plan.atom) ? 4 : 2) ||
                            (dots.chained && outer >= kMatrixSide);
     shortDots += plan.atom->readsShared() && !large;
-    waves = std::max(waves, large ? kMatrixWaves : kMatrixWaves / 2);
+    waves = std::max(waves, large && !prefersPairs(target) ? kMatrixWaves : kMatrixWaves / 2);
   }
   // Two groups that split a short dot must exchange its result before the next.
   if (2 * shortDots > dots.plans.size())

@@ -119,16 +119,17 @@ def build(kernel, chip, types, waves, direct=False, stages=2, atom=0, wide=False
         (i,): [["tt.divisibility", 16]] + [["tt.pointer_range", 32]] * (kind[0] == "*" and not wide)
         for i, kind in enumerate(types.split())
     }
-    options = {"num_warps": waves, "num_stages": stages, "matrix_instr_nonkdim": atom}
+    options = {"num_warps": waves, "num_stages": stages}
     is_cdna = chip.startswith("gfx9")
+    if chip.startswith("sm_"):
+        target = GPUTarget("cuda", int(chip[3:]), 32)
+    else:
+        target = GPUTarget("hip", chip, 64 if is_cdna else 32)
+        options["matrix_instr_nonkdim"] = atom
     settings = {
         "TRITON_HIP_USE_ASYNC_COPY": str(int(direct)),
         "TRITON_HIP_USE_BLOCK_PINGPONG": str(int(is_cdna)),
     }
     with mock.patch.dict(os.environ, settings):
         source = ASTSource(kernel, signature, constants, hints)
-        return triton.compile(
-            source,
-            target=GPUTarget("hip", chip, 64 if is_cdna else 32),
-            options=options,
-        )
+        return triton.compile(source, target=target, options=options)
