@@ -49,7 +49,7 @@ def launcher(built: Built, *arguments: Any) -> Callable[[], None]:
     cuda.cuModuleGetFunction(ctypes.byref(function), module, name.encode())
     most_dynamic_shared = 8
     cuda.cuFuncSetAttribute(function, most_dynamic_shared, shared)
-    values = [ctypes.c_int64(x.data_ptr() if torch.is_tensor(x) else x) for x in (*arguments, 0, 0)]
+    values = [ctypes.c_int64(x if isinstance(x, int) else x.data_ptr()) for x in (*arguments, 0, 0)]
 
     def launch() -> None:
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
@@ -78,7 +78,8 @@ def compare(head: int | None, peers: list[Built], schedule: str) -> str:
         kernel = hkc.load(ROOT / "examples/gemm.tile", schedule=schedule)
         ours = functools.partial(kernel["gemm"], *inputs, result)
     theirs = [launcher(built, *inputs, result, *sizes) for built in peers]
-    for launch in (ours, *theirs):
+    launches: list[Callable[[], object]] = [ours, *theirs]
+    for launch in launches:
         result.fill_(math.nan)
         launch()
         torch.testing.assert_close(result, expected, rtol=0.02, atol=0.02 * float(expected.std()))
