@@ -133,6 +133,7 @@ struct BareBarrierLowering : AtomLowering {
 
 void offerMfmaLowerings(const Parts &parts) {
   parts.atoms.offer<MfmaLowering>(kMfma, parts);
+  parts.atoms.offer<MatrixLowering>(kWmma, parts);
   parts.atoms.offer<BareBarrierLowering>(kBareBarrier, parts);
 }
 

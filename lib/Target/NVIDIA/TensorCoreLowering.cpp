@@ -1,6 +1,7 @@
 // Dots on WGMMA, which reads shared memory by itself and runs asynchronously.
 
 #include "../Lowerings.h"
+#include "../Targets.h"
 #include "Atoms.h"
 
 #include "hkc/Distribution/Atoms.h"
@@ -175,6 +176,7 @@ void WgmmaLowering::issue(block::DotOp op, const MatrixAtom &atom, Value sum, co
 } // namespace
 
 void offerTensorCoreLowerings(const Parts &parts) {
+  parts.atoms.offer<MatrixLowering>(kFma, parts);
   parts.atoms.offer<MatrixLowering>(kMmaSync, parts);
   parts.atoms.offer<WgmmaLowering>(kWgmma, parts);
 }

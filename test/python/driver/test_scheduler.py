@@ -104,7 +104,8 @@ kernel decay(X: f32[N], out Y: f32[1]) {
     ("source", "target", "words"),
     [
         (DOT.format("bf16", "32", "k"), "gfx950", None),
-        (DOT.format("f32", "32", "k"), "sm_90a", "k.tile:6:19: remark: this dot misses the matrix"),
+        (DOT.format("f32", "32", "k"), "sm_90a", None),  # as products of bf16 parts
+        (DOT.format("f32", "32", "k"), "sm_80", "k.tile:6:19: remark: this dot misses the matrix"),
         (DOT.format("i16", "32", "k"), "gfx942", "gfx942 has none for i16"),
         (DOT.format("bf16", "4, 32", "h, k"), "gfx950", None),
         (LOOPED, "gfx950", "several axes"),
