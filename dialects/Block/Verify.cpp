@@ -406,6 +406,13 @@ LogicalResult CopyBoxOp::verify() {
   return allocOf(getBuffer()).getResident() ? success() : emitOpError("needs a resident buffer");
 }
 
+LogicalResult PrefetchOp::verify() {
+  size_t rank = getTensor().getType().getRank();
+  if (getCorner().size() != rank || getAlong() >= rank)
+    return emitOpError("needs a corner in each dimension, and rows along one of them");
+  return success();
+}
+
 LogicalResult StaggerOp::verify() {
   auto all = llvm::to_vector((*this)->getBlock()->getOps<StaggerOp>());
   if (all.size() % 2 != 0 || getEnd() != bool((llvm::find(all, *this) - all.begin()) % 2))

@@ -264,6 +264,15 @@ int64_t leastSum(const MatrixAtom &atom) {
   return isOnLanes(atom) ? kLeastSum : std::max(kLeastSide, atom.extent(kSumAxis));
 }
 
+int64_t wavesAlongSum(const Target &target, int64_t waves, int64_t results, int64_t parts) {
+  constexpr int64_t mostPartials = 64;
+  int64_t deep = 1;
+  while (waves % (2 * deep) == 0 && parts % (2 * deep) == 0 &&
+         results * 4 * deep * deep <= mostPartials * waves * target.waveSize)
+    deep *= 2;
+  return deep;
+}
+
 bool sumsApart(Kernel kernel, const MatrixAtom &atom) {
   return atom.lossy && kernel.schedule().getAccumulate() != Accumulate::Fast;
 }

@@ -36,7 +36,8 @@ static std::optional<std::pair<Form, Form>> lifeOf(Operation *op) {
     return {{Form::Placed, Form::Synchronised}};
   if (isa<block::SlotOp, block::RingOp, block::AcquireOp, block::ReleaseOp, block::ClusterOp>(op))
     return {{Form::Local, Form::Synchronised}};
-  if (isa<block::WorkgroupOp, block::BoundOp, block::CoordinateOp, block::MeetOp>(op))
+  if (isa<block::WorkgroupOp, block::BoundOp, block::CoordinateOp, block::MeetOp,
+          block::PrefetchOp>(op))
     return {{Form::Mapped, Form::Synchronised}};
   if (isa<block::RoleOp, block::StaggerOp>(op))
     return {{Form::Expanded, Form::Synchronised}};
@@ -302,6 +303,11 @@ private:
     if (form >= Form::LaidOut && !holds(block::layoutOf(dot.getResult()),
                                         atom->accumulator.numRegisters(), !atom->readsShared()))
       return "has an accumulator that is not as its atom takes it";
+    if (const Layout *outer = block::layoutOf(dot.getOuter());
+        form >= Form::Local && outer &&
+        llvm::any_of(outer->waves, [&](Digit d) { return d.axis == dot.getAxis(); }) &&
+        !llvm::is_contained(dot.getType().getAxes(), block::kThreadAxis))
+      return "has waves along its sum, and a result that does not keep their parts apart";
     if (form == Form::Synchronised && atom->readsShared() && !isContinued(dot) &&
         !(dot.getSliced() && promotionOf(dot)) &&
         !llvm::all_of(dot->getUsers(), llvm::IsaPred<block::FinishOp>))

@@ -26,6 +26,9 @@ static const char kRanks[] =
 static const char kScheduler[] =
 #include "Prelude/Scheduler.h.inc"
     ;
+static const char kPrefetcher[] =
+#include "Prelude/Prefetcher.h.inc"
+    ;
 
 constexpr StringLiteral kMarker = "\n//:";
 
@@ -48,7 +51,7 @@ constexpr StringLiteral kReserved =
 Prelude::Prelude(const Target &target) : target(target) {
   SmallVector<StringRef> files(std::begin(kCommon), std::end(kCommon));
   append_range(files, target.preludes);
-  files.append({kRanks, kScheduler});
+  files.append({kRanks, kScheduler, kPrefetcher});
   std::vector<Section> fresh;
   for (auto [number, file] : enumerate(files)) {
     SmallVector<StringRef> parts;

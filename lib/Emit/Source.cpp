@@ -345,7 +345,38 @@ FailureOr<Source> emitSource(wave::KernelOp kernel, StringRef preamble,
                  preamble, notes);
 }
 
-FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<wave::KernelOp> tasks,
+/// The call of `own`, a task's prefetches, with what the plan holds for `task`.
+static FailureOr<std::string> callWithPlan(StringRef name, wave::KernelOp own,
+                                           wave::KernelOp task) {
+  std::string call = (name + "(").str();
+  for (auto [input, type] :
+       llvm::zip(own.getInputs().getValue().drop_back(), own.getBody()->getArgumentTypes())) {
+    size_t index = llvm::find(task.getInputs(), input) - task.getInputs().begin();
+    if (index == task.getInputs().size())
+      return own.emitError("a task's prefetches take an argument that it lacks");
+    call += llvm::formatv("\n            argument<{0}>(stage, {1}),", spellType(type), index);
+  }
+  return call + " point)";
+}
+
+/// A loop through the plan, which begins at the given depth of braces.
+static std::string throughPlan(StringRef cases, size_t depth) {
+  std::string loop = llvm::formatv(R"(Stage next = stage_at(plan);
+#pragma nounroll
+for (u32 i = 0; i < stages; ++i) {{
+  const Stage stage = next;
+  next = stage_at(stage.record + stage.words);
+  switch (stage.task) {{
+{0}  }
+})",
+                                   cases),
+              text;
+  for (StringRef line : llvm::split(loop, '\n'))
+    text += std::string(2 * depth, ' ') + line.str() + "\n";
+  return text;
+}
+
+FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<TaskFunctions> tasks,
                                  bool byChiplets, StringRef preamble, ArrayRef<std::string> notes) {
   const Target *target = targetOf(frame);
   if (!target)
@@ -353,50 +384,61 @@ FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<wave::KernelOp> 
   Prelude prelude(*target);
   Source body{.symbol = symbolFor(frame.getSymName(), prelude)};
   Helpers helpers;
-  std::string cases;
-  bool hasRanks = false;
-  for (auto [number, each] : llvm::enumerate(tasks)) {
-    wave::KernelOp task = each;
-    std::optional<wave::TaskLevel> on = task.getTask();
-    if (!on)
-      return task.emitError("a persistent kernel calls only what wave-make-task has made");
-    std::string name = llvm::formatv("{0}_task{1}", identifierFor(task.getSymName()), number);
-    Printer printer(task, prelude);
+  auto define = [&](wave::KernelOp function, StringRef name) -> LogicalResult {
+    if (!function.getTask())
+      return function.emitError("a persistent kernel calls only what wave-make-task has made");
+    Printer printer(function, prelude);
     if (failed(printer.run(name, helpers)))
       return failure();
     body.text += printer.text + "\n";
     llvm::append_range(body.lines, printer.lines);
-    body.lines.push_back(task.getLoc());
+    body.lines.push_back(function.getLoc());
+    return success();
+  };
+  std::string cases, prefetcher;
+  bool hasRanks = false;
+  for (auto [number, each] : llvm::enumerate(tasks)) {
+    auto [task, prefetches] = each;
+    std::string name = llvm::formatv("{0}_task{1}", identifierFor(task.getSymName()), number);
+    if (failed(define(task, name)))
+      return failure();
+    if (prefetches) {
+      FailureOr<std::string> call = callWithPlan(name + "_prefetches", prefetches, task);
+      if (failed(call) || failed(define(prefetches, name + "_prefetches")))
+        return failure();
+      prefetcher +=
+          llvm::formatv("  case {0}:\n    prefetch_stage(turn, workgroups, stage, [&](u32 "
+                        "point) HK_INLINED {{\n      {1};\n    });\n    break;\n",
+                        number, *call);
+    }
 
-    StringRef level = on == wave::TaskLevel::Seat   ? "ON_SEATS"
-                      : on == wave::TaskLevel::Wave ? "ON_WAVES"
-                                                    : "ON_UNITS";
+    StringRef level = task.getTask() == wave::TaskLevel::Seat   ? "ON_SEATS"
+                      : task.getTask() == wave::TaskLevel::Wave ? "ON_WAVES"
+                                                                : "ON_UNITS";
     for (auto input : task.getInputs().getAsRange<wave::ArgumentAttr>())
       hasRanks |= input.getKind() == wave::ArgumentKind::Duties;
-    cases += llvm::formatv("    case {0}:\n      run_stage<{1}>(worker, stage, {2}", number, level,
-                           "[](auto... arguments) HK_INLINED {\n        " + name +
-                               "(arguments...);\n      }");
+    cases += llvm::formatv("  case {0}:\n    run_stage<{1}>(worker, stage, [](auto... arguments) "
+                           "HK_INLINED {{\n{2}      {3}(arguments...);\n    }",
+                           number, level, prefetches ? "      begin_streaming();\n" : "", name);
     for (auto [index, argument] : llvm::enumerate(task.getRegion().getArguments().drop_back()))
-      cases += llvm::formatv(",\n          argument<{0}>(stage, {1})",
-                             spellType(argument.getType()), index);
-    cases += ");\n      break;\n";
+      cases += llvm::formatv(",\n        argument<{0}>(stage, {1})", spellType(argument.getType()),
+                             index);
+    cases += ");\n    break;\n";
   }
-  body.text += llvm::formatv(R"({0}
+  if (!prefetcher.empty())
+    prefetcher =
+        "  if (is_prefetcher()) {\n    u32 turn = workgroup_id();\n" +
+        throughPlan(prefetcher + "  default:\n    prefetch_stage(turn, workgroups, stage);\n", 2) +
+        "    return wait_for_copies<0>();\n  }\n";
+  body.text +=
+      llvm::formatv(R"({0}
 {1}(const u64 *plan, u32 *counters, u32 stages, u32 workgroups) {{
-  Worker<{2}{4}> worker(counters, workgroups);
-  Stage next = stage_at(plan);
-#pragma nounroll
-  for (u32 i = 0; i < stages; ++i) {{
-    const Stage stage = next;
-    next = stage_at(stage.record + stage.words);
-    switch (stage.task) {{
-{3}    }
-  }
-}
+{2}  Worker<{3}{4}> worker(counters, workgroups);
+{5}}
 )",
-                             kernelHead(frame.getWorkgroup()), body.symbol,
-                             byChiplets ? "BY_CHIPLETS" : "ONE_DOMAIN", cases,
-                             hasRanks ? ", /*Ranks=*/true" : "");
+                    kernelHead(frame.getWorkgroup()), body.symbol, prefetcher,
+                    byChiplets ? "BY_CHIPLETS" : "ONE_DOMAIN", hasRanks ? ", /*Ranks=*/true" : "",
+                    throughPlan(cases, 1) + (prefetcher.empty() ? "" : "  begin_streaming();\n"));
   body.lines.resize(llvm::count(body.text, '\n'), frame.getLoc());
   return enclose(frame.getWorkgroup(), prelude, helpers, body, preamble, notes);
 }

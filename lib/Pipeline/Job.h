@@ -20,6 +20,8 @@ public:
   mlir::LogicalResult runThrough(llvm::StringRef pass);
   /// The copy, until it is converted to the wave level.
   Kernel kernel() const { return mlir::cast<tile::KernelOp>(module.get().getBody()->back()); }
+  /// A job for what prefetches these tensors' tiles, from one that has just mapped its grid.
+  mlir::FailureOr<Job> prefetchesOf(llvm::ArrayRef<std::string> tensors) const;
   /// Runs to the end, and fills in all of `lowered` but its source.
   mlir::FailureOr<wave::KernelOp> finish(LoweredKernel &lowered);
   /// Then turns the wave kernel into a task of a persistent one.

@@ -5,6 +5,7 @@
 #include "Job.h"
 
 #include "hkc/Emit/Source.h"
+#include "hkc/Transforms/Passes.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -25,6 +26,19 @@ FailureOr<Job> Job::start(tile::KernelOp original, const LoweringOptions &option
 LogicalResult Job::runThrough(StringRef pass) {
   options.startAfter = std::exchange(options.stopAfter, pass);
   return runPipeline(*module, options);
+}
+
+FailureOr<Job> Job::prefetchesOf(ArrayRef<std::string> tensors) const {
+  Job job;
+  job.module = module.get().clone();
+  job.options = options;
+  PassManager manager(job.module->getContext());
+  manager.addNestedPass<tile::KernelOp>(createKeepPrefetchesPass({llvm::to_vector(tensors)}));
+  if (options.hooks.instrument)
+    options.hooks.instrument(manager);
+  if (failed(manager.run(*job.module)))
+    return failure();
+  return job;
 }
 
 LogicalResult Job::makeTask(const MakeTaskPassOptions &task) {

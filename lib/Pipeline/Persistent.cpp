@@ -152,7 +152,10 @@ public:
     for (auto [request, job] : llvm::zip(requests, natural))
       if (failed(addTask(request, std::move(job))))
         return failure();
-    if (failed(chooseWorkers()) || failed(emit()))
+    if (failed(chooseWorkers()))
+      return failure();
+    choosePrefetcher();
+    if (failed(emit()))
       return failure();
     return std::move(result);
   }
@@ -199,10 +202,11 @@ private:
   LogicalResult chooseWaves(ArrayRef<Kernel> kernels) {
     tile::SettingAttr asked;
     int forMatrices = 0, forAll = kLeastWaves;
-    for (Kernel kernel : kernels) {
-      forAll = std::max(forAll, kernel.waves());
+    for (auto [kernel, request] : llvm::zip(kernels, requests)) {
+      int wanted = request.isFallback ? kLeastWaves : std::max(kernel.waves(), kLeastWaves);
+      forAll = std::max(forAll, wanted);
       if (!planDots(kernel).plans.empty())
-        forMatrices = std::max({forMatrices, kernel.waves(), kLeastWaves});
+        forMatrices = std::max(forMatrices, wanted);
       tile::SettingAttr own = wavesSetting(kernel);
       if (!own || kernel.waves() == 1)
         continue;
@@ -225,6 +229,7 @@ private:
   LogicalResult addTask(const TaskRequest &request, Job job) {
     LoweredTask task;
     FailureOr<wave::KernelOp> lanes;
+    FailureOr<Job> ahead;
     SmallVector<std::string> streams;
     auto lower = [&] {
       streams =
@@ -232,6 +237,8 @@ private:
       if (failed(job.runThrough("tile-map-grid")))
         return false;
       task = {.mapped = job.kernel()->clone()};
+      if (target.hasPrefetcher && !streams.empty() && failed(ahead = job.prefetchesOf(streams)))
+        return false;
       return succeeded(lanes = job.finish(task.lowered));
     };
     int stride = 0, ownWaves = job.kernel().waves();
@@ -259,15 +266,60 @@ private:
         return failure();
     }
     const char *level = onWaves ? "wave" : task.lowered.resident ? "seat" : "workgroup";
-    if (failed(job.makeTask({level, unsigned(stride), streams})))
+    TaskFunctions &own = functions.emplace_back(*lanes);
+    SmallVector<std::string> prefetched;
+    if (succeeded(ahead) && !onWaves && !task.lowered.resident)
+      ahead->kernel()->walk([&](block::PrefetchOp op) {
+        prefetched.push_back(ahead->kernel().parameter(op.getTensor()).getName().str());
+      });
+    if ((!prefetched.empty() && failed(addPrefetches(*ahead, own, task.lowered))) ||
+        failed(job.makeTask({level, unsigned(stride), streams, prefetched})))
       return failure();
     (*lanes)->moveBefore(module->getBody(), module->getBody()->end());
     task.pointsAtOnce = onWaves ? waves : 1;
     sharedBytes = std::max(sharedBytes, onWaves ? stride * waves : task.lowered.sharedBytes);
     occupancy = std::max(occupancy, lanes->getWorkgroup().getOccupancy());
-    functions.push_back(*lanes);
     result.tasks.push_back(std::move(task));
     return success();
+  }
+
+  /// The plan holds the task's arguments, so it is given those that only its prefetches need.
+  LogicalResult addPrefetches(Job &job, TaskFunctions &task, LoweredKernel &lowered) {
+    LoweredKernel own;
+    FailureOr<wave::KernelOp> lanes = job.finish(own);
+    if (failed(lanes))
+      return failure();
+    SmallVector<Attribute> inputs(task.run.getInputs().getValue());
+    for (auto [input, value, argument] :
+         llvm::zip(lanes->getInputs(), lanes->getBody()->getArguments(), own.arguments))
+      if (!llvm::is_contained(inputs, input)) {
+        inputs.push_back(input);
+        task.run.getBody()->addArgument(value.getType(), value.getLoc());
+        lowered.arguments.push_back(argument);
+      }
+    task.run.setInputsAttr(b.getArrayAttr(inputs));
+    if (failed(job.makeTask({})))
+      return failure();
+    task.prefetches = *lanes;
+    task.prefetches.setSymName((lanes->getSymName() + "_prefetches").str());
+    task.prefetches->moveBefore(module->getBody(), module->getBody()->end());
+    return success();
+  }
+
+  /// A further wave must take no registers from the others, and no room from a second worker.
+  void choosePrefetcher() {
+    int bytes = int(llvm::alignTo(sharedBytes, kSharedAlignment)) + kPrefetcherBytes;
+    hasPrefetcher =
+        llvm::any_of(functions, [](TaskFunctions own) { return bool(own.prefetches); }) &&
+        bytes <= target.sharedBytes && result.kernel.workgroupsPerUnit == 1 && occupancy == 1 &&
+        target.registerBudget(waves + 1) == target.registerBudget(waves);
+    if (hasPrefetcher)
+      sharedBytes = bytes;
+    else
+      for (TaskFunctions &own : functions) {
+        own.prefetches = {};
+        own.run.walk([](wave::StreamedOp op) { op.erase(); });
+      }
   }
 
   /// How many workers each compute unit should have. The launch takes fewer if they do not fit.
@@ -297,7 +349,7 @@ private:
         "hkc's runtime writes its plan, and launches no more workgroups than can be resident."};
     for (auto [number, task, function] : llvm::enumerate(result.tasks, functions)) {
       notes.append({"", llvm::formatv("Task {0} is {1}, a point on each {2}:", number,
-                                      wave::KernelOp(function).getSymName(),
+                                      wave::KernelOp(function.run).getSymName(),
                                       task.pointsAtOnce > 1 ? "wave" : "workgroup")});
       for (StringRef directive : llvm::split(StringRef(task.lowered.schedule).rtrim(), '\n'))
         notes.push_back("  " + directive.str());
@@ -309,7 +361,7 @@ private:
     LoweredKernel &kernel = result.kernel;
     bool byChiplets = option("chiplets").value_or(1);
     result.domains = byChiplets && target.chiplets > 1 ? kChipletIds : 1;
-    kernel.threads = waves * target.waveSize;
+    kernel.threads = (waves + hasPrefetcher) * target.waveSize;
     kernel.sharedBytes = sharedBytes;
     kernel.dynamicSharedBytes = target.dynamicShared ? sharedBytes : 0;
     kernel.loops = kernel.resident = true;
@@ -343,8 +395,8 @@ private:
   /// The scheduler passes one word through shared memory.
   int waves = 0, sharedBytes = sizeof(uint32_t);
   int64_t occupancy = 1;
-  bool hasMatrices = false;
-  SmallVector<wave::KernelOp> functions;
+  bool hasMatrices = false, hasPrefetcher = false;
+  SmallVector<TaskFunctions> functions;
   LoweredProgram result;
 };
 } // namespace

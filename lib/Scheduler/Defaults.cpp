@@ -78,6 +78,9 @@ Defaults::Defaults(Kernel original, ScheduleAttr asked)
                (dot.second.atom->readsShared() || isOnLanes(*dot.second.atom));
       }))
     mostStages = kProducedStages;
+  // A worker has its unit's shared memory to itself, and nothing else hides its loads.
+  if (kernel.isTask() && kernel.target().asyncCopy && !dots.plans.empty())
+    mostStages = std::max(mostStages, kProducedStages);
   // A sparse step is over in half the time, so its loads must start further ahead.
   mostStages += llvm::any_of(dots.plans, [](auto &dot) { return dot.second.atom->isSparse(); });
   sizeMatrices(dots);

@@ -13,6 +13,8 @@ namespace {
 using Shape = Workload::Shape;
 using Access = Workload::Access;
 
+/// Of an atom that takes its operands from registers.
+constexpr int64_t kLeastRows = 16;
 /// Registers for addresses, counters and temporaries.
 constexpr double kOverhead = 24;
 /// The most that a dot's operands take, where it reads them piece by piece.
@@ -41,16 +43,12 @@ constexpr double kCutInstructions = 12, kPieceCount = 3, kPieceBytes = 2 * kPiec
 constexpr double kSliceTime = 70;
 /// From a workgroup's start to its producer's first load: barriers, registers and tensor maps.
 constexpr double kProducerStart = 400;
+/// The bytes in a nanosecond that waves copy for themselves where they might have had TMA. They do
+/// nothing else meanwhile.
+constexpr double kOwnCopyBytes = 60;
 /// Two groups in a chain at times both wait for their dots. A third works through this share of
 /// them.
 constexpr double kThirdGroupFills = 0.4;
-
-double norm(std::initializer_list<double> limits) {
-  double sum = 0;
-  for (double limit : limits)
-    sum += limit * limit * limit * limit;
-  return std::sqrt(std::sqrt(sum));
-}
 
 double copiesOf(const Layout &layout) {
   return std::exp2(llvm::count_if(layout.lanes, std::mem_fn(&Digit::replicates)));
@@ -58,9 +56,10 @@ double copiesOf(const Layout &layout) {
 
 class Pricer {
 public:
-  Pricer(const Workload &work, const Candidate &candidate, const Speeds &speeds)
+  Pricer(const Workload &work, const Candidate &candidate, const Speeds &speeds,
+         int hollowAxis = Workload::kNone)
       : work(work), target(*work.target), candidate(candidate), speeds(speeds),
-        waves(double(candidate.waves)), threads(waves * target.waveSize) {}
+        hollowAxis(hollowAxis), waves(double(candidate.waves)), threads(waves * target.waveSize) {}
 
   Cost run() {
     int64_t widest = 0;
@@ -90,6 +89,10 @@ public:
     point.waiting += staysResident
                          ? speeds.turn
                          : speeds.prefetchLatency * isPipelined + hasProducer * kProducerStart;
+    // A worker drains its pipeline at the end of each task, and is alone on its unit.
+    bool isAlone =
+        staysResident || work.units < target.computeUnits || (work.isTask && isPipelined);
+    point.waiting += work.isTask * (speeds.latency + speeds.turn);
     cost.sharedBytes += hasProducer * waves * kStagingBytes;
     if (const Workload::Scope *split = work.splitScope())
       for (const Workload::PerElement &tile : split->carried)
@@ -107,8 +110,7 @@ public:
         cost.registers > budget || isRefused
             ? 0
             : std::floor(
-                  std::min({staysResident || work.units < target.computeUnits ? 1 : kUnitWorkgroups,
-                            kUnitThreads / (all * target.waveSize),
+                  std::min({isAlone ? 1 : kUnitWorkgroups, kUnitThreads / (all * target.waveSize),
                             std::max(target.simds * target.simdRegisters / (cost.registers * all),
                                      1.0 + pairs),
                             target.sharedBytes / std::max(cost.sharedBytes, 1.0)}));
@@ -116,6 +118,8 @@ public:
   }
 
 private:
+  double norm(std::initializer_list<double> limits) const { return blurred(limits, speeds.blur); }
+
   double size(int axis) const { return double(candidate.sizes[axis]); }
 
   double elements(const Shape &shape) const {
@@ -212,6 +216,8 @@ private:
     step.bytes += isAdjacent && count > size(access.along)
                       ? bytes * std::max(speeds.rowBytes / row, 1.0)
                       : bytes;
+    if (llvm::is_contained(access.shape, hollowAxis))
+      step.bytes = before;
     if (access.kind == Access::Atomic) {
       vector = std::min(vector, double(target.atomicWidth));
       double updates = access.isCombined && !access.isRepeated ? kBins : count / vector;
@@ -246,7 +252,20 @@ private:
     tally.loads |= access.kind == Access::Load || (isOperand && !inLoop);
   }
 
-  void addDot(const Workload::Dot &dot, Tally &tally) {
+  /// The waves that each take a part of a loop's sum.
+  double depthOf(const Workload::Dot &dot) const {
+    const MatrixAtom *atom = dot.registerAtom;
+    if (!atom || readsShared(dot) || isOnLanes(*atom) || atom->isSparse() || atom->scaled ||
+        atom->lossy || dot.isApart || dot.isComputed[0] || dot.isComputed[1] || work.isChained ||
+        takesTurns())
+      return 1;
+    int64_t least = 2 * atom->extent(kSumAxis);
+    return double(wavesAlongSum(target, candidate.waves, int64_t(elements(dot.result)),
+                                std::max<int64_t>(int64_t(elements(dot.summed)) / least, 1)));
+  }
+
+  /// `after` takes what is done once, behind the dot's loop.
+  void addDot(const Workload::Dot &dot, bool inLoop, Tally &tally, Tally &after) {
     double results = elements(dot.result), depth = elements(dot.summed);
     if (dot.outer == Workload::kNone) {
       // Each product is an instruction, and each of a lane's rows and columns a read.
@@ -259,8 +278,9 @@ private:
     isRefused |= !shared && !dot.registerAtom;
     double rows = size(dot.outer), columns = size(dot.inner), repeats = results / (rows * columns);
     // The waves, or the groups of them, that share the result along each side.
-    double down = 1, across = 1, teams = shared ? waves / groupOf(dot) : waves;
-    double leastRows = shared ? double(dot.sharedAtom->extent(kOuterAxis)) : 16;
+    double deep = inLoop ? depthOf(dot) : 1;
+    double down = 1, across = 1, teams = shared ? waves / groupOf(dot) : waves / deep;
+    double leastRows = shared ? double(dot.sharedAtom->extent(kOuterAxis)) : kLeastRows;
     // Three groups, and no other number, share out three atoms' rows.
     bool thirds = shared && rows == 3 * leastRows;
     isRefused |= candidate.waves == kThreeGroups ? !thirds : thirds && !work.axes[dot.outer].size;
@@ -287,7 +307,11 @@ private:
            inner = columns / across * depth * repeats * dot.bytes;
     if (dot.sparse != Workload::kNone)
       (dot.sparse == dot.outer ? outer : inner) /= 2;
-    double own = results / (down * across) / (threads / teams);
+    double own = results / (down * across) / (threads / teams / deep);
+    if (deep > 1) {
+      after.instructions += own * (1 + deep);
+      after.waiting += 2 * speeds.barrier;
+    }
     // A slice of a promoted product takes the place of the whole.
     double product = shared && dot.isPromoted && !splits && own >= kLeastSliced
                          ? own / std::max(rows / down / leastRows, 1.0)
@@ -318,6 +342,8 @@ private:
       // A read that lanes share takes half as long.
       tally.shared +=
           teams * (outer + inner) / (dot.registerAtom && isOnLanes(*dot.registerAtom) ? 2 : 1);
+      outer /= deep;
+      inner /= deep;
       tally.instructions += (outer + inner) / (target.waveSize * kVectorBytes);
       // Ping-pong holds half of the larger operand at a time. A chain's dots read as they go.
       double held =
@@ -360,7 +386,7 @@ private:
     for (const Access &access : scope.accesses)
       addAccess(access, isLoop, tally, step);
     for (const Workload::Dot &dot : scope.dots)
-      addDot(dot, tally);
+      addDot(dot, isLoop, tally, after);
     // Arithmetic on the largest tile has about as many values in flight.
     double widest = isPipelined ? 0 : perLane(dealt);
     for (const Workload::Reduction &reduction : scope.reductions) {
@@ -379,10 +405,14 @@ private:
 
     double vector = tally.instructions * waves * speeds.issue,
            fetch = step.bytes / speeds.fetchBytes;
+    step.matrix = tally.matrix;
     double hidden = tally.matrix > 0 ? speeds.exposed : 0;
     step.busy += norm({tally.matrix, tally.shared / speeds.sharedBytes, fetch, tally.gathering,
                        vector * (1 - hidden)}) +
                  vector * hidden;
+    double copying =
+        tally.prefetches && target.tma && !hasProducer ? step.bytes / kOwnCopyBytes : 0;
+    step.busy += copying;
     if (work.isChained && candidate.waves == kThreeGroups)
       step.busy -= kThirdGroupFills * std::min(tally.matrix, vector);
     // Few waves cannot issue as fast as the unit could.
@@ -392,8 +422,10 @@ private:
           speeds.stalled * std::min(fetch, step.busy - fetch / 2) / (takesTurns() ? 2 : 1);
     if (tally.prefetches) {
       // A tile has the other stages' time to arrive. Without direct copies, registers are a stage.
-      double ahead = double(candidate.stages) - (hasProducer ? kHeldStages : 1) + !target.asyncCopy;
-      double own = step.busy + step.waiting, arrival = speeds.prefetchLatency + fetch;
+      // Ping-pong refills each slice once it has been read.
+      double ahead = double(candidate.stages) - (hasProducer ? kHeldStages : !takesTurns()) +
+                     !target.asyncCopy;
+      double own = step.busy + step.waiting, arrival = speeds.prefetchLatency + fetch + copying;
       step.waiting += ahead > 0 ? norm({own, arrival / ahead}) - own : arrival;
     }
     if (tally.loads)
@@ -413,6 +445,7 @@ private:
   const Target &target;
   const Candidate &candidate;
   const Speeds &speeds;
+  int hollowAxis;
   double waves, threads;
   bool isPipelined = false, hasProducer = false, staysResident = false, isRefused = false;
   int sharedInner = Workload::kNone;
@@ -425,7 +458,18 @@ private:
 } // namespace
 
 Cost costOf(const Workload &work, const Candidate &candidate, const Speeds &speeds) {
-  return Pricer(work, candidate, speeds).run();
+  Cost cost = Pricer(work, candidate, speeds).run();
+  // TMA is no quicker with rows that are not there.
+  if ((work.target->tma && !work.isTask) || cost.resident == 0)
+    return cost;
+  for (const Workload::Scope &scope : work.scopes)
+    for (const Workload::Dot &dot : scope.dots)
+      if (dot.outer != Workload::kNone && candidate.sizes[dot.outer] == kLeastRows)
+        cost.hollowAxis = dot.outer;
+  if (cost.hollowAxis != Workload::kNone)
+    llvm::append_range(cost.hollowSteps,
+                       Pricer(work, candidate, speeds, cost.hollowAxis).run().steps);
+  return cost;
 }
 
 } // namespace hkc

@@ -33,6 +33,8 @@ constexpr size_t kMostAxes = 3;
 constexpr int64_t kThreeGroupRows = 192;
 /// Plans that give the grid the same points are first compared on this many samples.
 constexpr size_t kTrialSamples = 12;
+/// Only so many plans are priced on all samples: those that come nearest the best on the first few.
+constexpr size_t kMostRivals = 700, kNarrowingSamples = 64;
 constexpr double kShortLength = 3, kLongLength = 1 << 17;
 
 bool isBatchInvariant(Kernel kernel) {
@@ -189,10 +191,12 @@ static SmallVector<Sizes> sizesForDots(const Workload &work) {
       auto line = int64_t(work.target->stepBytes / dot.bytes);
       // A group of waves that reads shared memory takes 64 rows.
       allow(dot.outer, work.target->tma ? Sizes{16, 32, 64, 128, kThreeGroupRows, 256}
-                                        : Sizes{16, 32, 48, 64, 96, 128, 192, 256});
-      allow(dot.inner, {16, 32, 64, 96, 128, 160, 192, 256});
+                                        : Sizes{16, 32, 48, 64, 96, 128, 160, 192, 256});
+      bool takesBoxes = work.target->tma && !work.isTask;
+      allow(dot.inner, takesBoxes ? Sizes{16, 32, 64, 96, 128, 160, 192, 256}
+                                  : Sizes{16, 32, 48, 64, 80, 96, 128, 160, 192, 224, 256});
       int64_t least = leastSum(atom),
-              most = isOnLanes(atom) ? least : std::min<int64_t>(4 * line, 256);
+              most = isOnLanes(atom) ? least : std::min<int64_t>(4 * line, 256) << int(work.isTask);
       allow(dot.summed.front(),
             powersOfTwo(std::clamp(line / 2, least, std::max(most, least)), std::max(most, least)));
     }
@@ -233,13 +237,17 @@ void Space::enumerate() {
                                return !dot.isComputed[0] && !dot.isComputed[1];
                              });
                     });
-  Sizes waves = mayProduce ? Sizes{1, 2, 4, 8}
-                : hasAtoms ? Sizes{4, 8, kThreeGroups}
-                           : powersOfTwo(1, target.maxWaves());
-  Sizes stages = !hasAtoms          ? Sizes{start.candidate.stages}
-                 : target.tma       ? Sizes{2, 3, 4, 6, 8}
-                 : target.asyncCopy ? Sizes{2, 3, 4}
-                                    : Sizes{1, 2};
+  // Tasks share a workgroup, so their dots all get the same waves.
+  Sizes waves = mayProduce                ? Sizes{1, 2, 4, 8}
+                : hasAtoms && work.isTask ? Sizes{4}
+                : hasAtoms                ? Sizes{4, 8, kThreeGroups}
+                                          : powersOfTwo(1, target.maxWaves());
+  // What a prefetcher has brought to L2 comes quickly, but only to those who ask far enough ahead.
+  Sizes stages = !hasAtoms                             ? Sizes{start.candidate.stages}
+                 : target.hasPrefetcher && work.isTask ? Sizes{4, 6}
+                 : target.tma                          ? Sizes{2, 3, 4, 6, 8}
+                 : target.asyncCopy                    ? Sizes{2, 3, 4}
+                                                       : Sizes{1, 2};
 
   bool decodes = llvm::any_of(work.scopes, [](const Workload::Scope &scope) {
     return llvm::any_of(scope.dots, std::mem_fn(&Workload::Dot::isDecoded));
@@ -285,8 +293,10 @@ void Space::enumerate() {
         continue;
       if (!hasAtoms && (inLane > kMostInLane || inLane < (count > 1 ? 4 : 1)))
         continue;
-      for (bool isProduced : {false, true}) {
-        if (isProduced ? !mayProduce : hasAtoms && count < Target::kProducerWaves)
+      // Ping-pong beats a producer only where that has too few stages.
+      bool isFed = false;
+      for (bool isProduced : {true, false}) {
+        if (isProduced ? !mayProduce : (hasAtoms && count < Target::kProducerWaves) || isFed)
           continue;
         candidate.isProduced = isProduced;
         for (int64_t depth : stages) {
@@ -296,6 +306,7 @@ void Space::enumerate() {
           if (cost.resident == 0)
             break;
           add({candidate, cost});
+          isFed |= isProduced && depth > 2 && count > Target::kProducerWaves;
         }
       }
     }
@@ -327,6 +338,23 @@ std::vector<const Plan *> Space::shortlist(ArrayRef<Sample> samples) const {
   return {kept.begin(), kept.end()};
 }
 
+void Space::keepNearBest(std::vector<const Plan *> &rivals, ArrayRef<Sample> samples) const {
+  if (rivals.size() <= kMostRivals)
+    return;
+  DenseMap<const Plan *, double> regrets;
+  for (const Sample &sample : samples.take_front(kNarrowingSamples)) {
+    auto prices = llvm::map_to_vector(rivals, [&](auto *plan) { return priceOf(*plan, sample); });
+    double least = *llvm::min_element(prices);
+    for (auto [plan, price] : llvm::zip(rivals, prices)) {
+      double &regret = regrets.try_emplace(plan, HUGE_VAL).first->second;
+      regret = std::min(regret, price / least);
+    }
+  }
+  llvm::sort(rivals,
+             [&](auto *a, auto *b) { return std::pair(regrets[a], a) < std::pair(regrets[b], b); });
+  rivals.resize(kMostRivals);
+}
+
 std::vector<Plan> Space::cover(ArrayRef<Sample> samples, int most, bool besideUsual) const {
   auto logPrices = [&](const Plan &plan) {
     return llvm::map_to_vector<0>(samples, [&](const Sample &sample) {
@@ -335,6 +363,7 @@ std::vector<Plan> Space::cover(ArrayRef<Sample> samples, int most, bool besideUs
     });
   };
   std::vector<const Plan *> rivals = shortlist(samples);
+  keepNearBest(rivals, samples);
   auto prices = llvm::map_to_vector<0>(rivals, [&](const Plan *plan) { return logPrices(*plan); });
   SmallVector<double, 0> least = logPrices(start), lowest = least;
   for (ArrayRef<double> own : prices)

@@ -49,9 +49,9 @@ public:
 
   Error addPriced(std::vector<ScheduleCase> &cases) {
     bool isJoin = original->hasAttr(kSplitFrom);
-    int most = isJoin                ? kCasesOfJoin
-               : surroundings.isTask ? std::min(instance.mostCases, kCasesOfTask)
-                                     : instance.mostCases;
+    // A bundle's persistent kernel holds all the cases of all its tasks.
+    bool areAllJoined = surroundings.isTask && instance.mostCases == kCasesAheadOfTime;
+    int most = isJoin ? kCasesOfJoin : areAllJoined ? kCasesOfTask : instance.mostCases;
     if (most == 0 || cases.size() > 1 || !prepare(cases.front()))
       return Error::success();
     std::optional<LoopSplit> split;

@@ -2,7 +2,8 @@ hkc_generate_passes(Transforms Transforms/Passes)
 hkc_add_library(HkcTransforms MLIR
   SOURCES AllocateShared.cpp BindSchedule.cpp Boxes.cpp CombineAtomics.cpp DeferSums.cpp Expr.cpp
           FinishDots.cpp FlattenLoops.cpp FoldQuotients.cpp FoldScales.cpp FuseAccumulators.cpp HoistIndices.cpp
-          InsertBarriers.cpp InsertRings.cpp
+          HoistLoads.cpp
+          InsertBarriers.cpp InsertRings.cpp KeepPrefetches.cpp
           LowerExchanges.cpp MapGrid.cpp MatrixLayouts.cpp OrderDots.cpp Pieces.cpp PinSums.cpp
           PlaceOperands.cpp PrivatiseAtomics.cpp PropagateLayouts.cpp RecogniseDots.cpp RelaxArithmetic.cpp
           ShareDraws.cpp SliceProducts.cpp SolveSwizzles.cpp SplitFloats.cpp SplitLoop.cpp

@@ -40,8 +40,59 @@ static Type inParts(Type type, const Layout &input) {
   return count == 1 ? type : block::withLayout(tile::valueType(axes, tile::elementOf(type)), parts);
 }
 
+static Value zeroOf(ImplicitLocOpBuilder &b, Type type) {
+  Type element = tile::elementOf(type);
+  return block::ConvertOp::create(
+      b, type,
+      tile::BroadcastOp::create(b, tile::valueType(tile::axesOf(type), element),
+                                Expr(b, element, 0)));
+}
+
+/// Gives what a loop carries, and the `values` between, the type `parts`, and joins those behind
+/// it.
+static void carryParts(scf::ForOp loop, BlockArgument total, ValueRange values, Type parts) {
+  Value result = loop.getTiedLoopResult(total);
+  Type whole = total.getType();
+  ImplicitLocOpBuilder b(withName(loop.getLoc(), {}), loop);
+  loop.getTiedLoopInit(total)->set(zeroOf(b, parts));
+  for (Value value : values)
+    value.setType(parts);
+  total.setType(parts);
+  result.setType(parts);
+  b.setInsertionPointAfter(loop);
+  auto joined = block::ReduceOp::create(b, total.getLoc(), whole, tile::ReduceKind::Sum, result);
+  result.replaceAllUsesExcept(joined, joined);
+}
+
+/// Where waves lie along a dot's sum, each has only a part of the result.
+static void keepApart(block::DotOp dot) {
+  const Layout *operand = block::layoutOf(dot.getOuter());
+  if (!operand || llvm::is_contained(dot.getType().getAxes(), block::kThreadAxis))
+    return;
+  Layout deep = *block::layoutOf(dot.getType());
+  for (auto [digit, own] : llvm::zip(operand->waves, deep.waves))
+    own = digit.axis == dot.getAxis() ? digit : own;
+  Type whole = dot.getType(), parts = inParts(whole, deep);
+  if (parts == whole)
+    return;
+  auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
+  auto total = dyn_cast<BlockArgument>(dot.getSum());
+  if (OpOperand *start = loop && total ? loop.getTiedLoopInit(total) : nullptr;
+      start && isZero(start->get()) && total.hasOneUse() && dot->hasOneUse() &&
+      loop.getTiedLoopYieldedValue(total)->get() == dot)
+    return carryParts(loop, total, dot.getResult(), parts);
+  ImplicitLocOpBuilder b(withName(dot.getLoc(), {}), dot);
+  Value before = dot.getSum();
+  dot.getSumMutable().set(zeroOf(b, parts));
+  b.setInsertionPointAfter(dot);
+  auto joined = block::ReduceOp::create(b, whole, tile::ReduceKind::Sum, dot);
+  dot.getResult().replaceAllUsesExcept(
+      tile::MapOp::create(b, whole, MapKind::Add, ValueRange{before, joined}), joined);
+  Value(dot).setType(parts);
+}
+
 static void defer(scf::ForOp loop, unsigned position) {
-  Value total = loop.getRegionIterArg(position), result = loop.getResult(position);
+  BlockArgument total = loop.getRegionIterArg(position);
   tile::MapOp add = mapOf(loop.getYieldedValues()[position], MapKind::Add);
   if (!add || !add->hasOneUse() || !total.hasOneUse() || !isZero(loop.getInitArgs()[position]))
     return;
@@ -52,25 +103,14 @@ static void defer(scf::ForOp loop, unsigned position) {
   if (!isFaded(kept, total) || !reduce || reduce.getKind() != tile::ReduceKind::Sum ||
       !reduce->hasOneUse() || reduce.getType() != whole || kept.getType() != whole)
     return;
-  Type parts = inParts(whole, *block::layoutOf(reduce.getInput()));
-  if (parts == whole)
-    return;
-
-  ImplicitLocOpBuilder b(withName(loop.getLoc(), {}), loop);
-  Type element = tile::elementOf(whole);
-  Value zero = tile::BroadcastOp::create(b, tile::valueType(tile::axesOf(parts), element),
-                                         Expr(b, element, 0));
-  loop.getInitArgsMutable()[position].set(block::ConvertOp::create(b, parts, zero));
-  for (Value value : {total, kept, Value(reduce), Value(add), result})
-    value.setType(parts);
-  b.setInsertionPointAfter(loop);
-  auto joined = block::ReduceOp::create(b, total.getLoc(), whole, tile::ReduceKind::Sum, result);
-  result.replaceAllUsesExcept(joined, joined);
+  if (Type parts = inParts(whole, *block::layoutOf(reduce.getInput())); parts != whole)
+    carryParts(loop, total, {kept, reduce, add}, parts);
 }
 
 namespace {
 struct DeferSumsPass : KernelPass<impl::DeferSumsPassBase<DeferSumsPass>, Form::LaidOut> {
   LogicalResult runOn(Kernel kernel) override {
+    kernel->walk(keepApart);
     kernel->walk([](scf::ForOp loop) {
       for (unsigned position : llvm::seq(loop.getNumResults()))
         defer(loop, position);

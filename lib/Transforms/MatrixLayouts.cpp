@@ -3,7 +3,9 @@
 #include "MatrixLayouts.h"
 
 #include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Loops.h"
 #include "hkc/Analysis/Sparse.h"
+#include "hkc/Transforms/Expr.h"
 
 using namespace mlir;
 
@@ -35,9 +37,7 @@ public:
     bool permutes = atom.unit->permutes;
     for (StringRef axis : axes)
       deal(axis, atom.accumulator, permutes && axis == dot.getInnerAxis() ? innerRun() : 0);
-    // An index or a scale speaks of neighbours along the sum, so under it their order is not free.
-    deal(dot.getAxis(), atom.outer,
-         atom.readsShared() || atom.isSparse() || atom.scaled ? 0 : sumRun());
+    deal(dot.getAxis(), atom.outer, isPlain() ? sumRun() : 0);
 
     MatrixLayouts layouts{build(atom.accumulator, dot.getType()),
                           build(atom.outer, dot.getOuter().getType()),
@@ -51,6 +51,32 @@ public:
   }
 
 private:
+  /// Whether lanes hold both operands, and nothing else. An index or a scale speaks of neighbours
+  /// along the sum, so under it their order is not free.
+  bool isPlain() const { return !atom.readsShared() && !atom.isSparse() && !atom.scaled; }
+
+  /// Into how many parts waves may cut a step of the sum. A computed operand is left whole, since
+  /// each wave would load what all the parts are computed from.
+  int64_t partsOfSum() {
+    auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
+    auto total = dyn_cast<BlockArgument>(dot.getSum());
+    OpOperand *start = loop && total ? loop.getTiedLoopInit(total) : nullptr;
+    auto isLoaded = [&](Value operand) {
+      return operand.getDefiningOp<block::LoadOp>() && !isComputed(operand);
+    };
+    if (!start || !isZero(start->get()) || !total.hasOneUse() || !dot->hasOneUse() ||
+        loop.getTiedLoopYieldedValue(total)->get() != dot || !isPlain() || isOnLanes(atom) ||
+        !isLoaded(dot.getOuter()) || !isLoaded(dot.getInner()) || dot.getChained() ||
+        LoopSchedule(loop).overlap == Overlap::PingPong)
+      return 1;
+    // Each wave keeps whole vectors for its lanes, and two instructions.
+    int64_t lanes = countOf(llvm::filter_to_vector(
+        atom.outer.lanes, [](Digit digit) { return digit.axis == kSumAxis; }));
+    int64_t least = std::max(2 * atom.extent(kSumAxis), lanes * sumRun());
+    int64_t extent = kernel.extent(dot.getAxis());
+    return extent % least == 0 ? extent / least : 1;
+  }
+
   void addSparse(MatrixLayouts &layouts) {
     StringRef sum = dot.getAxis();
     Layout &values = atom.sparseAxis == kOuterAxis ? layouts.outer : layouts.inner;
@@ -143,6 +169,9 @@ private:
       split[axis] = count;
       left /= count;
     }
+    int64_t taken = kernel.waves() / left;
+    left /= split[dot.getAxis()] = wavesAlongSum(
+        kernel.target(), left, kernel.numElements(dot.getType()) / taken, partsOfSum());
     // Square shares read the least. A chain keeps its inner axis whole, and so does a unit that
     // reads the whole inner operand for itself. No two waves compute the same operand.
     auto appeal = [&](StringRef axis) {
@@ -172,8 +201,7 @@ private:
       return digit;
     };
     auto ofAxis = [&](Digit digit) { return digit.axis == symbol(axis); };
-    int64_t spare =
-        axis == dot.getAxis() ? kernel.extent(axis) / atom.extent(kSumAxis) : room(axis);
+    int64_t spare = room(axis);
     int64_t held = 1;
     for (Digit digit : llvm::make_filter_range(own.registers, ofAxis))
       if (held < run) {
@@ -212,6 +240,7 @@ private:
       layout.registers.append(all[axis].repeats);
       layout.waves.append(all[axis].waves);
     }
+    layout.waves.append(all[dot.getAxis()].waves);
     layout.waves = withCopies(layout.waves, kernel.waves());
     // A sparse operand's stored axes are made from the sum's digits.
     SmallVector<StringRef> names = block::axisNames(type);

@@ -213,8 +213,14 @@ Expected<std::vector<CompiledVariant>> driver::compilePersistent(const Instance 
     tile::KernelOp kernel = tile::KernelOp(original.op).clone();
     module->push_back(kernel);
     applyCase(kernel, original.cases[choice.scheduleCase]);
+    const bundle::Entry &entry = instance.signatures.entries[choice.kernel];
+    bool isUsual = entry.chooser && choice.scheduleCase + 1 == original.cases.size();
+    bool isFallback = llvm::any_of(choices.take_front(requests.size()), [&](auto &earlier) {
+      return earlier.kernel == choice.kernel &&
+             (isUsual || earlier.scheduleCase == choice.scheduleCase);
+    });
     requests.push_back(
-        {kernel, factsByName(instance.signatures.entries[choice.kernel], choice.facts)});
+        {.kernel = kernel, .facts = factsByName(entry, choice.facts), .isFallback = isFallback});
     FailureOr<std::string> externs = externSource(kernel, target);
     if (failed(externs))
       return reported();

@@ -85,9 +85,26 @@ void propose(llvm::json::Object &row, StringRef target, size_t count, MLIRContex
   std::optional<Pinned> pinned = Pinned::of(row, target, context);
   if (!pinned)
     return;
-  for (const auto &[candidate, cost] : pinned->space.cheapest({}, count)) {
+  // Each of the cheapest has the stages and the producer that the model likes, so the first few
+  // come with others too.
+  constexpr size_t variedShare = 4;
+  const Workload &work = pinned->space.work;
+  std::vector<Candidate> candidates;
+  for (auto [rank, plan] : llvm::enumerate(pinned->space.cheapest({}, count))) {
+    candidates.push_back(plan.candidate);
+    if (rank >= count / variedShare || !work.hasAtoms())
+      continue;
+    std::array others{plan.candidate, plan.candidate};
+    others[0].stages = plan.candidate.stages > 2 ? plan.candidate.stages - 1 : 3;
+    others[1].isProduced = false;
+    for (const Candidate &other : others)
+      if (!llvm::is_contained(candidates, other) &&
+          costOf(work, other, *work.target->speeds).resident > 0)
+        candidates.push_back(other);
+  }
+  for (const Candidate &candidate : candidates) {
     llvm::json::Object tiles;
-    for (auto [axis, size] : llvm::zip(pinned->space.work.axes, candidate.sizes))
+    for (auto [axis, size] : llvm::zip(work.axes, candidate.sizes))
       tiles.try_emplace(pinned->nameOf(axis), size);
     row["tiles"] = std::move(tiles);
     row["waves"] = candidate.waves;

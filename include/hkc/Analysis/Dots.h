@@ -51,6 +51,11 @@ const MatrixAtom &deepestAtom(const Target &target, const DotPlan &plan, int64_t
 int64_t leastSum(const MatrixAtom &atom);
 inline bool isOnLanes(const MatrixAtom &atom) { return atom.unit->isLanes; }
 
+/// How many of `waves` each take a part of the sum, in a loop that only adds a dot's `results` to
+/// an accumulator, where the step has room for `parts`. They share no operand, so they read the
+/// least; but at the end each reads the others' results, so those must be few.
+int64_t wavesAlongSum(const Target &target, int64_t waves, int64_t results, int64_t parts);
+
 /// Whether each step's product is added to a running sum outside the unit, to keep its precision.
 bool sumsApart(Kernel kernel, const MatrixAtom &atom);
 

@@ -18,9 +18,17 @@ struct Source {
 mlir::FailureOr<Source> emitSource(wave::KernelOp kernel, llvm::StringRef preamble,
                                    llvm::ArrayRef<std::string> notes);
 
-/// A persistent kernel, in which each of `tasks` is a device function. `frame` gives the name, the
-/// threads and the shared memory, and has an empty body.
-mlir::FailureOr<Source> emitPersistent(wave::KernelOp frame, llvm::ArrayRef<wave::KernelOp> tasks,
+/// A task's device functions. `prefetches` may be null, and takes only arguments that `run` has.
+struct TaskFunctions {
+  wave::KernelOp run, prefetches;
+};
+
+/// What a prefetcher takes at the end of shared memory.
+constexpr int kPrefetcherBytes = 1024;
+
+/// A persistent kernel. `frame` gives the name, the threads and the shared memory, and has an empty
+/// body. If any task has prefetches, its last wave is the prefetcher.
+mlir::FailureOr<Source> emitPersistent(wave::KernelOp frame, llvm::ArrayRef<TaskFunctions> tasks,
                                        bool byChiplets, llvm::StringRef preamble,
                                        llvm::ArrayRef<std::string> notes);
 

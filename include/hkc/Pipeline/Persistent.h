@@ -22,6 +22,8 @@ struct TaskRequest {
   Facts facts;
   /// As in `LoweringOptions`.
   int shrink = 0;
+  /// It serves the launches that a faster variant does not, so it has no say in a worker's waves.
+  bool isFallback = false;
 };
 
 struct LoweredTask {

@@ -33,8 +33,14 @@ struct Cost {
     double busy = 0, waiting = 0;
     /// Bytes through L2, those of them that an earlier loop has read, and the time of atomics.
     double bytes = 0, reread = 0, atomics = 0;
+    /// The part of `busy` that the matrix units work.
+    double matrix = 0;
   };
   llvm::SmallVector<Step, 2> steps;
+  /// An axis whose tile is the least that an atom takes, and the steps if nothing is fetched along
+  /// it. Where its length falls short of the tile, the cost lies between the two.
+  int hollowAxis = Workload::kNone;
+  llvm::SmallVector<Step, 0> hollowSteps;
   /// Estimates, for a lane and for a workgroup.
   double registers = 0, sharedBytes = 0;
   /// The workgroups that a compute unit holds; 0 if not even one fits.
@@ -94,25 +100,40 @@ struct Counts {
   }
 };
 
+/// What several limits come to together.
+template <class Number>
+Number blurred(std::initializer_list<Number> limits, double blur) {
+  using std::max, std::sqrt;
+  Number sum(0), largest(0);
+  for (const Number &limit : limits) {
+    Number square = limit * limit;
+    sum = sum + square * square;
+    largest = max(largest, limit);
+  }
+  return blur == 1 ? sqrt(sqrt(sum)) : sqrt(sqrt(sum)) * blur + largest * (1 - blur);
+}
+
 template <class Number>
 Number timeOf(const Counts<Number> &counts, const Cost &cost, const Speeds &speeds) {
-  using std::ceil, std::max, std::min, std::sqrt;
+  using std::ceil, std::max, std::min;
   const Workload &work = counts.work;
-  // Limits that are close together cost more than either, since they never overlap perfectly.
-  auto bound = [](std::initializer_list<Number> limits) {
-    Number sum(0);
-    for (const Number &limit : limits) {
-      Number square = limit * limit;
-      sum = sum + square * square;
-    }
-    return sqrt(sqrt(sum));
-  };
+  auto bound = [&](std::initializer_list<Number> limits) { return blurred(limits, speeds.blur); };
+  std::optional<Number> hollow;
+  for (const Workload::Range &range : work.scopes.front().ranges)
+    if (range.axis != Workload::kNone && range.axis == cost.hollowAxis)
+      hollow = max(Number(1) -
+                       counts.lengthOf(range.length) / double(counts.candidate.sizes[range.axis]),
+                   Number(0));
 
   bool isSplit = counts.candidate.fill > 0;
   llvm::SmallVector<Number, 4> passes;
   Number parts = counts.parts(), points = counts.stepsOf(work.scopes.front()) * parts;
-  Number busy(0), waiting(0), bytes(0), reread(0), atomics(0);
-  for (auto [scope, step] : llvm::zip(work.scopes, cost.steps)) {
+  Number busy(0), waiting(0), bytes(0), reread(0), atomics(0), matrix(0);
+  for (auto [number, scope, step] : llvm::enumerate(work.scopes, cost.steps)) {
+    auto live = [&](double Cost::Step::*part) {
+      return hollow ? Number(step.*part) - *hollow * (step.*part - cost.hollowSteps[number].*part)
+                    : Number(step.*part);
+    };
     Number count = passes.empty() ? Number(1) : counts.stepsOf(scope);
     if (isSplit && scope.passesIfSplit) {
       count = ceil(count / parts) * double(scope.passesIfSplit);
@@ -122,15 +143,16 @@ Number timeOf(const Counts<Number> &counts, const Cost &cost, const Speeds &spee
     if (!passes.empty())
       count = count * passes[scope.parent];
     passes.push_back(count);
-    busy = busy + count * step.busy;
-    waiting = waiting + count * step.waiting;
-    bytes = bytes + count * step.bytes;
+    busy = busy + count * live(&Cost::Step::busy);
+    waiting = waiting + count * live(&Cost::Step::waiting);
+    bytes = bytes + count * live(&Cost::Step::bytes);
+    matrix = matrix + count * step.matrix;
     reread = reread + count * step.reread;
     atomics = atomics + count * step.atomics;
   }
 
   // TMA fills the rows beyond a tensor's end far more slowly than it copies the others.
-  if (work.target->tma && work.hasAtoms() && !work.isChained) {
+  if (work.target->tma && work.hasAtoms() && !work.isChained && !work.isTask) {
     constexpr double deadByteTime = 3.0 / 128;
     Number dead(0);
     double rows = 1;
@@ -147,6 +169,8 @@ Number timeOf(const Counts<Number> &counts, const Cost &cost, const Speeds &spee
   double units = work.units;
   Number share = ceil(points / units), rounds = ceil(share / cost.resident);
   Number unit = rounds * busy + bound({(share - rounds) * busy, rounds * waiting});
+  if (speeds.sustained < 1)
+    unit = bound({unit, points * matrix / (units * speeds.sustained)});
   Number traffic = points * bytes, present = min(points, Number(units * cost.resident));
   // What resident workgroups will read again stays in L2 only if it all fits.
   Number evicted = min(present * reread / speeds.l2Capacity, Number(1));

@@ -28,7 +28,7 @@ public:
   /// What a price counts for. A chain with a third group is the usual one in all else.
   double shareOf(const Plan &plan) const {
     bool isUsual = &plan == &start || (work.isChained && plan.candidate.waves == kThreeGroups);
-    return !isUsual ? 1 : work.isChained ? 0.7 : 0.94;
+    return !isUsual ? 1 : work.isChained ? 0.7 : work.target->speeds->trust;
   }
 
   /// Up to `most` plans, each of which saves the most beside those before it, and with
@@ -58,6 +58,7 @@ private:
   void add(const Plan &plan);
   double priceOf(const Plan &plan, const Sample &sample) const;
   std::vector<const Plan *> shortlist(llvm::ArrayRef<Sample> samples) const;
+  void keepNearBest(std::vector<const Plan *> &rivals, llvm::ArrayRef<Sample> samples) const;
 
   mlir::MLIRContext *context = nullptr;
   std::string splitLoop;

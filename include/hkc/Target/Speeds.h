@@ -33,6 +33,13 @@ struct Speeds {
   double atomic, atomicTurn;
   /// What L2 holds of data that is read again.
   double l2Capacity;
+  /// Limits that are close together cost more than either, since they never overlap perfectly. This
+  /// weighs that: with 0 only the largest counts, and with 1 their 4-norm.
+  double blur;
+  /// The share of the matrix units' rate that all of them keep up within the chip's power.
+  double sustained;
+  /// What the price of the default schedule counts for, since it has been tuned on large problems.
+  double trust;
 };
 
 } // namespace hkc

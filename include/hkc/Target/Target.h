@@ -49,6 +49,9 @@ struct Target {
   /// A lane can sit out one instruction at no cost.
   bool predicatesLanes = false;
 
+  /// A worker of a persistent kernel gains from a wave that prefetches its streams to L2.
+  bool hasPrefetcher = false;
+
   /// One instruction adds or multiplies two pairs of `bf16`.
   bool hasPairArithmetic = false;
   /// How many `f32` one atomic can add.

@@ -101,6 +101,19 @@ def PrivatiseAtomicsPass : Hkc_Pass<"block-privatise-atomics", "Block"> {
   }];
 }
 
+def KeepPrefetchesPass : Hkc_Pass<"tile-keep-prefetches", "Mapped"> {
+  let summary = "Leaves of a kernel only a prefetch for each box that it loads from some tensors";
+  let details = [{
+    A load whose place, or whose loops, depend on loaded values leaves nothing.
+
+    ```mlir
+    scf.for %k ... { %w = tile.load %W[%n, %ks]; tile.dot ... }       // before
+    scf.for %k ... { block.prefetch %W[%n0, %k] %rows along 0, %columns }    // after
+    ```
+  }];
+  let options = [ListOption<"tensors", "tensors", "std::string", "Their names">];
+}
+
 def HoistIndicesPass : Hkc_Pass<"block-hoist-indices", "Block"> {
   let summary = "Computes quotients of positions once, outside the loops that use them";
   let details = [{
@@ -217,9 +230,21 @@ def PropagateLayoutsPass : Hkc_Pass<"block-propagate-layouts", "Placed"> {
 def DeferSumsPass : Hkc_Pass<"block-defer-sums", "LaidOut"> {
   let summary = "Keeps a running sum apart in each thread until its loop ends";
   let details = [{
+    So it does with a dot whose waves each take a part of the sum.
+
     ```
     for j { total = total * fade + sum_across_threads(x) }                  // before
     for j { parts = parts * fade + sum_in_thread(x) }; total = sum(parts)   // after
+    ```
+  }];
+}
+
+def HoistLoadsPass : Hkc_Pass<"block-hoist-loads", "LaidOut"> {
+  let summary = "Starts the small loads that follow a loop of small dots before that loop";
+  let details = [{
+    ```
+    for k { acc += dot(a, b) }; y = acc + Bias[n]           // before
+    bias = Bias[n]; for k { acc += dot(a, b) }; y = acc + bias    // after
     ```
   }];
 }

@@ -69,6 +69,7 @@ def MakeTaskPass : Wave_Pass<"wave-make-task"> {
     Option<"sharedStride", "shared-stride", "unsigned", "0",
            "On waves, the bytes of shared memory that each has">,
     ListOption<"streams", "streams", "std::string", "The tensors that are not worth caching">,
+    ListOption<"prefetched", "prefetched", "std::string", "The tensors that a prefetcher runs ahead in">,
   ];
 }
 

@@ -78,10 +78,26 @@ struct LowerStore : WavePattern<block::StoreOp> {
   }
 };
 
+struct LowerPrefetch : WavePattern<block::PrefetchOp> {
+  using WavePattern::WavePattern;
+
+  void lower(block::PrefetchOp op) const override {
+    Value tensor = op.getTensor(), known = frame.strides.lookup({tensor, op.getAlong()});
+    Point scalar;
+    auto [base, offset, live] = addresses.throughPointer(
+        tensor, addresses.locate(tensor, op.getCorner(), {}, scalar, b.u64Type));
+    Expr stride = known ? b.narrow(b.expr(known), b.u64Type) : Expr(b, b.u64Type, 1);
+    auto count = [&](Value value) { return b.narrow(elements.at(value, scalar), b.u32Type); };
+    wave::PrefetchOp::create(b, base, offset, addresses.toBytes(stride, tensor),
+                             count(op.getRows()),
+                             addresses.toBytes(count(op.getColumns()), tensor));
+  }
+};
+
 } // namespace
 
 void addGlobalMemoryPatterns(RewritePatternSet &patterns, const Parts &parts) {
-  patterns.add<LowerLoad, LowerStore>(parts);
+  patterns.add<LowerLoad, LowerStore, LowerPrefetch>(parts);
 }
 
 } // namespace hkc

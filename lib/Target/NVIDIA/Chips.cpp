@@ -98,6 +98,7 @@ Target describeSm90a() {
   target.computeUnits = 132;
   target.sharedBytes = 227 << 10;
   target.tma = &kTma;
+  target.hasPrefetcher = true;
   target.atomicWidth = 4;
   target.speeds = &kHopperSpeeds;
   target.f8DotNoise = kF8DotNoise;

@@ -32,7 +32,10 @@ constexpr Speeds kHopperSpeeds{.matrixFlops = 1.10e4,
                                .turn = 1060,
                                .atomic = 0.00466,
                                .atomicTurn = 0.961,
-                               .l2Capacity = 3.44e7};
+                               .l2Capacity = 3.44e7,
+                               .blur = 1,
+                               .sustained = 1,
+                               .trust = 0.94};
 
 } // namespace hkc::nvidia
 

@@ -1,7 +1,10 @@
 // Makes a kernel a task: a function of its point, which a persistent kernel calls again and again.
 
+#include "hkc/Analysis/Kernel.h"
 #include "hkc/Transforms/Expr.h"
 #include "hkc/Transforms/WavePasses.h"
+
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using hkc::wave::BarrierKind, hkc::wave::IdKind;
@@ -15,9 +18,25 @@ namespace hkc {
 static void markStream(Value tensor) {
   for (Operation *user : tensor.getUsers())
     TypeSwitch<Operation *>(user)
-        .Case([](wave::BufferOfOp descriptor) { markStream(descriptor); })
+        .Case<wave::BufferOfOp, wave::AdvanceOp>([](auto further) { markStream(further); })
         .Case<wave::CopyOp, wave::BufferCopyOp, wave::BufferLoadOp>(
             [](auto read) { read.setStreams(true); });
+}
+
+/// Adds the bytes that a lane reads through a pointer, by the op outside all unrolled loops.
+static void countReads(Value pointer, llvm::MapVector<Operation *, int64_t> &bytes) {
+  for (Operation *user : pointer.getUsers()) {
+    if (auto further = dyn_cast<wave::AdvanceOp>(user))
+      countReads(further, bytes);
+    if (!isa<wave::CopyOp, wave::LoadOp>(user))
+      continue;
+    int64_t own = kVectorBytes;
+    if (auto load = dyn_cast<wave::LoadOp>(user))
+      own = wave::lengthOf(load.getType()) * block::bytesOf(getElementTypeOrSelf(load.getType()));
+    for (; auto loop = dyn_cast<wave::UnrollOp>(user->getParentOp()); user = loop)
+      own *= int64_t(loop.getCount());
+    bytes[user] += own;
+  }
 }
 
 namespace {
@@ -37,11 +56,21 @@ struct MakeTaskPass : impl::MakeTaskPassBase<MakeTaskPass> {
       kernel.emitError(fault);
       return signalPassFailure();
     }
+    llvm::MapVector<Operation *, int64_t> reads;
     for (auto [input, argument] : llvm::zip(kernel.getInputs().getAsRange<wave::ArgumentAttr>(),
-                                            kernel.getBody()->getArguments()))
-      if (input.getKind() == wave::ArgumentKind::Pointer &&
-          llvm::is_contained(streams, input.getParameter().getValue()))
+                                            kernel.getBody()->getArguments())) {
+      if (input.getKind() != wave::ArgumentKind::Pointer)
+        continue;
+      if (llvm::is_contained(streams, input.getParameter().getValue()))
         markStream(argument);
+      if (llvm::is_contained(prefetched, input.getParameter().getValue()))
+        countReads(argument, reads);
+    }
+    for (auto [read, bytes] : reads) {
+      ImplicitLocOpBuilder b(withName(read->getLoc(), {}), read);
+      wave::StreamedOp::create(
+          b, Expr(b, b.getIntegerType(32, false), bytes * kernel.getWorkgroup().getThreads()));
+    }
     kernel.setTask(on);
     rewriteBody(onWaves);
   }

@@ -182,6 +182,13 @@ block.copy_box %X[%at, %at] to %b {axes = ["", "i"]} : !tile.tensor<f32, 2>, <f3
 
 // -----
 
+%X = "test.value"() : () -> !tile.tensor<f32, 2>
+%at = "test.value"() : () -> i64
+// expected-error @below {{needs a corner in each dimension, and rows along one of them}}
+block.prefetch %X[%at, %at] %at along 2, %at : !tile.tensor<f32, 2>
+
+// -----
+
 // expected-error @below {{needs a beginning and then an end}}
 block.stagger
 

@@ -30,6 +30,9 @@ MORE = sizes((256, 256, 256), (8, 8, 8), (1, 520, 1024), (264, 8, 0), (304, 136,
             ),
             ("loop k: overlap = pingpong", ("sm_90a",)),
             ("tile m = 192, n = 128; waves = 12", ("gfx950", "sm_90a")),
+            # Waves lie along the sum.
+            ("tile m = 16, n = 16, k = 256; waves = 4", ("gfx942", "gfx950", "gfx1201", "sm_90a")),
+            ("tile m = 32, n = 48, k = 128; waves = 8; loop k: overlap = interleave", ("gfx950",)),
         ]
     ],
     long=sizes((7, 1280, 2880), (513, 511, 129), (1024, 768, 512), (64, 256, 7168)),
@@ -57,7 +60,12 @@ def gemm_tt(make, m, n, k):
     return Data({"A": a, "B": b}, {"C": cast(wide(b) @ wide(a), "f16")})
 
 
-@cases("gemm_residual.tile", SOME[0], long=[SOME[1], *MORE])
+@cases(
+    "gemm_residual.tile",
+    SOME[0],
+    SOME[0] | {"schedule": "tile m = 16, n = 32, k = 128"},
+    long=[SOME[1], *MORE],
+)
 def gemm_residual(make, m, n, k):
     a, b, c = (make.small("bf16", 2, *shape) for shape in [(m, k), (n, k), (m, n)])
     result = 0.5 * wide(a) @ wide(b).transpose(0, 2, 1) - 2 * wide(c)

@@ -431,6 +431,19 @@ def Block_CopyBoxOp : Block_Op<"copy_box", [AttrSizedOperandSegments]> {
   }];
 }
 
+def Block_PrefetchOp : Block_Op<"prefetch"> {
+  let summary = "Brings a box of a tensor to L2";
+  let description = [{
+    Its rows lie along the dimension `along`, and each has `columns` adjacent elements. Unless one of
+    the two counts is 0, the box lies inside the tensor. Only a worker's prefetcher runs this.
+  }];
+  let arguments = (ins Tile_TensorType:$tensor, Variadic<I64>:$corner, I64:$rows, I64:$columns,
+                       I64Attr:$along);
+  let assemblyFormat = [{
+    $tensor `[` $corner `]` $rows `along` $along `,` $columns attr-dict `:` qualified(type($tensor))
+  }];
+}
+
 //===- Synchronisation ---------------------------------------------------------------------===//
 
 def Block_BarrierOp : Block_Op<"barrier"> {

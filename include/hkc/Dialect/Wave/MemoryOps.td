@@ -184,6 +184,23 @@ def Wave_BufferCopyOp : Wave_EffectOp<"buffer_copy", Wave_Copies # Wave_Stays, [
   let assemblyFormat = "$buffer `[` $offset `+` $start `]` `to` $address attr-dict";
 }
 
+def Wave_PrefetchOp : Wave_EffectOp<"prefetch", Wave_Stays> {
+  let summary = "Brings `rows` runs of `bytes`, which lie `stride` bytes apart, to L2";
+  let description = [{
+    It first waits until the worker's other waves are near enough behind.
+  }];
+  let arguments = (ins Wave_PointerType:$base, UI64:$offset, UI64:$stride, UI32:$rows, UI32:$bytes);
+  let assemblyFormat = [{
+    $base `[` $offset `]` $rows `of` $bytes `every` $stride attr-dict `:` qualified(type($base))
+  }];
+}
+
+def Wave_StreamedOp : Wave_EffectOp<"streamed", Wave_Stays> {
+  let summary = "Tells the prefetcher that the workgroup has asked for so many more of its bytes";
+  let arguments = (ins UI32:$bytes);
+  let assemblyFormat = "$bytes attr-dict";
+}
+
 def Wave_PrefetchMapOp : Wave_EffectOp<"prefetch_map", Wave_Stays> {
   let summary = "Brings a tensor map to TMA's cache";
   let arguments = (ins Wave_TensorMapType:$map);
