@@ -1,7 +1,7 @@
 // Writes the plan that lib/Emit/Prelude/Scheduler.h reads: a record for each stage, one more that
 // is read ahead and never run, two words on waiting, and the counters. Those are a seat for each
-// worker, where they call the roll, and then each stage's events, which each chiplet's own counts
-// of them follow.
+// worker, where they call the roll, and then for each stage the tasks that each chiplet has
+// claimed, its events, and each chiplet's own counts of those.
 
 #include "Persistent.h"
 
@@ -19,7 +19,7 @@ using namespace bundle;
 constexpr size_t headerWords = 4, lineWords = 16, keptGraphs = 16;
 /// The scheduler's arithmetic has 32 bits.
 constexpr int64_t mostPoints = int64_t(1) << 30;
-constexpr uint32_t mostWorkers = 4096;
+constexpr uint32_t mostWorkers = 4096, claimCounters = 16;
 /// The words before the counters: the world's block, and how long the roll stays open.
 constexpr size_t waitingWords = 2;
 /// Most kernels that hold a part of the GPU end within this, and are worth waiting for.
@@ -227,7 +227,7 @@ size_t writePlan(const Stages &bound, std::span<const StageOrder> orders, uint32
   for (size_t index = 0; index < stages.size(); ++index) {
     const Stage &stage = stages[index];
     const StageOrder &order = orders[index];
-    uint32_t first = firstEvents.emplace_back(counters.size());
+    uint32_t first = firstEvents.emplace_back(counters.size() + claimCounters);
     uint32_t events = order.eventSpan ? divideUp(order.tasks, order.eventSpan) : 0;
     counters.resize(first + countersFor(events, domains));
     for (uint32_t event = 0; event < events; ++event)
@@ -264,7 +264,7 @@ Status measurePlan(const Target &target, const Binding &program, size_t &bytes) 
     for (const Variant &variant : target.entries[call.callee].variants)
       arguments = std::max(arguments, variant.arguments.size());
     words += headerWords + arguments + size_t(mostGroups) * recentStages +
-             countersFor(mostGroups, domains) / 2;
+             (claimCounters + countersFor(mostGroups, domains)) / 2;
     return {};
   }));
   bytes = words * sizeof(uint64_t);

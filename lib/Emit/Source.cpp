@@ -398,7 +398,7 @@ FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<TaskFunctions> t
   std::string cases, prefetcher;
   bool hasRanks = false;
   for (auto [number, each] : llvm::enumerate(tasks)) {
-    auto [task, prefetches] = each;
+    auto [task, prefetches, isUneven] = each;
     std::string name = llvm::formatv("{0}_task{1}", identifierFor(task.getSymName()), number);
     if (failed(define(task, name)))
       return failure();
@@ -414,6 +414,7 @@ FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<TaskFunctions> t
 
     StringRef level = task.getTask() == wave::TaskLevel::Seat   ? "ON_SEATS"
                       : task.getTask() == wave::TaskLevel::Wave ? "ON_WAVES"
+                      : isUneven                                ? "ON_DEMAND"
                                                                 : "ON_UNITS";
     for (auto input : task.getInputs().getAsRange<wave::ArgumentAttr>())
       hasRanks |= input.getKind() == wave::ArgumentKind::Duties;

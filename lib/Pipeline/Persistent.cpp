@@ -6,6 +6,7 @@
 #include "Job.h"
 
 #include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
 #include "hkc/Emit/Source.h"
@@ -231,13 +232,16 @@ private:
     FailureOr<wave::KernelOp> lanes;
     FailureOr<Job> ahead;
     SmallVector<std::string> streams;
+    bool isUneven = GridTraffic(*job.kernel().body().getOps<tile::GridOp>().begin()).uneven;
     auto lower = [&] {
       streams =
           option("streams").value_or(1) ? findStreams(job.kernel()) : SmallVector<std::string>();
       if (failed(job.runThrough("tile-map-grid")))
         return false;
       task = {.mapped = job.kernel()->clone()};
-      if (target.hasPrefetcher && !streams.empty() && failed(ahead = job.prefetchesOf(streams)))
+      // The prefetcher could not tell which tasks its worker will claim.
+      if (target.hasPrefetcher && !streams.empty() && !isUneven &&
+          failed(ahead = job.prefetchesOf(streams)))
         return false;
       return succeeded(lanes = job.finish(task.lowered));
     };
@@ -266,7 +270,7 @@ private:
         return failure();
     }
     const char *level = onWaves ? "wave" : task.lowered.resident ? "seat" : "workgroup";
-    TaskFunctions &own = functions.emplace_back(*lanes);
+    TaskFunctions &own = functions.emplace_back(*lanes, nullptr, isUneven);
     SmallVector<std::string> prefetched;
     if (succeeded(ahead) && !onWaves && !task.lowered.resident)
       ahead->kernel()->walk([&](block::PrefetchOp op) {

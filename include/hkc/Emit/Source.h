@@ -21,6 +21,8 @@ mlir::FailureOr<Source> emitSource(wave::KernelOp kernel, llvm::StringRef preamb
 /// A task's device functions. `prefetches` may be null, and takes only arguments that `run` has.
 struct TaskFunctions {
   wave::KernelOp run, prefetches;
+  /// Its points differ in length, so workers claim them as they become free.
+  bool isUneven = false;
 };
 
 /// What a prefetcher takes at the end of shared memory.

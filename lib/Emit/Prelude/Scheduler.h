@@ -124,6 +124,17 @@ struct Worker {
     release_waves(u32(u64(waits)) | 1);
   }
 
+  // How many of a stage's tasks the chiplet's workers had claimed before this one.
+  HK_DEVICE u32 claim(u32 events) const {
+    barrier();
+    if (wave_id() == 0 && lane_id() == 0)
+      shared_write(shared_base<0>(),
+                   __scoped_atomic_fetch_add(counters + events - 16 + chiplet, 1u, __ATOMIC_RELAXED,
+                                             __MEMORY_SCOPE_DEVICE));
+    barrier();
+    return uniform(shared_read<u32, 1>(shared_base<0>()));
+  }
+
   // An event counts down to 0. A chiplet's workers first count among themselves, and the last one
   // writes their L2 back for all of them. `share` of the event's tasks are this chiplet's.
   HK_DEVICE void signal(u32 events, u32 event, u32 finished, u32 share) const {
@@ -144,13 +155,14 @@ struct Worker {
   }
 };
 
-//: run_stage ON_WAVES ON_UNITS ON_SEATS
+//: run_stage ON_WAVES ON_UNITS ON_SEATS ON_DEMAND
 // Each chiplet has a run of consecutive tasks, and deals them to its workers in turn. So neighbours
-// in the grid's order run at the same time, behind the same L2.
+// in the grid's order run at the same time, behind the same L2. On demand, only the first round
+// is dealt, and a worker that has finished a task claims the next.
 //
 // A stage on seats has one task for each worker, and a run of those stand for the workgroups of a
 // launch. The halves of `points` give how many they are, and the first.
-constexpr int ON_UNITS = 0, ON_WAVES = 1, ON_SEATS = 2;
+constexpr int ON_UNITS = 0, ON_WAVES = 1, ON_SEATS = 2, ON_DEMAND = 3;
 template <int Level, bool ByChiplets, bool Ranks>
 HK_DEVICE void run_stage(Worker<ByChiplets, Ranks> &worker, const Stage &stage, auto run,
                          auto... arguments) {
@@ -161,10 +173,10 @@ HK_DEVICE void run_stage(Worker<ByChiplets, Ranks> &worker, const Stage &stage, 
   const u64 *waits = stage.record + 4 + sizeof...(arguments);
   u32 awaited = ~0u, finished = 0, task = uniform(first + worker.turn);
 #pragma nounroll
-  for (; task < end; task += worker.peers) {
+  for (u32 next; task < end; task = next) {
     if (const u32 group = uniform(task / stage.wait_span); stage.waits > 0 && group != awaited)
       worker.await(waits + (awaited = group) * stage.waits, stage.waits);
-    if constexpr (Level == ON_UNITS) {
+    if constexpr (Level == ON_UNITS || Level == ON_DEMAND) {
       run(arguments..., task);
     } else if constexpr (Level == ON_WAVES) {
       if (const u32 point = task * WAVES + wave_id(); point < stage.points)
@@ -173,16 +185,21 @@ HK_DEVICE void run_stage(Worker<ByChiplets, Ranks> &worker, const Stage &stage, 
       run(arguments..., seat);
     }
     ++finished;
+    next = Level == ON_DEMAND && end - first > worker.peers
+               ? first + worker.peers + worker.claim(stage.events)
+               : task + worker.peers;
 
     const u32 event = stage.event_span ? uniform(task / stage.event_span) : 0;
     const u32 from = event * stage.event_span, to = from + stage.event_span;
     const u32 limit = to < end ? to : end;
-    if (stage.event_span && task + worker.peers >= limit) {
+    if (stage.event_span && next >= limit) {
       worker.signal(stage.events, event, finished, limit - (from > first ? from : first));
       finished = 0;
     } else {
       barrier(); // The next task reuses the shared memory.
     }
   }
-  worker.turn = task - end;
+  worker.turn = Level == ON_DEMAND
+                    ? (worker.turn + worker.peers - (end - first) % worker.peers) % worker.peers
+                    : task - end;
 }

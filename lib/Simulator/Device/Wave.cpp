@@ -24,7 +24,7 @@ void Wave::start() {
   agprs = std::min(kernel.registers - kernel.vgprs, 256U);
   state = State::Running;
   modeBits = kernel.floatMode;
-  indexing = false;
+  indexing = hasMarked = false;
   steps = 0;
   // The counters and the clock run on from the previous workgroup, which makes all that it left
   // in `registers` and in the LDS shadow look long finished.

@@ -136,6 +136,7 @@ public:
   bool indexing = false;  ///< Between s_set_gpr_idx_on and s_set_gpr_idx_off.
   bool skipsData = false; ///< Nothing that matters depends on this access's data.
   uint64_t steps = 0;
+  bool hasMarked = false;   ///< It has marked a stage, as a persistent kernel's workers do.
   uint64_t polls = 0;       ///< Sleeps, and reads that are meant to see other workgroups' writes.
   uint64_t memoryReads = 0; ///< Reads of global memory.
   uint64_t changes = 0;     ///< Writes to LDS or global memory that may have changed it.

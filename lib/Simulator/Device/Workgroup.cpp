@@ -95,6 +95,13 @@ Workgroup::Status Workgroup::run() {
 
 Workgroup::Status Workgroup::schedule() {
   constexpr unsigned quantum = 1 << 16, longestTurn = 1 << 13, pollsBeforeYielding = 64;
+  // Workers may claim tasks, and for an estimate each must get those that it would have time for.
+  // So they take short turns, and sit out for as many as they have overrun.
+  constexpr unsigned shortQuantum = 1 << 10;
+  if (turnsOwed > 0) {
+    --turnsOwed;
+    return Status::Polling;
+  }
   uint64_t stepsBefore = sum(&Wave::steps), pollsBefore = sum(&Wave::polls);
   uint64_t readsBefore = 0;
   unsigned spinning = 0, turnsInStep = 0;
@@ -151,7 +158,12 @@ Workgroup::Status Workgroup::schedule() {
     // This wave may have written what the others wait for.
     spinning = 0;
     wasStuck = false;
-    if (sum(&Wave::steps) - stepsBefore >= quantum)
+    uint64_t taken = sum(&Wave::steps) - stepsBefore;
+    if (observer && wave.hasMarked && taken >= shortQuantum) {
+      turnsOwed = (taken + random.below(shortQuantum)) / shortQuantum - 1;
+      return Status::Polling;
+    }
+    if (taken >= quantum)
       return sum(&Wave::polls) - pollsBefore >= pollsBeforeYielding ? Status::Polling
                                                                     : Status::Working;
   }

@@ -60,6 +60,7 @@ private:
   std::unique_ptr<Observer> observer;
   Random random;
   unsigned chiplet = 0;
+  uint64_t turnsOwed = 0;
   bool wasStuck = false;
   std::string fault;
 };

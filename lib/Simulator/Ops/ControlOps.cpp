@@ -185,6 +185,7 @@ void addControlOpcodes(OpcodeTable &t) {
     ++w.polls;
     w.yield();
   });
+  control("s_incperflevel", 0, [](Wave &w, In) { w.hasMarked = true; });
   control("s_trap", 0, [](Wave &w, In in) {
     // With no debugger attached, a debug trap returns.
     constexpr unsigned debugTrap = 3;
@@ -197,8 +198,8 @@ void addControlOpcodes(OpcodeTable &t) {
     return true;
   };
   control("s_setprio", Priority, doNothing);
-  for (const char *name : {"s_wakeup", "s_icache_inv", "s_incperflevel", "s_decperflevel",
-                           "s_ttracedata", "s_dcache_wb", "s_dcache_inv_vol", "s_dcache_wb_vol"})
+  for (const char *name : {"s_wakeup", "s_icache_inv", "s_decperflevel", "s_ttracedata",
+                           "s_dcache_wb", "s_dcache_inv_vol", "s_dcache_wb_vol"})
     control(name, 0, doNothing);
   // RDNA's hints, and its waits for what no kernel of these has in flight.
   for (const char *name :

@@ -89,7 +89,8 @@ HK_DEVICE bool is_first_thread() { return __nvvm_read_ptx_sreg_tid_x() == 0; }
 
 //: prefetch_rows
 // A small copy to `sink` brings 256 bytes to L2. Unlike a prefetch instruction it can be waited
-// for, so few are in flight, and other loads do not queue behind them.
+// for, so few are in flight, and other loads do not queue behind them. A tensor's rows are whole
+// vectors, though a box may start inside one.
 HK_DEVICE void prefetch_rows(u32 sink, const char *first, u64 stride, u32 rows, u32 bytes) {
   for (u32 column = 0; column < bytes; column += 256)
     for (u32 top = 0; top < rows; top += LANES) {

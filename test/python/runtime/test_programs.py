@@ -66,6 +66,25 @@ program graph(X: f32[N], out Y: f32[3, N], out Sum: f32[2]) {
   total(Y[0], Sum[1])
 }
 
+kernel sum_heads(X: i32[M, N], Length: i32[M], inout Y: i32[M]) {
+  grid m in M {
+    var all = i32(0)
+    for n in tiles(Length[m], size = 2048) { all += sum[n](X[m, n]) }
+    Y[m] += all
+  }
+}
+
+kernel mirror(X: i32[M], inout Y: i32[M]) {
+  grid m in tiles(M, size = 16) { Y[m] = X[M - 1 - m] - Y[m] }
+}
+
+program uneven(X: i32[M, N], Length: i32[M], inout Y: i32[M], inout Z: i32[M]) {
+  for round in 2 {
+    sum_heads(X, Length, Y)
+    mirror(Y, Z)
+  }
+}
+
 program chain(X: f32[N], out Y: f32[N]) {
   temp A: f32[N]
   temp B: f32[N]
@@ -155,6 +174,23 @@ def test_loops_and_views_match_numpy(path, monkeypatch, way, device):
         expected = churned(a, b, seed, rounds)
         churn(a, b, seed, rounds)
         np.testing.assert_array_equal((a, b), expected)
+
+
+@pytest.mark.parametrize("chiplets", [0, 1])
+@pytest.mark.parametrize("rows", [5, 1500])
+def test_workers_claim_each_uneven_task_once(path, monkeypatch, build, run, chiplets, rows):
+    monkeypatch.setenv("HKC_SIM_PLACEMENT", "random")
+    monkeypatch.setenv("HKC_SIM_VISIBILITY", "all")
+    schedule = f"launch = persistent(chiplets = {chiplets}, workers = 1)"
+    generator = np.random.default_rng(rows)
+    x = generator.integers(0, 99, (rows, 4200), np.int32)
+    length = np.where(np.arange(rows) % 7, 9, generator.integers(0, 4200, rows)).astype(np.int32)
+    y, z = np.zeros((2, rows), np.int32)
+    hkc.load(path, device="sim:gfx950", schedule=schedule).uneven(x, length, y, z)
+    sums = (x * (np.arange(4200) < length[:, None])).sum(1)
+    np.testing.assert_array_equal((y, z), (2 * sums, sums[::-1]))
+    command = ["compile", path, "--kernel=uneven", "--target=gfx950", "--schedule", schedule]
+    assert "run_stage<ON_DEMAND>" in run(build / "bin/hkc", *command)
 
 
 def test_the_interpreter_and_a_bundle_agree_with_numpy(path, build, run, tmp_path):
