@@ -160,11 +160,12 @@ def _timings() -> Iterator[Case]:
         options = {"group": 8, "head": 128, "page": page, "shape": shape}
         name = f"time/decode/{_label(shape)}-page{page}"
         yield Case(name, time_attention.paged_decode, (decode,), options)
-    decoders = tuple(
-        Source("decode/decoder.tile", "decode", time_decoder.DEFINES, f"launch = {way}")
-        for way in ("persistent", "separate")
-    )
-    yield Case("time/decoder", time_decoder.token, decoders)
+    for model, sizes in time_decoder.MODELS.items():
+        decoders = tuple(
+            Source("decode/decoder.tile", "decode", sizes.defines, f"launch = {way}")
+            for way in ("persistent", "separate")
+        )
+        yield Case(f"time/decoder/{model}", time_decoder.token, decoders, {"model": model})
     block = (GEMM, rmsnorm(4096), attention(128, 1))
     yield Case("time/block", time_python.transformer_block, block, {"width": 4096, "head": 128})
     yield Case("time/launch", time_python.launch_cost, (ADD, GEMM))

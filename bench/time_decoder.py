@@ -1,7 +1,7 @@
-"""One token of a whole decoder, against its floor and against PyTorch under a CUDA graph."""
+"""One token of a whole decoder, beside a copy kernel and PyTorch under a CUDA graph."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import hkc
@@ -22,11 +22,24 @@ class Shape:
     head: int
     vocabulary: int
     context: int
+    normalises_heads: bool
+
+    @property
+    def defines(self) -> dict[str, int]:
+        return {
+            "E": self.width,
+            "D": self.head,
+            "G": self.group,
+            "QK_NORM": int(self.normalises_heads),
+        }
 
 
-QWEN3_8B = Shape(36, 4096, 12288, 8, 4, 128, 151936, 512)
-SIMULATED = Shape(1, 4096, 64, 1, 4, 128, 96, 20)
-DEFINES = {"E": 4096, "D": 128, "G": 4, "QK_NORM": 1}
+MODELS = {
+    "qwen3-8b": Shape(36, 4096, 12288, 8, 4, 128, 151936, 512, True),
+    "llama3.2-1b": Shape(16, 2048, 8192, 8, 4, 64, 128256, 512, False),
+}
+# A copy of half a gigabyte is a sixth slower than one of this many elements.
+COPIED = 36 * 4096 * 12288
 
 
 def make_weights(bench: Bench, s: Shape) -> dict[str, Any]:
@@ -65,7 +78,7 @@ def torch_step(s: Shape, w: dict[str, Any], token: Any, cache: Any) -> Any:
     cos, sin = torch.cat([cos, cos]), torch.cat([-sin, sin])
 
     def rotated(x: Any, weight: Any) -> Any:
-        x = rms_norm(x, (s.head,), weight, EPS)
+        x = rms_norm(x, (s.head,), weight, EPS) if s.normalises_heads else x
         return torch.addcmul(x * cos, x.roll(s.head // 2, -1), sin)
 
     x = w["Embedding"][token]
@@ -110,21 +123,8 @@ def time_batch(
     read = sum(tensor.nbytes for name, tensor in given.items() if name != "Embedding")
     read += cache.nbytes
 
-    # A copy of n bytes moves 2 n. Several short ones stand for one that is as large as the model.
-    source = w["Down"].flatten()
-    target = torch.empty_like(source)
-    whole, rest = divmod(read // 2 // source.element_size(), len(source))
-
-    def copy() -> None:
-        for count in [len(source)] * whole + [rest]:
-            # `copy_` would be a node of the graph, which is slower than a kernel.
-            torch.neg(source[:count], out=target[:count])
-
     expected, _ = torch_step(s, w, first, cache)
-    peers = {
-        "the floor": captured(bench, copy),
-        "PyTorch": captured(bench, lambda: torch_step(s, w, first, cache)),
-    }
+    peers = {"PyTorch": captured(bench, lambda: torch_step(s, w, first, cache))}
     lines = []
     for name, kernel in kernels.items():
 
@@ -143,8 +143,25 @@ def time_batch(
     return lines
 
 
-def token(bench: Bench, persistent: hkc.Kernel, separate: hkc.Kernel) -> str:
-    shape = SIMULATED if bench.is_simulated else QWEN3_8B
+def time_copy(bench: Bench) -> str:
+    import torch
+
+    source = random(bench, 8 if bench.is_simulated else COPIED)
+    target = torch.empty_like(source)
+
+    def copy() -> None:
+        # `copy_` would be no kernel, and slower than one.
+        torch.neg(source, out=target)
+
+    speed = race(bench, copy, {"itself": copy}, 2 * source.nbytes / GIGA, "GB/s", 5, warm_up=1)
+    return f"a copy kernel: {speed}"
+
+
+def token(bench: Bench, persistent: hkc.Kernel, separate: hkc.Kernel, model: str) -> str:
+    shape = MODELS[model]
+    if bench.is_simulated:
+        shape = replace(shape, layers=1, hidden=64, cached_heads=1, vocabulary=96, context=20)
     weights = make_weights(bench, shape)
     kernels = {"persistent": persistent, "separate": separate}
-    return "\n".join(line for b in (1, 8) for line in time_batch(bench, kernels, shape, weights, b))
+    lines = [line for b in (1, 8) for line in time_batch(bench, kernels, shape, weights, b)]
+    return "\n".join([*lines, time_copy(bench)])

@@ -398,9 +398,9 @@ FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<TaskFunctions> t
   std::string cases, prefetcher;
   bool hasRanks = false;
   for (auto [number, each] : llvm::enumerate(tasks)) {
-    auto [task, prefetches, isUneven] = each;
+    auto [task, start, prefetches, isUneven] = each;
     std::string name = llvm::formatv("{0}_task{1}", identifierFor(task.getSymName()), number);
-    if (failed(define(task, name)))
+    if ((start && failed(define(start, name + "_start"))) || failed(define(task, name)))
       return failure();
     if (prefetches) {
       FailureOr<std::string> call = callWithPlan(name + "_prefetches", prefetches, task);
@@ -418,9 +418,15 @@ FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<TaskFunctions> t
                                                                 : "ON_UNITS";
     for (auto input : task.getInputs().getAsRange<wave::ArgumentAttr>())
       hasRanks |= input.getKind() == wave::ArgumentKind::Duties;
-    cases += llvm::formatv("  case {0}:\n    run_stage<{1}>(worker, stage, [](auto... arguments) "
-                           "HK_INLINED {{\n{2}      {3}(arguments...);\n    }",
-                           number, level, prefetches ? "      begin_streaming();\n" : "", name);
+    std::string first = prefetches ? "\n          begin_streaming();" : "";
+    if (start)
+      first += "\n          " + name + "_start(arguments...);";
+    cases += llvm::formatv(R"(  case {0}:
+    run_stage<{1}>(worker, stage,
+        [](auto...{2}) HK_INLINED {{{3}},
+        [](auto... arguments) HK_INLINED {{ {4}(arguments...); })",
+                           number, level, start ? " arguments" : "",
+                           first.empty() ? "" : first + "\n        ", name);
     for (auto [index, argument] : llvm::enumerate(task.getRegion().getArguments().drop_back()))
       cases += llvm::formatv(",\n        argument<{0}>(stage, {1})", spellType(argument.getType()),
                              index);

@@ -24,8 +24,10 @@ public:
   mlir::FailureOr<Job> prefetchesOf(llvm::ArrayRef<std::string> tensors) const;
   /// Runs to the end, and fills in all of `lowered` but its source.
   mlir::FailureOr<wave::KernelOp> finish(LoweredKernel &lowered);
-  /// Then turns the wave kernel into a task of a persistent one.
-  mlir::LogicalResult makeTask(const MakeTaskPassOptions &task);
+  /// Then turns the wave kernel into a task of a persistent one. If it has a start that copies some
+  /// of the `constants`, that stands before it.
+  mlir::LogicalResult makeTask(const MakeTaskPassOptions &task,
+                               llvm::ArrayRef<std::string> constants = {});
 
 private:
   mlir::OwningOpRef<mlir::ModuleOp> module;

@@ -41,10 +41,11 @@ FailureOr<Job> Job::prefetchesOf(ArrayRef<std::string> tensors) const {
   return job;
 }
 
-LogicalResult Job::makeTask(const MakeTaskPassOptions &task) {
+LogicalResult Job::makeTask(const MakeTaskPassOptions &task, ArrayRef<std::string> constants) {
   PassManager manager(module->getContext());
   manager.addNestedPass<wave::KernelOp>(createMakeTaskPass(task));
   manager.addNestedPass<wave::KernelOp>(createSimplifyWavePass());
+  manager.addPass(createSplitStartPass({llvm::to_vector(constants)}));
   if (options.hooks.instrument)
     options.hooks.instrument(manager);
   return manager.run(*module);

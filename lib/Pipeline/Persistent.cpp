@@ -9,6 +9,7 @@
 #include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
+#include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Emit/Source.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -108,6 +109,30 @@ static SmallVector<std::string> findStreams(Kernel kernel) {
     if (isa<tile::TensorType>(tensor.getType()) && llvm::all_of(tensor.getUsers(), passesThrough))
       streams.push_back(kernel.parameter(tensor).getName().str());
   return streams;
+}
+
+/// The kernel's tensors that in every call are, or view, one that the whole program only reads.
+static SmallVector<std::string> findConstants(tile::ProgramOp program, Kernel kernel) {
+  SmallVector<std::string> constants;
+  for (BlockArgument tensor : kernel.body().getArguments()) {
+    bool isConstant = isa<tile::TensorType>(tensor.getType()), isPassed = false;
+    program.walk([&](tile::CallOp call) {
+      if (!isConstant || call.getCallee() != kernel->getSymName())
+        return;
+      Value whole = call.getInputs()[tensor.getArgNumber()];
+      while (isa_and_present<tile::ViewOp, tile::ReshapeOp, tile::PermuteOp>(whole.getDefiningOp()))
+        whole = whole.getDefiningOp()->getOperand(0);
+      auto parameter = dyn_cast<BlockArgument>(whole);
+      isPassed = true;
+      isConstant =
+          parameter && parameter.getOwner()->getParentOp() == program &&
+          tile::parametersOf(program)[parameter.getArgNumber()].getRole() == tile::Role::In &&
+          !tile::isMarked(whole, tile::kSymmetric);
+    });
+    if (isConstant && isPassed)
+      constants.push_back(kernel.parameter(tensor).getName().str());
+  }
+  return constants;
 }
 
 /// Whether the points of a kernel order their accesses among themselves, in which all the waves of
@@ -232,6 +257,7 @@ private:
     FailureOr<wave::KernelOp> lanes;
     FailureOr<Job> ahead;
     SmallVector<std::string> streams;
+    SmallVector<std::string> constants = findConstants(program, job.kernel());
     bool isUneven = GridTraffic(*job.kernel().body().getOps<tile::GridOp>().begin()).uneven;
     auto lower = [&] {
       streams =
@@ -270,15 +296,17 @@ private:
         return failure();
     }
     const char *level = onWaves ? "wave" : task.lowered.resident ? "seat" : "workgroup";
-    TaskFunctions &own = functions.emplace_back(*lanes, nullptr, isUneven);
+    TaskFunctions &own = functions.emplace_back(TaskFunctions{.run = *lanes, .isUneven = isUneven});
     SmallVector<std::string> prefetched;
     if (succeeded(ahead) && !onWaves && !task.lowered.resident)
       ahead->kernel()->walk([&](block::PrefetchOp op) {
         prefetched.push_back(ahead->kernel().parameter(op.getTensor()).getName().str());
       });
     if ((!prefetched.empty() && failed(addPrefetches(*ahead, own, task.lowered))) ||
-        failed(job.makeTask({level, unsigned(stride), streams, prefetched})))
+        failed(job.makeTask({level, unsigned(stride), streams, prefetched}, constants)))
       return failure();
+    if ((own.start = dyn_cast_if_present<wave::KernelOp>((*lanes)->getPrevNode())))
+      own.start->moveBefore(module->getBody(), module->getBody()->end());
     (*lanes)->moveBefore(module->getBody(), module->getBody()->end());
     task.pointsAtOnce = onWaves ? waves : 1;
     sharedBytes = std::max(sharedBytes, onWaves ? stride * waves : task.lowered.sharedBytes);

@@ -22,7 +22,7 @@ using llvm::Error;
 
 namespace {
 
-constexpr int kSamples = 384, kCasesOfTask = 3, kCasesOfJoin = 4;
+constexpr int kSamples = 384, kCasesOfTask = 6, kCasesOfJoin = 4;
 /// Samples span from 2^this many bytes to 2^that many. What a join reads is bounded by the chip.
 constexpr double kLeastLogBytes = 20, kMostLogBytes = 31, kLeastJoinLogBytes = 13,
                  kMostJoinLogBytes = 25, kMostLogParts = 9;
@@ -264,6 +264,9 @@ private:
             kind < 0.06  ? 0
             : kind < 0.4 ? leastShare * std::sqrt(draw())
                          : 1 + draw();
+      // A program is mostly made persistent because it has few of those.
+      if (surroundings.isTask && !free.empty() && draw() < 0.7)
+        shares[free.front()] = leastShare * draw() / 2;
       double logBytes = isJoin ? std::lerp(kLeastJoinLogBytes, kMostJoinLogBytes, draw())
                                : std::lerp(kLeastLogBytes, kMostLogBytes, draw());
       // A loop has few parts, unless its grid is tiny.

@@ -18,9 +18,11 @@ struct Source {
 mlir::FailureOr<Source> emitSource(wave::KernelOp kernel, llvm::StringRef preamble,
                                    llvm::ArrayRef<std::string> notes);
 
-/// A task's device functions. `prefetches` may be null, and takes only arguments that `run` has.
+/// A task's device functions.
 struct TaskFunctions {
-  wave::KernelOp run, prefetches;
+  /// Only `run` waits for earlier tasks. The others may be null, and take arguments that it has:
+  /// `start` all of them.
+  wave::KernelOp run, start, prefetches;
   /// Its points differ in length, so workers claim them as they become free.
   bool isUneven = false;
 };

@@ -5,6 +5,7 @@
 
 #include "hkc/Dialect/Wave/Wave.h"
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace hkc {

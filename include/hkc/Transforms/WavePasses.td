@@ -73,4 +73,20 @@ def MakeTaskPass : Wave_Pass<"wave-make-task"> {
   ];
 }
 
+def SplitStartPass : Pass<"wave-split-start", "::mlir::ModuleOp"> {
+  let summary = "Moves a task's first copies of constant tensors to a function that waits for nothing";
+  let description = [{
+    Those are the copies before anything else touches shared memory, whose places depend on no load.
+
+    ```mlir
+    wave.kernel @f { wave.copy %x; wave.copy %w; wave.commit_copies; ... }    // before
+
+    wave.kernel @f_start { wave.copy %w }                                     // after
+    wave.kernel @f { wave.copy %x; wave.commit_copies; ... }
+    ```
+  }];
+  let options = [ListOption<"constants", "constants", "std::string",
+                            "The tensors that nothing writes while the program runs">];
+}
+
 #endif

@@ -164,8 +164,8 @@ struct Worker {
 // launch. The halves of `points` give how many they are, and the first.
 constexpr int ON_UNITS = 0, ON_WAVES = 1, ON_SEATS = 2, ON_DEMAND = 3;
 template <int Level, bool ByChiplets, bool Ranks>
-HK_DEVICE void run_stage(Worker<ByChiplets, Ranks> &worker, const Stage &stage, auto run,
-                         auto... arguments) {
+HK_DEVICE void run_stage(Worker<ByChiplets, Ranks> &worker, const Stage &stage, auto start,
+                         auto run, auto... arguments) {
   mark_stage();
   const u32 first = ByChiplets ? worker.boundary(stage.tasks, worker.before) : 0;
   const u32 end =
@@ -174,6 +174,7 @@ HK_DEVICE void run_stage(Worker<ByChiplets, Ranks> &worker, const Stage &stage, 
   u32 awaited = ~0u, finished = 0, task = uniform(first + worker.turn);
 #pragma nounroll
   for (u32 next; task < end; task = next) {
+    start(arguments..., task);
     if (const u32 group = uniform(task / stage.wait_span); stage.waits > 0 && group != awaited)
       worker.await(waits + (awaited = group) * stage.waits, stage.waits);
     if constexpr (Level == ON_UNITS || Level == ON_DEMAND) {
