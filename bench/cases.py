@@ -182,6 +182,8 @@ def _ranks() -> Iterator[Case]:
         yield Case(f"time/ranks/rounds/{count}", ranks.rounds_and_graphs, sources, {"ranks": count})
     yield Case("time/ranks/processes", ranks.two_processes, sources)
     yield Case("time/ranks/absent", ranks.absent_rank, sources)
+    collectives = (Source(f"distributed/{name}.tile", name) for name in ranks.COLLECTIVE_SHAPES)
+    yield Case("time/ranks/nccl", ranks.nccl_alone, tuple(collectives))
 
 
 def _sparse() -> Iterator[Case]:

@@ -1,6 +1,8 @@
 """The examples for several GPUs against NumPy, with the ranks sharing one card, or simulated."""
 
+import contextlib
 import multiprocessing
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +18,13 @@ from context import Bench, MismatchError
 # No kernel waits longer than this.
 TIMEOUT_SECONDS = 5
 GROUP, HEAD = 8, 64
+# Of each collective's input and output, for one rank.
+COLLECTIVE_SHAPES = {
+    "all_reduce": ((37, 1000), (37, 1000)),
+    "all_gather": ((37, 1000), (37, 1000)),
+    "reduce_scatter": ((1, 37, 1000), (37, 1000)),
+    "all_to_all": ((1, 37, 1000), (1, 37, 1000)),
+}
 
 
 @dataclass
@@ -298,3 +307,28 @@ def absent_rank(bench: Bench, kernel: hkc.Kernel) -> str:
     except hkc.RankError as error:
         return str(error)
     raise MismatchError("the launch succeeded")
+
+
+def nccl_alone(bench: Bench, *collectives: hkc.Kernel) -> str:
+    """NCCL takes no two ranks on a card. With one, each collective must give its input back."""
+    import torch
+
+    if bench.is_simulated:
+        return "needs a card"
+    os.environ["HKC_SHARE_MEMORY"] = "0"
+    with hkc.World(bench.device, 0, 1, lambda own: [own]) as world:
+        if world.engine not in ("NCCL", "RCCL"):
+            raise MismatchError(f"the engine is '{world.engine}'")
+        for kernel, shapes in zip(collectives, COLLECTIVE_SHAPES.values(), strict=True):
+            x, y = (world.empty(shape, "bf16") for shape in shapes)
+            graph = torch.cuda.CUDAGraph()
+            for is_captured in (False, True):
+                with torch.cuda.graph(graph) if is_captured else contextlib.nullcontext():
+                    x.normal_()
+                    world(kernel, x, y)
+                if is_captured:
+                    graph.replay()
+                if not torch.equal(x.flatten(), y.flatten()):
+                    raise MismatchError(f"{kernel.name} does not give its input back")
+            graph.reset()
+        return f"{world.engine} is right in a stream and in a graph"

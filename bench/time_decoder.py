@@ -1,7 +1,7 @@
 """One token of a whole decoder, beside a copy kernel and PyTorch under a CUDA graph."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import hkc
@@ -26,12 +26,8 @@ class Shape:
 
     @property
     def defines(self) -> dict[str, int]:
-        return {
-            "E": self.width,
-            "D": self.head,
-            "G": self.group,
-            "QK_NORM": int(self.normalises_heads),
-        }
+        normalises = int(self.normalises_heads)
+        return {"E": self.width, "D": self.head, "G": self.group, "QK_NORM": normalises}
 
 
 MODELS = {
@@ -97,12 +93,10 @@ def torch_step(s: Shape, w: dict[str, Any], token: Any, cache: Any) -> Any:
     return logits, logits.argmax(-1)
 
 
-def captured(bench: Bench, launch: Launch) -> Launch:
+def captured(launch: Launch) -> Launch:
     import torch
 
     launch()
-    if bench.is_simulated:
-        return launch
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         launch()
@@ -124,7 +118,7 @@ def time_batch(
     read += cache.nbytes
 
     expected, _ = torch_step(s, w, first, cache)
-    peers = {"PyTorch": captured(bench, lambda: torch_step(s, w, first, cache))}
+    peers = {"PyTorch": captured(lambda: torch_step(s, w, first, cache))}
     lines = []
     for name, kernel in kernels.items():
 
@@ -133,7 +127,7 @@ def time_batch(
             kernel(*state, **given, Cache=cache, Logits=logits, eps=EPS)
 
         bench.progress(f"{name} at batch {batch}")
-        ours = captured(bench, step)
+        ours = captured(step)
         logits.fill_(torch.nan)
         ours()
         # PyTorch rounds the residual stream to bf16 in every layer.
@@ -146,7 +140,7 @@ def time_batch(
 def time_copy(bench: Bench) -> str:
     import torch
 
-    source = random(bench, 8 if bench.is_simulated else COPIED)
+    source = random(bench, COPIED)
     target = torch.empty_like(source)
 
     def copy() -> None:
@@ -158,9 +152,9 @@ def time_copy(bench: Bench) -> str:
 
 
 def token(bench: Bench, persistent: hkc.Kernel, separate: hkc.Kernel, model: str) -> str:
-    shape = MODELS[model]
     if bench.is_simulated:
-        shape = replace(shape, layers=1, hidden=64, cached_heads=1, vocabulary=96, context=20)
+        return "needs a card"
+    shape = MODELS[model]
     weights = make_weights(bench, shape)
     kernels = {"persistent": persistent, "separate": separate}
     lines = [line for b in (1, 8) for line in time_batch(bench, kernels, shape, weights, b)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .case import Data, cases, placed
+from .case import Data, cases, placed, wide
 
 LAUNCHES = [{}, {"schedule": "launch = persistent"}]
 AHEAD = {"bundled": True, "schedule": "launch = separate"}
@@ -229,3 +229,57 @@ JUMPS = (
 def jumps_on_scalars(make):
     x = make.small("i32", 9, 70)
     return Data({"X": x, "last": 4}, {"Y": appended(x[[0, 2, 3, 4, 5, 6]])})
+
+
+STREAMS = """
+kernel across(X: bf16[T, N], W: bf16[N, N], out Y: bf16[T, N]) {
+  grid t in tiles(T), n in tiles(N) {
+    var acc = f32[t, n](0)
+    for k in tiles(N) { acc += dot[k](X[t, k], W[n - $shift, k + $shift]) }
+    Y[t, n] = bf16(i32(acc) % 3)
+  }
+}
+kernel down(X: bf16[T, N], W: bf16[N, N], out Y: bf16[T, N]) {
+  grid t in tiles(T), n in tiles(N) {
+    var acc = f32[t, n](0)
+    for k in tiles(N) { acc += dot[k](X[t, k], W[k, n]) }
+    Y[t, n] = bf16(i32(acc) % 3)
+  }
+}
+kernel triangle(X: bf16[T, N], out Sums: f32[N]) {
+  grid last in N {
+    var total = f32(0)
+    for k in tiles(last + 1, size = 1024) { total += sum[k](f32(X[0, k])) }
+    Sums[last] = total
+  }
+}
+program streams(X: bf16[T, N], W: bf16[2, N, N], out Y: bf16[3, T, N], out Sums: f32[N]) {
+  temp Made: bf16[N, N]
+  across(X, W[0], Y[0])
+  down(Y[0], W[1], Y[1])
+  down(W[0], W[1], Made)
+  down(Y[1], Made, Y[2])
+  triangle(Y[2], Sums)
+}
+schedule streams { launch = persistent }
+schedule across { tile t = 16, n = 16, k = 128 }
+schedule down { tile t = 16, n = 32, k = 64 }
+"""
+
+
+@cases(
+    STREAMS,
+    {"shift": 0, "n": 200},
+    {"shift": 3, "n": 328},
+    long=[{"shift": 8, "n": 2568}],
+    kernel="streams",
+)
+def streams(make, shift, n):
+    """Weights are fetched early, also from boxes that leave them. A temp is no weight."""
+    x, w = make.small("bf16", 5, n), make.small("bf16", 2, n, n)
+    shifted = np.pad(wide(w[0]), ((shift, 0), (0, shift)))[:n, shift:]
+    first = wide(x) @ shifted.T % 3
+    second = first @ wide(w[1]) % 3
+    third = second @ (wide(w[0]) @ wide(w[1]) % 3) % 3
+    y = np.stack([first, second, third]).astype(x.dtype)
+    return Data({"X": x, "W": w}, {"Y": y, "Sums": third[0].cumsum().astype(np.float32)})
