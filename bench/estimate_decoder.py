@@ -34,6 +34,10 @@ WAYS = {
     "thin tiles": ("persistent", THIN_TILES, {"COLS": 64}),
     "thin tiles, chiplets = 0": ("persistent(chiplets = 0)", THIN_TILES, {"COLS": 64}),
 }
+COMPARISONS = [
+    (["persistent", "separate"], [(model, batch) for model in MODELS for batch in (1, 16)]),
+    (["thin tiles", "thin tiles, chiplets = 0"], [("Qwen3-8B", 32), ("Qwen3-8B", 64)]),
+]
 
 
 def estimate(build: Path, model: str, batch: int, way: str) -> str:
@@ -55,15 +59,14 @@ def estimate(build: Path, model: str, batch: int, way: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("batches", type=int, nargs="*", default=[1, 16, 32, 64])
     parser.add_argument("--build", type=Path, default=os.environ.get("HKC_BUILD", ROOT / "build"))
     options = parser.parse_args()
     print("Time, and bytes leaving L2 (estimated)")
-    print("| Model | Batch |", " | ".join(WAYS), "|")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for model in MODELS:
-            for batch in options.batches:
-                cells = [pool.submit(estimate, options.build, model, batch, way) for way in WAYS]
+        for ways, problems in COMPARISONS:
+            print("\n| Model | Batch |", " | ".join(ways), "|")
+            for model, batch in problems:
+                cells = [pool.submit(estimate, options.build, model, batch, way) for way in ways]
                 row = " | ".join(cell.result() for cell in cells)
                 print(f"| {model} | {batch} | {row} |", flush=True)
 

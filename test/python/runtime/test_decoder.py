@@ -3,6 +3,7 @@
 import os
 import sys
 
+import hkc
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -118,6 +119,17 @@ def test_sampling(generate):
     assert counts[kept == 0].sum() == 0
     assert (counts / 400 - kept / kept.sum()).abs().max() < 0.08
     assert torch.equal(decoder.prefill([[7]] * 400)[0], chosen)
+
+
+def test_greedy_choice_takes_the_first_best_of_a_long_vocabulary(root):
+    layers = hkc.load(root / "examples/decode/layers.tile")
+    logits = torch.randn(3, 5000, generator=torch.Generator().manual_seed(0)) - 9
+    logits[1, 4999] = logits[2, 4500] = logits[2, 2048] = -1
+    position = torch.zeros(3, dtype=torch.int32)
+    token = layers.choose(
+        logits, *layers.find_peaks(logits), Position=position, temperature=0.0, top_p=1.0, seed=0
+    )
+    assert token.tolist() == logits.argmax(1).tolist()
 
 
 def test_other_models_are_refused(generate):
