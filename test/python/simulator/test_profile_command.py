@@ -22,7 +22,8 @@ def cube(size):
 
 
 def test_gemm(tmp_path):
-    result = profile(*cube(4096), "--chip=mi325x", "--json", "--trace", tmp_path / "trace.json")
+    options = ["--chip=mi325x", "--schedule=tile m = 256, n = 256", "--json"]
+    result = profile(*cube(4096), *options, "--trace", tmp_path / "trace.json")
     assert (result["chip"], result["flops"]) == ("mi325x", 2 * 4096**3)
     assert result["estimated_tflops"] == pytest.approx(714, rel=0.25)
     assert result["hbm_bytes"] == pytest.approx(3 * 2 * 4096**2, rel=0.05)

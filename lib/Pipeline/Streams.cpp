@@ -1,0 +1,81 @@
+// Follows a task's loads back to the grid, and its tensors back to the program.
+
+#include "Streams.h"
+
+#include "hkc/Analysis/Index.h"
+#include "hkc/Dialect/Tile/Ranks.h"
+
+using namespace mlir;
+
+namespace hkc {
+
+/// The grid's indices that `value` is computed from.
+static llvm::SmallDenseSet<unsigned> indicesBehind(Value value, tile::GridOp grid) {
+  llvm::SmallDenseSet<unsigned> found;
+  SetVector<Value> values;
+  values.insert(value);
+  for (size_t next = 0; next < values.size(); ++next) {
+    Value current = values[next];
+    if (auto axis = current.getDefiningOp<tile::AxisOp>())
+      values.insert(axis.getBegin());
+    else if (Operation *op = current.getDefiningOp())
+      values.insert_range(op->getOperands());
+    else if (current.getParentBlock() == grid.getBody())
+      found.insert(cast<BlockArgument>(current).getArgNumber());
+    else if (auto steps = stepsOf(current))
+      values.insert(steps->lower);
+  }
+  return found;
+}
+
+SmallVector<std::string> findStreams(Kernel kernel) {
+  constexpr int64_t thinTile = 32, fewNeighbours = 16;
+  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+  unsigned rank = grid.getNames().size();
+  auto isShort = [&](unsigned dim) {
+    auto lower = constantOf(grid.getLower()[dim]), upper = constantOf(grid.getUpper()[dim]);
+    int64_t step = constantOf(grid.getSteps()[dim]).value_or(1);
+    if (lower && upper)
+      return __int128(*upper) - *lower <= __int128(step) * fewNeighbours;
+    return step > 1 && step <= thinTile;
+  };
+  auto passesThrough = [&](Operation *user) {
+    auto load = dyn_cast<tile::LoadOp>(user);
+    if (!load || tile::axesOf(load.getType()).size() < 2 || !load->getParentOfType<scf::ForOp>())
+      return isa<tile::ShapeOp>(user);
+    llvm::SmallDenseSet<unsigned> own = indicesBehind(load, grid);
+    return llvm::all_of(llvm::seq(rank), [&](unsigned dim) {
+      return own.contains(dim) || (dim + 2 == rank && isShort(dim));
+    });
+  };
+  SmallVector<std::string> streams;
+  for (Value tensor : kernel.body().getArguments())
+    if (isa<tile::TensorType>(tensor.getType()) && llvm::all_of(tensor.getUsers(), passesThrough))
+      streams.push_back(kernel.parameter(tensor).getName().str());
+  return streams;
+}
+
+SmallVector<std::string> findConstants(tile::ProgramOp program, Kernel kernel) {
+  SmallVector<std::string> constants;
+  for (BlockArgument tensor : kernel.body().getArguments()) {
+    bool isConstant = isa<tile::TensorType>(tensor.getType()), isPassed = false;
+    program.walk([&](tile::CallOp call) {
+      if (!isConstant || call.getCallee() != kernel->getSymName())
+        return;
+      Value whole = call.getInputs()[tensor.getArgNumber()];
+      while (isa_and_present<tile::ViewOp, tile::ReshapeOp, tile::PermuteOp>(whole.getDefiningOp()))
+        whole = whole.getDefiningOp()->getOperand(0);
+      auto parameter = dyn_cast<BlockArgument>(whole);
+      isPassed = true;
+      isConstant =
+          parameter && parameter.getOwner()->getParentOp() == program &&
+          tile::parametersOf(program)[parameter.getArgNumber()].getRole() == tile::Role::In &&
+          !tile::isMarked(whole, tile::kSymmetric);
+    });
+    if (isConstant && isPassed)
+      constants.push_back(kernel.parameter(tensor).getName().str());
+  }
+  return constants;
+}
+
+} // namespace hkc
