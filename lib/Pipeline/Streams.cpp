@@ -62,9 +62,7 @@ SmallVector<std::string> findConstants(tile::ProgramOp program, Kernel kernel) {
     program.walk([&](tile::CallOp call) {
       if (!isConstant || call.getCallee() != kernel->getSymName())
         return;
-      Value whole = call.getInputs()[tensor.getArgNumber()];
-      while (isa_and_present<tile::ViewOp, tile::ReshapeOp, tile::PermuteOp>(whole.getDefiningOp()))
-        whole = whole.getDefiningOp()->getOperand(0);
+      Value whole = tile::baseOf(call.getInputs()[tensor.getArgNumber()]);
       auto parameter = dyn_cast<BlockArgument>(whole);
       isPassed = true;
       isConstant =

@@ -3,6 +3,8 @@
 // `total = total * fade + sum(x)` is linear in `total`, so each thread can fade and add its own
 // part. No iteration then crosses lanes or waves for it.
 
+#include "MatrixLayouts.h"
+
 #include "hkc/Analysis/Index.h"
 #include "hkc/Transforms/Expr.h"
 #include "hkc/Transforms/KernelPass.h"
@@ -75,12 +77,8 @@ static void keepApart(block::DotOp dot) {
   Type whole = dot.getType(), parts = inParts(whole, deep);
   if (parts == whole)
     return;
-  auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
-  auto total = dyn_cast<BlockArgument>(dot.getSum());
-  if (OpOperand *start = loop && total ? loop.getTiedLoopInit(total) : nullptr;
-      start && isZero(start->get()) && total.hasOneUse() && dot->hasOneUse() &&
-      loop.getTiedLoopYieldedValue(total)->get() == dot)
-    return carryParts(loop, total, dot.getResult(), parts);
+  if (scf::ForOp loop = summingLoopOf(dot))
+    return carryParts(loop, cast<BlockArgument>(dot.getSum()), dot.getResult(), parts);
   ImplicitLocOpBuilder b(withName(dot.getLoc(), {}), dot);
   Value before = dot.getSum();
   dot.getSumMutable().set(zeroOf(b, parts));

@@ -58,15 +58,12 @@ private:
   /// Into how many parts waves may cut a step of the sum. A computed operand is left whole, since
   /// each wave would load what all the parts are computed from.
   int64_t partsOfSum() {
-    auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
-    auto total = dyn_cast<BlockArgument>(dot.getSum());
-    OpOperand *start = loop && total ? loop.getTiedLoopInit(total) : nullptr;
+    scf::ForOp loop = summingLoopOf(dot);
     auto isLoaded = [&](Value operand) {
       return operand.getDefiningOp<block::LoadOp>() && !isComputed(operand);
     };
-    if (!start || !isZero(start->get()) || !total.hasOneUse() || !dot->hasOneUse() ||
-        loop.getTiedLoopYieldedValue(total)->get() != dot || !isPlain() || isOnLanes(atom) ||
-        !isLoaded(dot.getOuter()) || !isLoaded(dot.getInner()) || dot.getChained() ||
+    if (!loop || !isPlain() || isOnLanes(atom) || !isLoaded(dot.getOuter()) ||
+        !isLoaded(dot.getInner()) || dot.getChained() ||
         LoopSchedule(loop).overlap == Overlap::PingPong)
       return 1;
     // Each wave keeps whole vectors for its lanes, and two instructions.
@@ -260,6 +257,15 @@ private:
   llvm::StringMap<Dealt> all;
 };
 } // namespace
+
+scf::ForOp summingLoopOf(block::DotOp dot) {
+  auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
+  auto total = dyn_cast<BlockArgument>(dot.getSum());
+  OpOperand *start = loop && total ? loop.getTiedLoopInit(total) : nullptr;
+  bool sums = start && isZero(start->get()) && total.hasOneUse() && dot->hasOneUse() &&
+              loop.getTiedLoopYieldedValue(total)->get() == dot;
+  return sums ? loop : nullptr;
+}
 
 Operation *sourceOf(Value value) {
   SetVector<Value> values;
