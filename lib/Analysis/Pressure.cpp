@@ -18,6 +18,14 @@ constexpr int64_t kLeastProducer = 24, kUsualProducer = 40;
 /// A workgroup of no more than this shares its unit with another, or with several, as it is.
 constexpr int64_t kFewRegisters = 88;
 
+/// Whether a dot's operands are read as its products go. The assembler arranges that in a chain,
+/// where no barrier stands between the two.
+static bool streams(block::DotOp dot) {
+  const Target &target = Kernel(dot->getParentOfType<tile::KernelOp>()).target();
+  return findAtom(target, dot.getAtom())->unit->streams ||
+         (dot.getChained() && target.asyncCopy && !target.hasPingPong());
+}
+
 static int64_t registersOf(Value value) {
   const Layout *layout = block::layoutOf(value);
   int64_t count = layout->numRegisters(), bytes = block::bytesOf(value.getType());
@@ -30,9 +38,7 @@ static int64_t registersOf(Value value) {
   }
   constexpr int64_t mostStreamed = 24;
   if (auto dot = value.hasOneUse() ? dyn_cast<block::DotOp>(*value.user_begin()) : nullptr;
-      dot && value.getDefiningOp<block::ReadOp>() && value != dot.getSum() &&
-      findAtom(Kernel(dot->getParentOfType<tile::KernelOp>()).target(), dot.getAtom())
-          ->unit->streams)
+      dot && value.getDefiningOp<block::ReadOp>() && value != dot.getSum() && streams(dot))
     return std::min(count * bytes / 4, mostStreamed);
   // Pairs of four bits are unpacked as they are used.
   bool isPacked = value.getDefiningOp<block::ReadOp>() &&

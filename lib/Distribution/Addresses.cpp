@@ -149,7 +149,13 @@ void Addresses::transfer(Value value, Value fragment, Expr base, const SharedLay
   SharedAccess access = planAccess(layout, shared, bytes, !fragment, kernel.target().copyAtoms);
   Type type = vectorOf(storageOf(value.getType()), countOf(access.vector));
   wave::Exchange exchange = exchangeOf(*access.atom);
-  b.repeat(outer, without(layout.registers, access.vector), "i", [&](Point &point) {
+  // A slice may lie in a buffer that holds the other slices too.
+  Point start = outer;
+  for (const Digit &digit : shared.digits)
+    if (int64_t place = layout.sliceBegin / digit.stride % digit.extent;
+        digit.axis == layout.sliceAxis && place != 0)
+      start = start.with(b.u32(place), digit);
+  b.repeat(start, without(layout.registers, access.vector), "i", [&](Point &point) {
     Expr address =
         inShared(base, shared, bytes, {{frame.wave, layout.waves}, {frame.lane, access.lanes}},
                  point.registers);

@@ -36,7 +36,7 @@ void MatrixLowering::multiply(block::DotOp op, const MatrixAtom &atom, Value sum
   const Layout &total = *block::layoutOf(op.getType());
   Point start;
   for (const Layout *operand : {&outer, &inner})
-    if (StringRef axis = operand->sliceAxis; !axis.empty()) {
+    if (StringRef axis = operand->sliceAxis; !axis.empty() && axis != op.getAxis()) {
       Digit top = digitsOf(axis, total.extent(axis)).back();
       start = start.with(b.u32(operand->sliceBegin / top.stride), top);
     }

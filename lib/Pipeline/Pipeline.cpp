@@ -52,6 +52,7 @@ SmallVector<Step, 0> steps(const PipelineOptions &options) {
                 {createPropagateLayoutsPass(), cleaned},
                 {createSliceProductsPass()},
                 {createDeferSumsPass()},
+                {createReadAheadPass()},
                 {createHoistLoadsPass()},
                 {createShareDrawsPass()},
                 {createLowerExchangesPass()},

@@ -137,8 +137,16 @@ void Defaults::sizeMatrices(const DotPlans &dots) {
     int64_t least = leastSum(*plan.atom);
     // A split dot has much to do at every step, whatever its length.
     depth = isOnLanes(*plan.atom) ? least : plan.atom->splits && !dots.chained ? 2 * depth : depth;
+    // Loaded operands are read a slice at a time, so a longer step takes no more registers.
+    bool isSliced =
+        prefersPairs(kernel.target()) && !isOnLanes(*plan.atom) &&
+        (dots.chained || llvm::all_of(op->getOperands().take_front(2), [](Value operand) {
+           return operand.getDefiningOp<tile::LoadOp>();
+         }));
     if (isOuter(plan.sumAxis))
       limit(plan.sumAxis, kMatrixSide, least, 1);
+    else if (isSliced)
+      limit(plan.sumAxis, 2 * depth, least, 2);
     else
       limit(plan.sumAxis, dots.chained && shared ? 2 * depth : depth, least, 2 + dots.chained);
   }
@@ -253,7 +261,9 @@ bool Defaults::freeShared() {
     return true;
   }
   // Registers hold the tile in flight where nothing copies past them, so one slot can do.
-  int64_t enough = kernel.target().asyncCopy ? 2 : 1;
+  int64_t enough = prefersPairs(kernel.target()) ? kernel.target().stages
+                   : kernel.target().asyncCopy   ? 2
+                                                 : 1;
   if (stages <= enough && halveLargest("It was halved to fit shared memory.")) {
     stages = kernel.target().asyncCopy ? mostStages : stages;
     return true;

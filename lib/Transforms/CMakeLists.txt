@@ -6,7 +6,7 @@ hkc_add_library(HkcTransforms MLIR
           InsertBarriers.cpp InsertRings.cpp KeepPrefetches.cpp
           LowerExchanges.cpp MapGrid.cpp MatrixLayouts.cpp OrderDots.cpp Pieces.cpp PinSums.cpp
           PlaceOperands.cpp PrivatiseAtomics.cpp PropagateLayouts.cpp RecogniseDots.cpp RelaxArithmetic.cpp
-          ShareDraws.cpp SliceProducts.cpp SolveSwizzles.cpp SplitFloats.cpp SplitLoop.cpp
+          ReadAhead.cpp ShareDraws.cpp SliceProducts.cpp SolveSwizzles.cpp SplitFloats.cpp SplitLoop.cpp
           StageLoads.cpp StageStores.cpp UnrollArithmetic.cpp WidenAccesses.cpp
           Overlap/EdgeMasks.cpp Overlap/Expand.cpp Overlap/Peel.cpp Overlap/Plan.cpp
           Overlap/Planner.cpp Overlap/Roles.cpp

@@ -42,14 +42,6 @@ static Type inParts(Type type, const Layout &input) {
   return count == 1 ? type : block::withLayout(tile::valueType(axes, tile::elementOf(type)), parts);
 }
 
-static Value zeroOf(ImplicitLocOpBuilder &b, Type type) {
-  Type element = tile::elementOf(type);
-  return block::ConvertOp::create(
-      b, type,
-      tile::BroadcastOp::create(b, tile::valueType(tile::axesOf(type), element),
-                                Expr(b, element, 0)));
-}
-
 /// Gives what a loop carries, and the `values` between, the type `parts`, and joins those behind
 /// it.
 static void carryParts(scf::ForOp loop, BlockArgument total, ValueRange values, Type parts) {

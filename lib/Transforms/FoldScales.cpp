@@ -3,6 +3,7 @@
 // Moving a positive factor past a mask or a maximum changes no bit. An exponent is rounded
 // otherwise, and so is touched only where a dot produced it and the power is summed.
 
+#include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Transforms/Expr.h"
 #include "hkc/Transforms/KernelPass.h"
@@ -134,8 +135,9 @@ static void foldExponent(tile::MapOp exponential, const Target &target) {
       offset = (Expr(b, y) * real(b, -log2e)).named("offset");
   Expr zero(b, real(b, 0));
   Value folded;
-  // A branch before the powers also keeps the work of `tanh` from spreading over all registers.
-  if (target.predicatesLanes && !isSquashed) {
+  // Only beside an asynchronous dot does a branch before the powers cost anything. It also keeps
+  // the work of `tanh` from spreading over all registers.
+  if (target.predicatesLanes && !isSquashed && findAtom(target, dot.getAtom())->readsShared()) {
     // Lanes with a large `y` pass `x` through, and the rare path finishes their work.
     Expr ownSlope = large.select(factor, slope), ownOffset = large.select(zero, offset);
     Expr exponent = marked(base * ownSlope + ownOffset, block::kFused);
@@ -153,7 +155,7 @@ static void foldExponent(tile::MapOp exponential, const Target &target) {
 
 /// Marks `sum * exp(old - new)` before a dot, where `old` is carried by the loop: a correction to a
 /// running reference value, which in most iterations has not moved.
-static void markCorrection(block::DotOp dot) {
+static void markCorrection(block::DotOp dot, const Target &target) {
   tile::MapOp product = mapOf(dot.getSum(), MapKind::Mul);
   if (!product)
     return;
@@ -166,6 +168,12 @@ static void markCorrection(block::DotOp dot) {
         factor.getType() != sum.getType() && isa<tile::TileType>(factor.getType())) {
       product->setOperands({sum, factor});
       product->setAttr(block::kUsuallyOne, UnitAttr::get(dot.getContext()));
+      // Its branch goes before the powers, which can then run between the dot's instructions.
+      Operation *reference = change.getInputs()[1].getDefiningOp();
+      if (!target.hasPingPong() && isa<BlockArgument>(sum) && reference &&
+          reference->getBlock() == product->getBlock())
+        for (Operation *op : {product, power, change})
+          op->moveAfter(reference);
       return;
     }
   }
@@ -192,7 +200,7 @@ struct FoldScalesPass : KernelPass<impl::FoldScalesPassBase<FoldScalesPass>, For
           markRowByRow(reduce, kernel);
       }
       if (auto dot = dyn_cast<block::DotOp>(op))
-        markCorrection(dot);
+        markCorrection(dot, kernel.target());
       auto map = dyn_cast<tile::MapOp>(op);
       if (map && map.getKind() == MapKind::Exp)
         foldExponent(map, kernel.target());

@@ -267,6 +267,14 @@ scf::ForOp summingLoopOf(block::DotOp dot) {
   return sums ? loop : nullptr;
 }
 
+Value zeroOf(ImplicitLocOpBuilder &b, Type type) {
+  Type element = tile::elementOf(type);
+  return block::ConvertOp::create(
+      b, type,
+      tile::BroadcastOp::create(b, tile::valueType(tile::axesOf(type), element),
+                                Expr(b, element, 0)));
+}
+
 Operation *sourceOf(Value value) {
   SetVector<Value> values;
   values.insert(value);

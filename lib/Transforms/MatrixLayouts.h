@@ -23,6 +23,9 @@ mlir::Operation *sourceOf(mlir::Value value);
 /// The loop that carries the dot's result from zero and does nothing else with it, or null.
 mlir::scf::ForOp summingLoopOf(block::DotOp dot);
 
+/// A tile of zeros, in the layout of `type`.
+mlir::Value zeroOf(mlir::ImplicitLocOpBuilder &b, mlir::Type type);
+
 } // namespace hkc
 
 #endif

@@ -259,6 +259,19 @@ def SliceProductsPass : Hkc_Pass<"block-slice-products", "LaidOut"> {
   }];
 }
 
+def ReadAheadPass : Hkc_Pass<"block-read-ahead", "LaidOut"> {
+  let summary = "Reads each slice of a step's operands while the slice before it is multiplied";
+  let details = [{
+    It is for targets whose waves cannot take turns, and for loops that only sum a large dot.
+
+    ```mlir
+    scf.for { %a = block.read; %next = block.dot %a, %acc }                      // before
+    scf.for { %a0 = block.read; %t = block.dot %waiting, %acc                    // after
+              %a1 = block.read; %next = block.dot %a0, %t; scf.yield %next, %a1 }
+    ```
+  }];
+}
+
 def ShareDrawsPass : Hkc_Pass<"block-share-draws", "LaidOut"> {
   let summary = "Has one lane compute the costly flags of all positions that share a quotient";
   let details = [{

@@ -170,7 +170,8 @@ private:
       for (int64_t iteration = -reach; iteration < 0; ++iteration)
         for (Operation *op : plan.order)
           if (int64_t ahead = iteration + plan.lead(op);
-              isa<block::WaitOp>(op) == waits && ahead >= 0 && !origin.find(op, ahead))
+              isa<block::WaitOp, block::BarrierOp>(op) == waits && ahead >= 0 &&
+              !origin.find(op, ahead))
             buildAhead(op, origin, ahead);
     if (plan.common.getStaggered())
       block::StaggerOp::create(b, false);

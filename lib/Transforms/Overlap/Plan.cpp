@@ -110,7 +110,7 @@ StringRef LoopPlan::faultOfOperands(Operation *op) const {
     return succeeded(slice(loop, op)) ? ""
                                       : "cannot run early: its tensor may change, or its place "
                                         "depends on what the loop computes";
-  if (lead(op) > 0 && !turning(op))
+  if (lead(op) > 0 && !turning(op) && !isa<block::BarrierOp>(op))
     return "cannot run early: only a load can, or what fills a buffer that turns";
   WalkResult ready = op->walk([&](Operation *user) {
     for (Value operand : user->getOperands()) {

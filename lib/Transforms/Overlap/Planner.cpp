@@ -416,22 +416,32 @@ private:
       std::swap(order[place], order[place + 1]);
   }
 
+  /// The loop's first dot, if every wave also fills several slots by direct copies.
+  block::DotOp firstDotBesideCopies() {
+    auto dots = loop.getOps<block::DotOp>();
+    bool copies = slots > 1 && overlap != Overlap::PingPong &&
+                  llvm::all_of(transfers, [](Transfer &t) { return !t.buffer || t.isDirect(); });
+    return copies && !dots.empty() ? *dots.begin() : nullptr;
+  }
+
   void arrange() {
     auto body = llvm::to_vector(llvm::make_pointer_range(loop.getBody()->without_terminator()));
     for (const Transfer &transfer : transfers)
       if (!transfer.buffer)
         add(transfer.source, depth);
-    // An asynchronous dot starts first, and so hides the copies' address arithmetic.
-    auto all = loop.getOps<block::DotOp>();
-    Operation *hiding =
-        !all.empty() && slots > 1 && overlap != Overlap::PingPong &&
-                findAtom(kernel.target(), (*all.begin()).getAtom())->readsShared() &&
-                llvm::all_of(transfers, [](Transfer &t) { return !t.buffer || t.isDirect(); })
-            ? (*all.begin()).getOperation()
-            : nullptr;
+    block::DotOp first = firstDotBesideCopies();
+    bool readsAhead =
+        first && isa<BlockArgument>(first.getInner()) && block::layoutOf(first.getInner()) &&
+        block::layoutOf(first.getInner())->sliceAxis == first.getAxis() && !transfers.empty();
+    // An asynchronous dot starts first, and so hides the copies' address arithmetic. So does the
+    // first of a chain, where the assembler mixes the two.
+    Operation *hiding = first && (findAtom(kernel.target(), first.getAtom())->readsShared() ||
+                                  (first.getChained() && !kernel.target().hasPingPong()))
+                            ? first.getOperation()
+                            : nullptr;
     if (overlap != Overlap::PingPong) {
       // With one slot, what is waited for is what was just asked for.
-      if (slots > 1)
+      if (slots > 1 && !readsAhead)
         awaitAll(0, 0);
       if (!hiding)
         refillAll(0);
@@ -446,6 +456,12 @@ private:
         add(op);
       if (op == hiding)
         refillAll(0);
+    }
+    // At the top of the loop, an assembler would lift the waiting dot above the barrier.
+    if (readsAhead) {
+      awaitAll(0, 1);
+      ImplicitLocOpBuilder b(withName(loop.getLoc(), {}), loop.getBody()->getTerminator());
+      add(block::BarrierOp::create(b, false), 1);
     }
     if (overlap == Overlap::PingPong && !joinedFrom)
       hideBehindLastDot();
