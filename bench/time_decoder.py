@@ -27,7 +27,8 @@ class Shape:
     @property
     def defines(self) -> dict[str, int]:
         normalises = int(self.normalises_heads)
-        return {"E": self.width, "D": self.head, "G": self.group, "QK_NORM": normalises}
+        sizes = {"E": self.width, "F": self.hidden, "V": self.vocabulary, "H": self.cached_heads}
+        return {**sizes, "D": self.head, "G": self.group, "QK_NORM": normalises}
 
 
 MODELS = {

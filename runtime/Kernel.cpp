@@ -125,6 +125,9 @@ HkcKernel::~HkcKernel() {
       device->unload(function);
     for (auto [index, memory] : constants)
       (void)device->release(memory);
+    for (const auto &[plan, memory] : plans->captured)
+      if (memory)
+        (void)device->release(memory);
     return waited;
   });
 }

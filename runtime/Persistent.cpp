@@ -313,12 +313,14 @@ Status launchPersistent(HkcDevice &device, const Target &target, const Step &who
   words[start - 2] = uintptr_t(block);
   words[start - 1] = needsEveryWorker ? 0 : rollNanoseconds;
   char *memory = whole.planMemory;
-  const uint64_t *source = words.data();
+  size_t bytes = words.size() * sizeof(uint64_t);
   if (device.isCapturing(stream)) {
     std::scoped_lock lock(cache.mutex);
-    source = cache.captured.insert(words).first->data();
+    auto &[plan, kept] = *cache.captured.try_emplace(words).first;
+    HKC_TRY(device.copyInGraph(memory, plan.data(), bytes, stream, kept));
+  } else {
+    HKC_TRY(device.copyInStream(memory, words.data(), bytes, stream));
   }
-  HKC_TRY(device.copyInStream(memory, source, words.size() * sizeof(uint64_t), stream));
   char *counters = memory + start * sizeof(uint64_t);
   uint32_t count = orders->size();
   std::array<void *, 5> arguments = {static_cast<void *>(&memory), static_cast<void *>(&counters),

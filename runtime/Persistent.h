@@ -7,8 +7,8 @@
 #include "hkc/Bundle/TaskGraph.h"
 
 #include <list>
+#include <map>
 #include <mutex>
-#include <set>
 
 namespace hkc::runtime {
 
@@ -19,8 +19,9 @@ struct PlanCache {
   std::mutex mutex;
   /// Task graphs by their keys, the last to be used first.
   std::list<std::pair<std::vector<bundle::Word>, Orders>> graphs;
-  /// A captured launch copies its plan from here whenever it is replayed.
-  std::set<std::vector<uint64_t>> captured;
+  /// A captured launch copies its plan from here whenever it is replayed, or from the device's
+  /// copy.
+  std::map<std::vector<uint64_t>, void *> captured;
 };
 
 /// The most device memory that the plan of this launch can take.

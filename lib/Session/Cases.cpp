@@ -241,6 +241,21 @@ private:
     return tied;
   }
 
+  /// For each call of the kernel, the sizes that the program gives it as constants, by parameter.
+  std::vector<std::map<size_t, bundle::Expr>> givenSizes() {
+    std::vector<std::map<size_t, bundle::Expr>> calls;
+    instance.expanded.get().walk([&](tile::CallOp call) {
+      if (call.getCallee() != original.getSymName())
+        return;
+      auto &given = calls.emplace_back();
+      for (auto [index, operand] : llvm::enumerate(call->getOperands()))
+        if (auto size = constantOf(operand); size && entry.parameters[index].role == HKC_ROLE_SIZE)
+          given.try_emplace(index, bundle::Expr::constant(*size));
+    });
+    calls.resize(std::max<size_t>(calls.size(), 1));
+    return calls;
+  }
+
   /// Each sample has proportions of its own, and is scaled to a number of bytes of its own.
   std::vector<Space::Sample> sample(const Space &space, ArrayRef<bundle::Expr> exprs, bool isJoin) {
     constexpr int bisections = 7, digits = 2;
@@ -249,12 +264,15 @@ private:
     auto draw = [&] { return double(engine()) / double(std::mt19937::max()); };
     std::vector<Space::Sample> samples(exprs.empty() ? 1 : kSamples);
     std::vector<bundle::Word> sizes(entry.parameters.size());
-    std::map<size_t, bundle::Expr> tied = tiedSizes();
-    SmallVector<size_t> free;
-    for (auto [index, parameter] : llvm::enumerate(entry.parameters))
-      if (parameter.role == HKC_ROLE_SIZE && !tied.contains(index))
-        free.push_back(index);
-    for (Space::Sample &lengths : samples) {
+    std::vector<std::map<size_t, bundle::Expr>> calls = givenSizes();
+    for (auto &given : calls)
+      given.merge(tiedSizes());
+    for (auto [number, lengths] : llvm::enumerate(samples)) {
+      const std::map<size_t, bundle::Expr> &tied = calls[number % calls.size()];
+      SmallVector<size_t> free;
+      for (auto [index, parameter] : llvm::enumerate(entry.parameters))
+        if (parameter.role == HKC_ROLE_SIZE && !tied.contains(index))
+          free.push_back(index);
       // Sizes are of like magnitude, but one may be 1, much smaller or much larger. Mostly that is
       // the first, which counts rows or requests.
       auto shares =

@@ -90,6 +90,14 @@ public:
     return check(api.copyAsync(to, from, bytes, stream), "copying to the device");
   }
 
+  /// A graph's copy from the host takes several times as long as one within the device.
+  Status copyInGraph(void *to, const void *from, size_t bytes, HkcStream stream,
+                     void *&kept) override {
+    if (!kept)
+      HKC_TRY(outsideCapture([&] { return upload(from, bytes, kept); }));
+    return check(api.copyWithin(to, kept, bytes, stream), "copying within the device");
+  }
+
   Status readInStream(void *to, const void *from, size_t bytes, HkcStream stream) override {
     return check(api.readAsync(to, const_cast<void *>(from), bytes, stream),
                  "copying from the device");
@@ -189,6 +197,24 @@ private:
   template <typename Work>
   Status outsideCapture(Work work) {
     return withCaptureMode(api.exchangeCaptureMode, cuda::captureRelaxed, work);
+  }
+
+  /// Uses a stream of its own, since the default one may not be touched during a capture.
+  Status upload(const void *from, size_t bytes, void *&kept) {
+    HkcStream own = nullptr;
+    HKC_TRY(createStream(own));
+    void *memory = nullptr;
+    Status status = [&]() -> Status {
+      HKC_TRY(allocate(bytes, memory));
+      HKC_TRY(copyInStream(memory, from, bytes, own));
+      return synchronize(own);
+    }();
+    destroyStream(own);
+    if (!status.failed())
+      kept = memory;
+    else if (memory)
+      api.release(memory);
+    return status;
   }
 
   Status loadModule(const Variant &variant, Function &function);

@@ -102,6 +102,7 @@ struct PoolProperties {
   X(copyToDevice, cuMemcpyHtoD_v2, Handle, const void *, size_t)                                   \
   X(copyToHost, cuMemcpyDtoH_v2, void *, const void *, size_t)                                     \
   X(copyAsync, cuMemcpyHtoDAsync_v2, Handle, const void *, size_t, Handle)                         \
+  X(copyWithin, cuMemcpyDtoDAsync_v2, Handle, const void *, size_t, Handle)                        \
   X(readAsync, cuMemcpyDtoHAsync_v2, void *, Handle, size_t, Handle)                               \
   X(callHost, cuLaunchHostFunc, Handle, void (*)(void *), void *)                                  \
   X(fillAsync, cuMemsetD8Async, Handle, unsigned char, size_t, Handle)                             \

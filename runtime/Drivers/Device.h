@@ -70,6 +70,12 @@ struct HkcDevice {
   virtual Status fillInStream(void *memory, uint8_t byte, size_t bytes, HkcStream stream) = 0;
   /// `from` is the host's. It is free on return, unless the stream is being captured.
   virtual Status copyInStream(void *to, const void *from, size_t bytes, HkcStream stream) = 0;
+  /// The same for a stream that is being captured, where `from` must last as long as the graph.
+  /// If `kept` is null, this may set it to a copy on the device, which `release` frees.
+  virtual Status copyInGraph(void *to, const void *from, size_t bytes, HkcStream stream,
+                             void *& /*kept*/) {
+    return copyInStream(to, from, bytes, stream);
+  }
   virtual Status readInStream(void *to, const void *from, size_t bytes, HkcStream stream) = 0;
   /// The driver's own thread makes the call, and `function` may not call the driver.
   virtual Status callInStream(void (*function)(void *), void *data, HkcStream stream) = 0;

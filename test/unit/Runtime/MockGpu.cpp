@@ -171,6 +171,7 @@ int cuMemFree_v2(void *memory) { return inContext([&] { return release(memory); 
 int cuMemcpyHtoD_v2(void *to, const void *from, size_t bytes) { return inContext([&] { return copy(to, from, bytes); }); }
 int cuMemcpyDtoH_v2(void *to, const void *from, size_t bytes) { return cuMemcpyHtoD_v2(to, from, bytes); }
 int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, void *) { return cuMemcpyHtoD_v2(to, from, bytes); }
+int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t bytes, void *) { return cuMemcpyHtoD_v2(to, from, bytes); }
 int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t bytes, void *) { std::memcpy(to, from, bytes); return 0; }
 int cuLaunchHostFunc(void *, void (*function)(void *), void *data) { hostCall() = [=] { function(data); }; return 0; }
 int cuMemsetD8Async(void *memory, unsigned char value, size_t bytes, void *) { return fill(memory, value, bytes); }
