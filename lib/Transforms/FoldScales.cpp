@@ -97,9 +97,7 @@ static void foldExponent(tile::MapOp exponential, const Target &target) {
   if (!dot || difference.getType() != x.getType() || y.getType() == x.getType())
     return;
   // A lane holds many columns, and has too few predicates for them.
-  if (target.predicatesLanes &&
-      llvm::is_contained(block::axisNames(y.getType()), dot.getInnerAxis()))
-    return;
+  bool isByColumn = llvm::is_contained(block::axisNames(y.getType()), dot.getInnerAxis());
 
   // Masks that make the power 0 make the exponent -inf instead, as a maximum of it has done
   // already.
@@ -137,7 +135,7 @@ static void foldExponent(tile::MapOp exponential, const Target &target) {
   Value folded;
   // Only beside an asynchronous dot does a branch before the powers cost anything. It also keeps
   // the work of `tanh` from spreading over all registers.
-  if (target.predicatesLanes && !isSquashed && findAtom(target, dot.getAtom())->readsShared()) {
+  if (target.predicatesLanes && !isSquashed && !isByColumn && findAtom(target, dot.getAtom())->readsShared()) {
     // Lanes with a large `y` pass `x` through, and the rare path finishes their work.
     Expr ownSlope = large.select(factor, slope), ownOffset = large.select(zero, offset);
     Expr exponent = marked(base * ownSlope + ownOffset, block::kFused);

@@ -137,7 +137,7 @@ static Helper defineWgmma(const MatrixForm &form) {
       "  asm volatile(\"{{.reg .pred add; setp.ne.u32 add, %{0}, 0;\"\n"
       "    \"wgmma.mma_async{11}.sync.aligned.m64n{1}k{2}.{3}.{4}.{4} {{\"\n"
       "    \"{5}}, \"\n    \"{6}, %{7}{12}, add{8};}\"\n    : {9}\n"
-      "    : {10}, \"l\"(inner), \"r\"(u32(add)){13} : \"memory\");\n}\n",
+      "    : {10}, \"l\"(inner), \"n\"(u32(add)){13} : \"memory\");\n}\n",
       sums + outers + 1, form.innerExtent, atom.extent(kSumAxis), ptxType(atom.result),
       inputType(atom), listOf("%{0}", 0, sums, 16, " \"\n    \""),
       form.outerInShared ? outer : "{" + outer + "}", sums + outers, flags,
