@@ -68,8 +68,10 @@ Expr Elements::evaluateLive(block::LiveOp op, Point &point) {
 }
 
 /// Compares two sums of positions and scalars. Far from the boundary the scalars' difference can be
-/// clamped, so each element costs one 32-bit comparison with a constant.
-Expr Elements::comparePositions(tile::MapOp op, Point &point) {
+/// clamped, so each element costs one 32-bit comparison with a constant. With a `bounded` axis,
+/// this gives instead the bound below which a register's own position along it passes, if there is
+/// one.
+Expr Elements::comparePositions(tile::MapOp op, Point &point, StringRef bounded) {
   ValueRange inputs = op.getInputs();
   if (!isa<tile::TileType>(op.getType()) ||
       !tile::elementOf(inputs[0].getType()).isSignlessInteger(64) ||
@@ -78,8 +80,13 @@ Expr Elements::comparePositions(tile::MapOp op, Point &point) {
           op.getKind()) ||
       !llvm::all_of(inputs, [&](Value input) { return index.range(input).isModerate(); }))
     return {};
-  Affine difference(inputs[1]);
-  difference.add(inputs[0], -1);
+  bool isGreater = op.getKind() == MapKind::Gt || op.getKind() == MapKind::Ge;
+  bool turns = isGreater && !bounded.empty();
+  Affine difference(inputs[!turns]);
+  difference.add(inputs[turns], -1);
+  if (!bounded.empty() && (difference.positions.lookup(bounded) != -1 ||
+                           op.getKind() == MapKind::Eq || op.getKind() == MapKind::Ne))
+    return {};
   Interval range = index.uniformRange(difference);
   if (!difference.tiles.empty() || !range.within(INT64_MIN, INT64_MAX) ||
       !index.positionRange(difference).within(-kHalfInt32 / 2, kHalfInt32 / 2))
@@ -90,9 +97,33 @@ Expr Elements::comparePositions(tile::MapOp op, Point &point) {
   for (auto [axis, factor] : difference.positions) {
     auto [thread, own] = frame.position(axis, point);
     right = factor == -1 ? right - thread : right + thread * factor;
-    left = factor == 1 ? left - own : left + own * -factor;
+    if (axis != bounded)
+      left = factor == 1 ? left - own : left + own * -factor;
   }
-  return left.to(b.i32Type).apply(op.getKind(), right.to(b.i32Type).named("edge"));
+  Expr edge = right.to(b.i32Type).named("edge");
+  if (bounded.empty())
+    return left.to(b.i32Type).apply(op.getKind(), edge);
+  return edge - left.to(b.i32Type) + (op.getKind() == MapKind::Le || op.getKind() == MapKind::Ge);
+}
+
+/// Where the end of an axis masks what a diagonal has masked with the same value, one comparison
+/// with the nearer of the two serves both.
+Expr Elements::mergeMasks(tile::MapOp op, Point &point) {
+  if (op.getKind() != MapKind::Select)
+    return {};
+  auto live = op.getInputs()[0].getDefiningOp<block::LiveOp>();
+  tile::MapOp inner = mapOf(op.getInputs()[1], MapKind::Select);
+  auto diagonal = inner ? inner.getInputs()[0].getDefiningOp<tile::MapOp>() : nullptr;
+  if (!live || live.getFull() || !diagonal || fragments.lookup(inner) ||
+      inner.getInputs()[2] != op.getInputs()[2])
+    return {};
+  Expr bound = comparePositions(diagonal, point, live.getType().getAxes().front());
+  tile::MapOp below = bound ? mapOf(evaluateLive(live, point), MapKind::Lt) : nullptr;
+  if (!below)
+    return {};
+  return (b.expr(below.getInputs()[0]) < bound.min(below.getInputs()[1]))
+      .select(at(inner.getInputs()[1], point), at(op.getInputs()[2], point))
+      .named(tile::nameOf(op->getLoc()));
 }
 
 /// Divides a position by a power of two digit by digit. Registers that differ only in lower digits
@@ -157,6 +188,8 @@ Expr Elements::evaluate(Operation *op, Point &point) {
   auto map = dyn_cast<tile::MapOp>(op);
   if (Expr compared = map ? comparePositions(map, point) : Expr())
     return compared;
+  if (Expr masked = map ? mergeMasks(map, point) : Expr())
+    return masked;
   if (Expr quotient = map ? dividePosition(map, point) : Expr())
     return quotient;
   if (Expr word = map ? multiplyWords(map, point) : Expr())

@@ -38,7 +38,8 @@ private:
   Expr dividePosition(tile::MapOp op, Point &point);
   bool decodePairs(mlir::Value fragment, mlir::Type type, mlir::Value value);
   Expr multiplyWords(tile::MapOp op, Point &point);
-  Expr comparePositions(tile::MapOp op, Point &point);
+  Expr comparePositions(tile::MapOp op, Point &point, llvm::StringRef bounded = {});
+  Expr mergeMasks(tile::MapOp op, Point &point);
   /// `product + addend` with one rounding, or nothing if `product` is not evaluated on demand.
   Expr fuse(mlir::Value product, llvm::function_ref<Expr()> addend, Point &point);
 
