@@ -84,6 +84,19 @@ static void scaleAfter(Operation *op, unsigned index) {
   op->getResult(0).replaceAllUsesExcept(scaled, scaled.getDefiningOp());
 }
 
+/// A product with a power of two below 1 is exact, but for an underflow that no power can show.
+static void fuseIfExact(tile::MapOp exponent) {
+  Scaled scaled(exponent.getInputs()[0]);
+  if (scaled.factor >= 1 || APFloat(scaled.factor).getExactLog2() == INT_MIN ||
+      !exponent->hasOneUse())
+    return;
+  ImplicitLocOpBuilder b(exponent.getLoc(), exponent);
+  Value sum = Expr(b, scaled.base) * real(b, scaled.factor) +
+              tile::createMap(b, b.getLoc(), MapKind::Neg, exponent.getInputs()[1]);
+  sum.getDefiningOp()->setAttr(block::kFused, b.getUnitAttr());
+  exponent.replaceAllUsesWith(sum);
+}
+
 /// `exp(x * c - y)` becomes one fused multiply-add and the hardware's `exp2`. That errs by a few
 /// roundings of `y`, so where `y` is large a rare path takes the difference as it was written.
 static void foldExponent(tile::MapOp exponential, const Target &target) {
@@ -97,7 +110,9 @@ static void foldExponent(tile::MapOp exponential, const Target &target) {
   if (!dot || difference.getType() != x.getType() || y.getType() == x.getType())
     return;
   // A lane holds many columns, and has too few predicates for them.
-  bool isByColumn = llvm::is_contained(block::axisNames(y.getType()), dot.getInnerAxis());
+  if (target.predicatesLanes &&
+      llvm::is_contained(block::axisNames(y.getType()), dot.getInnerAxis()))
+    return fuseIfExact(difference);
 
   // Masks that make the power 0 make the exponent -inf instead, as a maximum of it has done
   // already.
@@ -135,7 +150,7 @@ static void foldExponent(tile::MapOp exponential, const Target &target) {
   Value folded;
   // Only beside an asynchronous dot does a branch before the powers cost anything. It also keeps
   // the work of `tanh` from spreading over all registers.
-  if (target.predicatesLanes && !isSquashed && !isByColumn && findAtom(target, dot.getAtom())->readsShared()) {
+  if (target.predicatesLanes && !isSquashed && findAtom(target, dot.getAtom())->readsShared()) {
     // Lanes with a large `y` pass `x` through, and the rare path finishes their work.
     Expr ownSlope = large.select(factor, slope), ownOffset = large.select(zero, offset);
     Expr exponent = marked(base * ownSlope + ownOffset, block::kFused);

@@ -90,7 +90,7 @@ public:
     return check(api.copyAsync(to, from, bytes, stream), "copying to the device");
   }
 
-  /// A graph's copy from the host takes several times as long as one within the device.
+  /// A graph's copy within the device is some microseconds quicker than one from the host.
   Status copyInGraph(void *to, const void *from, size_t bytes, HkcStream stream,
                      void *&kept) override {
     if (!kept)

@@ -20,17 +20,6 @@ bool isSkippable(Operation *op) {
          block::layoutOf(op->getOperand(1));
 }
 
-/// Whether `value` only chooses rare paths, and would take more predicates than a lane has to spare.
-/// It then gets no registers, and is computed once for the branch and again behind it.
-bool isRecomputed(Value value) {
-  constexpr int64_t spare = 4;
-  const Layout *layout = block::layoutOf(value);
-  return layout && layout->numRegisters() > spare && tile::elementOf(value.getType()).isInteger(1) &&
-         llvm::all_of(value.getUses(), [](OpOperand &use) {
-           return use.getOwner()->hasAttr(block::kRarely) && use.getOperandNumber() == 0;
-         });
-}
-
 class RarePaths : public Extension {
 public:
   using Extension::Extension;
@@ -42,7 +31,6 @@ public:
   void finish(block::FinishOp op);
   void scaleUnlessOne(tile::MapOp op);
   void takeUsual(tile::MapOp selection);
-  void leaveToUsers(tile::MapOp /*condition*/) {}
 
 private:
   /// What is first computed as if some selections took their usual operands, and the op before
@@ -66,7 +54,6 @@ private:
 void RarePaths::addPatterns(RewritePatternSet &patterns) {
   addMethod(patterns, &RarePaths::finish);
   addMethod(patterns, &RarePaths::scaleUnlessOne, [](tile::MapOp op) { return isSkippable(op); });
-  addMethod(patterns, &RarePaths::leaveToUsers, [](tile::MapOp op) { return isRecomputed(op); });
   addMethod(patterns, &RarePaths::takeUsual, [](tile::MapOp op) {
     return op->hasAttr(block::kRarely) && block::layoutOf(op.getType()) &&
            block::layoutOf(op.getInputs()[0]);
@@ -173,12 +160,6 @@ void RarePaths::checkGuess() {
             [&](Point &point) { b.set(b.get(any) | elements.at(checked.condition, point), any); });
   b.onlyIf(b.make<wave::AnyOp>(b.boolType, b.get(any), /*rarely=*/true), [&] {
     wave::HintOp::create(b, wave::HintKind::RarePath);
-    // A pin keeps LLVM from reusing the comparisons.
-    Value source = checked.condition;
-    while (!fragments.lookup(source) && source.getDefiningOp<tile::MapOp>())
-      source = source.getDefiningOp()->getOperand(0);
-    if (source != checked.condition && fragments.lookup(source))
-      b.pin(fragments.lookup(source));
     for (Value value : checked.dependents) {
       Value fragment = fragments.lookup(value);
       if (!fragment)

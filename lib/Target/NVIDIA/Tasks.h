@@ -81,8 +81,8 @@ HK_DEVICE void stream_to_shared(u32 to, const void *base, u64 offset, bool live)
 }
 
 //: PREFETCH_LEAD
-// All workers' leads together are a third of Hopper's L2.
-constexpr i32 PREFETCH_LEAD = 128 << 10;
+// All workers' leads together are half of Hopper's L2.
+constexpr i32 PREFETCH_LEAD = 192 << 10;
 
 //: is_first_thread
 HK_DEVICE bool is_first_thread() { return __nvvm_read_ptx_sreg_tid_x() == 0; }
@@ -92,15 +92,15 @@ HK_DEVICE bool is_first_thread() { return __nvvm_read_ptx_sreg_tid_x() == 0; }
 // for, so few are in flight, and other loads do not queue behind them. A tensor's rows are whole
 // vectors, though a box may start inside one.
 HK_DEVICE void prefetch_rows(u32 sink, const char *first, u64 stride, u32 rows, u32 bytes) {
-  for (u32 column = 0; column < bytes; column += 256)
-    for (u32 top = 0; top < rows; top += LANES) {
-      if (const u32 row = top + lane_id(); row < rows)
-        asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;"
-                     :
-                     : "r"(sink + 16 * lane_id()),
-                       "l"((u64(first) + row * stride + column) & ~15ull)
-                     : "memory");
-      commit_copies();
-      wait_for_copies<1>();
-    }
+  const u32 per_row = (bytes + 255) / 256;
+  for (u32 done = 0; done < rows * per_row; done += LANES) {
+    if (const u32 i = done + lane_id(); i < rows * per_row)
+      asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;"
+                   :
+                   : "r"(sink + 16 * lane_id()),
+                     "l"((u64(first) + i / per_row * stride + i % per_row * 256) & ~15ull)
+                   : "memory");
+    commit_copies();
+    wait_for_copies<1>();
+  }
 }
