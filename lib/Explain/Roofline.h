@@ -7,7 +7,8 @@
 
 namespace hkc::driver {
 
-/// As SVG, from one launch of the simulator's profile. Nothing if it uses no MFMA, or no HBM.
+/// As SVG, from one launch of the simulator's profile. Nothing if it uses no matrix unit, or no
+/// HBM.
 std::optional<std::string> drawRoofline(const llvm::json::Object &launch);
 
 } // namespace hkc::driver

@@ -4,6 +4,7 @@
 
 #include "hkc/Fusion/Fuse.h"
 #include "hkc/Target/Names.h"
+#include "hkc/Target/Target.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -20,10 +21,11 @@ struct Count {
   int LoopCounts::*field;
 };
 
-/// A null label means that the target has no such thing.
+/// A null label means that the target has no such thing, and an empty one is its matrix unit's
+/// name.
 constexpr Count counts[] = {
     {"instructions", "instructions", "PTX instructions", &LoopCounts::instructions},
-    {"mfma", "MFMA", "matrix", &LoopCounts::matrix},
+    {"mfma", "", "matrix", &LoopCounts::matrix},
     {"valu", "VALU", "arithmetic", &LoopCounts::valu},
     {"salu", "SALU", nullptr, &LoopCounts::salu},
     {"lds_reads", "LDS reads", "shared reads", &LoopCounts::ldsReads},
@@ -48,7 +50,7 @@ std::string describePlace(const LoopCounts &loop) {
                                  : formatv("{0}:{1}", loop.position.file, loop.position.line).str();
 }
 
-void printLoops(ArrayRef<LoopCounts> loops, bool amd, raw_ostream &out) {
+void printLoops(ArrayRef<LoopCounts> loops, const Target &target, raw_ostream &out) {
   constexpr size_t mostColumns = 4;
   if (loops.empty())
     return;
@@ -59,10 +61,10 @@ void printLoops(ArrayRef<LoopCounts> loops, bool amd, raw_ostream &out) {
     out << formatv("  ({0} more with --json)", loops.size() - mostColumns);
   out << '\n';
   for (const Count &count : counts) {
-    const char *label = amd ? count.amdLabel : count.nvidiaLabel;
+    const char *label = isAmd(target.name) ? count.amdLabel : count.nvidiaLabel;
     if (!label)
       continue;
-    out << formatv("    {0,-20}", label);
+    out << formatv("    {0,-20}", *label ? label : target.matrixAtoms.back().unit->name);
     for (const LoopCounts &loop : loops.take_front(mostColumns))
       out << format_decimal(loop.*count.field, describePlace(loop).size() + 2);
     out << '\n';
@@ -118,7 +120,7 @@ void driver::printReport(const Instance &instance, const CompiledVariant &compil
   for (const LoweredKernel::Buffer &buffer : lowered.buffers)
     row("",
         formatv("  {0}: {1} x {2}", buffer.name, buffer.slots, describeBytes(buffer.slotBytes)));
-  printLoops(audit.loops, amd, out);
+  printLoops(audit.loops, *findTarget(instance.signatures.name), out);
 }
 
 json::Object driver::reportAsJson(const Instance &instance, const CompiledVariant &compiled) {

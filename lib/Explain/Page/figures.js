@@ -383,7 +383,7 @@ function drawRoofline(section, launch) {
     }
     return section.append(
         paragraph(
-            "Without MFMA the roof is the memory's bandwidth, which is the whole bar."),
+            "Without matrix instructions the roof is the memory's bandwidth, which is the whole bar."),
         verdict);
   }
   const src = `data:image/svg+xml,${encodeURIComponent(launch.roofline_svg)}`;

@@ -66,7 +66,7 @@ std::string findLimit(const Launch &launch, const Estimate &estimate) {
       !(isShared && *busiest >= saturated))
     return "too few workgroups";
   if (*busiest >= saturated)
-    return getName(Resource(busiest - timing.busy.begin()));
+    return getName(Resource(busiest - timing.busy.begin()), *launch.chip);
   // Time at barriers is only the echo of another wave's delay.
   double issuing = timing.spent[InVector] + timing.spent[InScalar] + timing.spent[InMatrix];
   if (issuing > 2 * std::max(timing.spent[AwaitingMemory], timing.spent[AwaitingLds]))

@@ -151,7 +151,7 @@ void putLaunch(json::OStream &out, std::span<const Profile> profiles, const Prof
   const UnitTiming &timing = profile.estimate.timing;
   out.attributeObject("busy", [&] {
     for (unsigned i = 0; i < ResourceCount; ++i)
-      out.attribute(getName(Resource(i)), timing.busy[i]);
+      out.attribute(getName(Resource(i), chip), timing.busy[i]);
   });
   out.attributeObject("wave_time", [&] {
     for (unsigned i = 0; i < ActivityCount; ++i)
@@ -169,12 +169,12 @@ std::string scaled(double value, const char *unit = "") {
 }
 
 template <typename Kind, size_t Count>
-std::string listShares(const std::array<double, Count> &shares) {
+std::string listShares(const std::array<double, Count> &shares, const auto &...context) {
   std::string text;
   for (size_t i = 0; i < Count; ++i)
     if (shares[i] >= 0.005)
-      text +=
-          formatText("%s%s %.0f%%", text.empty() ? "" : ", ", getName(Kind(i)), 100 * shares[i]);
+      text += formatText("%s%s %.0f%%", text.empty() ? "" : ", ", getName(Kind(i), context...),
+                         100 * shares[i]);
   return text;
 }
 
@@ -230,7 +230,7 @@ std::string describeLaunch(std::span<const Profile> profiles, const Profile &pro
       formatText("%.0f%% of its speed (%s)", 100 * summary.perSecond(estimate.rooflineSeconds),
                  scaled(estimate.rooflineSeconds, "s").c_str()));
   row("limit", estimate.limit);
-  row("busy", listShares<Resource>(estimate.timing.busy));
+  row("busy", listShares<Resource>(estimate.timing.busy, profile.code->getChip()));
   row("wave time", listShares<Activity>(estimate.timing.spent));
   row("grid", formatText("%lu workgroups of %u waves, %u to a compute unit: %.2f rounds",
                          profile.workgroups, profile.waves, profile.workgroupsPerUnit,

@@ -14,11 +14,11 @@
 
 namespace hkc::sim {
 
-const char *getName(Resource resource) {
+const char *getName(Resource resource, const Chip &chip) {
   static constexpr const char *names[] = {"MFMA",          "VALU",         "LDS",
                                           "L1 bandwidth",  "L2 bandwidth", "LLC bandwidth",
                                           "HBM bandwidth", "atomics"};
-  return names[resource];
+  return resource == MatrixUnits && isRdna(chip.architecture) ? "WMMA" : names[resource];
 }
 
 const char *getName(Activity activity) {

@@ -33,7 +33,7 @@ enum Activity : uint8_t {
   ActivityCount
 };
 
-const char *getName(Resource resource);
+const char *getName(Resource resource, const Chip &chip);
 const char *getName(Activity activity);
 
 struct UnitLoad {
