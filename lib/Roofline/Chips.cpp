@@ -40,11 +40,79 @@ constexpr StringLiteral kHopper = R"(
     {"name": "vector", "patterns": ["csr"],
      "tflops": {"f64": 33.5, "f32": 66.9, "f16": 133.8, "bf16": 133.8, "f8": 133.8, "i8": 133.8}})";
 
-constexpr StringLiteral kChips[][3] = {{"MI300X", "5.3", kCdna3},
+// Each of these is the compute units, times the boost clock, times what a unit does in a clock.
+constexpr StringLiteral kMi210 = R"(
+    {"name": "matrix", "patterns": ["dense", "block:16x16"],
+     "tflops": {"f64": 45.3, "f32": 45.3, "f16": 181.0, "bf16": 181.0, "i8": 181.0}},
+    {"name": "vector", "patterns": ["csr"],
+     "tflops": {"f64": 22.6, "f32": 45.3, "f16": 45.3, "bf16": 45.3, "i8": 45.3}})";
+// One of its two dies, which HIP shows as a device.
+constexpr StringLiteral kMi250x = R"(
+    {"name": "matrix", "patterns": ["dense", "block:16x16"],
+     "tflops": {"f64": 47.9, "f32": 47.9, "f16": 191.5, "bf16": 191.5, "i8": 191.5}},
+    {"name": "vector", "patterns": ["csr"],
+     "tflops": {"f64": 23.9, "f32": 47.9, "f16": 47.9, "bf16": 47.9, "i8": 47.9}})";
+constexpr StringLiteral kRx7900xtx = R"(
+    {"name": "matrix", "patterns": ["dense", "block:16x16"],
+     "tflops": {"f16": 122.9, "bf16": 122.9, "i8": 122.9}},
+    {"name": "vector", "patterns": ["csr"],
+     "tflops": {"f32": 61.4, "f16": 122.9, "bf16": 122.9, "i8": 122.9}})";
+constexpr StringLiteral kStrixHalo = R"(
+    {"name": "matrix", "patterns": ["dense", "block:16x16"],
+     "tflops": {"f16": 59.4, "bf16": 59.4, "i8": 59.4}},
+    {"name": "vector", "patterns": ["csr"],
+     "tflops": {"f32": 29.7, "f16": 59.4, "bf16": 59.4, "i8": 59.4}})";
+constexpr StringLiteral kRx9070xt = R"(
+    {"name": "matrix", "patterns": ["dense", "block:16x16"],
+     "tflops": {"f16": 194.6, "bf16": 194.6, "i8": 389.3, "f8": 389.3}},
+    {"name": "sparse matrix", "patterns": ["2:4"],
+     "tflops": {"f16": 194.6, "bf16": 194.6, "i8": 389.3, "f8": 389.3}},
+    {"name": "vector", "patterns": ["csr"],
+     "tflops": {"f32": 48.7, "f16": 97.3, "bf16": 97.3, "f8": 97.3, "i8": 97.3}})";
+constexpr StringLiteral kA100 = R"(
+    {"name": "matrix", "patterns": ["dense", "block:8x16"],
+     "tflops": {"f64": 19.5, "f16": 311.9, "bf16": 311.9, "i8": 623.7}},
+    {"name": "sparse matrix", "patterns": ["2:4"],
+     "tflops": {"f16": 311.9, "bf16": 311.9, "i8": 623.7}},
+    {"name": "vector", "patterns": ["csr"],
+     "tflops": {"f64": 9.7, "f32": 19.5, "f16": 78.0, "bf16": 39.0, "i8": 78.0}})";
+// With f32 accumulators, as here, GeForce cards multiply 16-bit and 8-bit floats at half rate.
+constexpr StringLiteral kRtx3090 = R"(
+    {"name": "matrix", "patterns": ["dense", "block:8x16"],
+     "tflops": {"f16": 71.2, "bf16": 71.2, "i8": 284.7}},
+    {"name": "sparse matrix", "patterns": ["2:4"],
+     "tflops": {"f16": 71.2, "bf16": 71.2, "i8": 284.7}},
+    {"name": "vector", "patterns": ["csr"],
+     "tflops": {"f32": 35.6, "f16": 35.6, "bf16": 35.6, "i8": 35.6}})";
+constexpr StringLiteral kRtx4090 = R"(
+    {"name": "matrix", "patterns": ["dense", "block:8x16"],
+     "tflops": {"f16": 165.2, "bf16": 165.2, "i8": 660.6, "f8": 330.3}},
+    {"name": "sparse matrix", "patterns": ["2:4"],
+     "tflops": {"f16": 165.2, "bf16": 165.2, "i8": 660.6, "f8": 330.3}},
+    {"name": "vector", "patterns": ["csr"],
+     "tflops": {"f32": 82.6, "f16": 82.6, "bf16": 82.6, "f8": 82.6, "i8": 82.6}})";
+constexpr StringLiteral kRtx5090 = R"(
+    {"name": "matrix", "patterns": ["dense", "block:8x16"],
+     "tflops": {"f16": 209.5, "bf16": 209.5, "i8": 838.0, "f8": 419.0, "f4e2m1": 1676.0}},
+    {"name": "sparse matrix", "patterns": ["2:4"],
+     "tflops": {"f16": 209.5, "bf16": 209.5, "i8": 838.0, "f8": 419.0, "f4e2m1": 1676.0}},
+    {"name": "vector", "patterns": ["csr"],
+     "tflops": {"f32": 104.8, "f16": 104.8, "bf16": 104.8, "f8": 104.8, "f4e2m1": 104.8, "i8": 104.8}})";
+
+constexpr StringLiteral kChips[][3] = {{"MI210", "1.6", kMi210},
+                                       {"MI250X", "1.6", kMi250x},
+                                       {"MI300X", "5.3", kCdna3},
                                        {"MI325X", "6.0", kCdna3},
                                        {"MI355X", "8.0", kCdna4},
+                                       {"RX7900XTX", "0.96", kRx7900xtx},
+                                       {"Strix-Halo", "0.256", kStrixHalo},
+                                       {"RX9070XT", "0.64", kRx9070xt},
+                                       {"A100", "2.039", kA100},
                                        {"H100", "3.35", kHopper},
-                                       {"H200", "4.8", kHopper}};
+                                       {"H200", "4.8", kHopper},
+                                       {"RTX3090", "0.936", kRtx3090},
+                                       {"RTX4090", "1.008", kRtx4090},
+                                       {"RTX5090", "1.792", kRtx5090}};
 
 std::string listChips() {
   std::vector<std::string> names;

@@ -70,6 +70,21 @@ def test_a_pattern_runs_on_the_best_unit_that_takes_it(pattern, unit, speedup):
         ("MI355X", 8.0, 2516.6),
         ("h100", 3.35, 989.4),
         ("h200", 4.8, 989.4),
+        # Compute units, gigahertz, and what a unit does in a clock.
+        *(
+            (chip, terabytes, round(units * gigahertz * flops / 1000, 1))
+            for chip, terabytes, units, gigahertz, flops in [
+                ("mi210", 1.6, 104, 1.7, 1024),
+                ("mi250x", 1.6, 110, 1.7, 1024),
+                ("rx7900xtx", 0.96, 96, 2.5, 512),
+                ("strix-halo", 0.256, 40, 2.9, 512),
+                ("rx9070xt", 0.64, 64, 2.97, 1024),
+                ("a100", 2.039, 108, 1.41, 2048),
+                ("rtx3090", 0.936, 82, 1.695, 512),
+                ("rtx4090", 1.008, 128, 2.52, 512),
+                ("rtx5090", 1.792, 170, 2.407, 512),
+            ]
+        ),
     ],
 )
 def test_chips_and_their_printed_descriptions(chip, terabytes, teraflops):
