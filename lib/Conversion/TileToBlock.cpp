@@ -315,17 +315,34 @@ private:
     return expr(fillDead(value, summed, zero(value.getType()), true)).to(element);
   }
 
-  Value share(Value value, StringRef last) {
-    Value &buffer = shared[{value, b.getInsertionBlock(), last}];
-    if (buffer)
-      return buffer;
+  /// An empty buffer for a tile, with this axis last, and only the first `length` along `cut`.
+  Value tableFor(Value value, StringRef last, StringRef cut = {}, int64_t length = 0) {
     Digits digits = kernel.digits(value.getType());
+    llvm::erase_if(digits, [&](Digit d) { return d.axis == cut && d.stride >= length; });
     std::stable_partition(digits.begin(), digits.end(), [&](Digit d) { return d.axis != last; });
     StringRef name = tile::nameOf(value.getLoc());
-    buffer = createBuffer(b, withName(b.getLoc(), name.empty() ? "table" : name), value.getType(),
-                          {binaryFirst(digits)});
-    block::WriteOp::create(b, value, buffer);
+    return createBuffer(b, withName(b.getLoc(), name.empty() ? "table" : name), value.getType(),
+                        {binaryFirst(digits)});
+  }
+
+  Value share(Value value, StringRef last) {
+    Value &buffer = shared[{value, b.getInsertionBlock(), last}];
+    if (!buffer) {
+      buffer = tableFor(value, last);
+      block::WriteOp::create(b, value, buffer);
+    }
     return buffer;
+  }
+
+  /// How much of a summed axis passes through shared memory at once: all, unless the kernel is
+  /// short of room.
+  int64_t pieceOf(StringRef axis, ArrayRef<Value> operands) const {
+    int64_t whole = kernel.extent(axis), bytes = 0, room = kernel.target().sharedBytes / 2;
+    for (Value value : operands)
+      bytes += kernel.numElements(value.getType()) * block::bytesOf(value.getType());
+    if (!kernel.op->hasAttr(kPieces) || bytes <= room)
+      return whole;
+    return std::clamp<int64_t>(llvm::bit_floor<uint64_t>(whole * room / bytes), 1, whole & -whole);
   }
 
   /// A dot for which there is no atom: each lane sums its own elements, reading shared operands.
@@ -341,35 +358,54 @@ private:
                                      expr(lhs) * rhs);
 
     auto names = llvm::to_vector(op.getAxes().getAsValueRange<StringAttr>());
-    SmallVector<std::pair<Value, Type>> operands;
-    for (Value value : {lhs, rhs}) {
-      // Widening after the read keeps the buffer small.
-      if (auto widened = mapOf(value, MapKind::Convert))
-        value = widened.getInputs()[0];
-      auto rest = llvm::filter_to_vector(tile::axesOf(value.getType()), [&](StringAttr axis) {
-        return !llvm::is_contained(op.getAxes(), axis);
-      });
-      operands.emplace_back(share(value, names.back()),
-                            tile::valueType(rest, tile::elementOf(value.getType())));
-    }
+    // Widening after the read keeps the buffer small.
+    auto sources = llvm::map_to_vector<2>(std::array{lhs, rhs}, [](Value value) -> Value {
+      tile::MapOp widened = mapOf(value, MapKind::Convert);
+      return widened ? widened.getInputs()[0] : value;
+    });
+    int64_t piece = pieceOf(names.front(), sources);
+    bool isCut = piece < kernel.extent(names.front());
+    auto buffers = llvm::map_to_vector<2>(sources, [&](Value value) {
+      return isCut ? tableFor(value, names.back(), names.front(), piece)
+                   : share(value, names.back());
+    });
     Value start = broadcast(zero(element), tile::axesOf(op.getType()));
     Expr none(b, b.getI64Type(), 0), one(b, b.getI64Type(), 1);
-    SmallVector<Value> sizes;
+    SmallVector<Value> begins(summed, none), ends;
     for (StringRef name : names)
-      sizes.push_back(Expr(b, b.getI64Type(), sizeOf(name)));
-    scf::LoopNest nest = scf::buildLoopNest(
-        b, b.getLoc(), SmallVector<Value>(summed, none), sizes, SmallVector<Value>(summed, one),
-        start, [&](OpBuilder &at, Location loc, ValueRange positions, ValueRange sums) {
-          ImplicitLocOpBuilder inner(loc, at);
-          auto read = [&](std::pair<Value, Type> operand) {
-            return Expr(inner, block::GatherOp::create(inner, operand.second, operand.first,
-                                                       op.getAxes(), positions))
-                .to(element);
-          };
-          Expr a = read(operands[0]), c = read(operands[1]);
-          return scf::ValueVector{a * c + sums[0]};
+      ends.push_back(Expr(b, b.getI64Type(), sizeOf(name)));
+    auto addTerm = [&](OpBuilder &at, Location loc, ValueRange positions, ValueRange sums) {
+      ImplicitLocOpBuilder inner(loc, at);
+      auto read = [&](size_t side) {
+        Type type = sources[side].getType();
+        auto rest = llvm::filter_to_vector(tile::axesOf(type), [&](StringAttr axis) {
+          return !llvm::is_contained(op.getAxes(), axis);
         });
-    return nest.results[0];
+        return Expr(inner,
+                    block::GatherOp::create(inner, tile::valueType(rest, tile::elementOf(type)),
+                                            buffers[side], op.getAxes(), positions))
+            .to(element);
+      };
+      Expr a = read(0), c = read(1);
+      return scf::ValueVector{a * c + sums[0]};
+    };
+    auto addTerms = [&](Value sum) {
+      return scf::buildLoopNest(b, b.getLoc(), begins, ends, SmallVector<Value>(summed, one), sum,
+                                addTerm)
+          .results[0];
+    };
+    if (!isCut)
+      return addTerms(start);
+    auto loop = scf::ForOp::create(b, none, ends[0], Expr(b, b.getI64Type(), piece), start);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(loop.getBody());
+    begins[0] = loop.getInductionVar();
+    Expr next = expr(begins[0]) + piece;
+    ends[0] = (next < ends[0]).select(next, ends[0]);
+    for (auto [source, buffer] : llvm::zip(sources, buffers))
+      block::WritePartOp::create(b, source, buffer, b.getStrArrayAttr(names.front()), begins[0]);
+    scf::YieldOp::create(b, addTerms(loop.getRegionIterArg(0)));
+    return loop.getResult(0);
   }
 
   Value lower(tile::DotOp op) {

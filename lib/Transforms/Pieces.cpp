@@ -51,17 +51,20 @@ bool canCut(block::AllocOp alloc) {
     for (StringRef axis : part.getAxes().getAsValueRange<StringAttr>())
       if (lengthAlong(alloc.getLayout().getValue(), axis) != 1)
         return false;
+  bool fitsAlone = block::slotBytes(alloc) <=
+                   Kernel(alloc->getParentOfType<tile::KernelOp>()).target().sharedBytes;
   return llvm::all_of(alloc->getUsers(), [&](Operation *user) {
     if (user == write)
       return true;
     auto read = dyn_cast<block::ReadOp>(user);
     if (!isa<block::GatherOp>(user) && !(read && block::pairDigitOf(read).replicates()))
       return false;
-    // A dot's operand that is this large belongs in a loop that loads it, if there can be one.
+    // A dot's operand that alone outgrows shared memory belongs in a loop that loads it, if there
+    // can be one.
     bool isOperand =
         read && llvm::any_of(read->getUsers(), llvm::IsaPred<block::DotOp, block::ScaledOp>);
     return user->getBlock() == write->getBlock() && write->isBeforeInBlock(user) &&
-           isWhole(user->getResult(0)) && (!isOperand || isMadeOnChip(source));
+           isWhole(user->getResult(0)) && (!isOperand || fitsAlone || isMadeOnChip(source));
   });
 }
 

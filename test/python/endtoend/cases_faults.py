@@ -571,3 +571,16 @@ def a_bf16_takes_its_sign_from_an_f16(_make):
     values = cast([math.tanh(-0.5), math.erf(-0.5), math.expm1(-0.5), 7 % -3], "bf16")
     y = cast(3 * wide(values)[:, None] + np.zeros(8), "f32")
     return Data({"X": np.float16([-0.5, -3])}, {"Y": y})
+
+
+@cases(
+    """kernel crowded(A: f64[$k, 64], B: f64[72, $k, 3], out Y: f64[64, 72]) {
+      axis m = 64; axis n = 72; axis k = $k
+      Y[m, n] = dot[k](A[k, m], B[n, k, 1])
+    }""",
+    {"k": 64, "targets": ("gfx1100",)},
+    long=[{"k": 62}, {"k": 75}],
+)
+def operands_that_fit_shared_memory_only_apart(make, k):
+    a, b = make.small("f64", k, 64), make.small("f64", 72, k, 3)
+    return Data({"A": a, "B": b}, {"Y": a.T @ b[..., 1].T})
