@@ -18,12 +18,14 @@ inline std::shared_mutex &processMutex() {
   return mutex;
 }
 
-/// For speed only: LLVM 22 turns arrays into long vectors before their loops are unrolled, and then
-/// copies parts of those. libTooling ignores `-mllvm`.
+/// For speed only. libTooling ignores `-mllvm`.
 inline void setOptions() {
-  constexpr llvm::StringLiteral name = "disable-promote-alloca-to-vector";
-  if (llvm::cl::Option *option = llvm::cl::getRegisteredOptions().lookup(name))
-    option->addOccurrence(0, name, "true");
+  // LLVM 22 turns arrays into long vectors before their loops are unrolled, and then copies parts
+  // of those. From sm_100 on it keeps pairs of `f32` in 64-bit registers, which ptxas then copies
+  // into and out of an accumulator's four at every step.
+  for (llvm::StringRef name : {"disable-promote-alloca-to-vector", "nvptx-no-f32x2"})
+    if (llvm::cl::Option *option = llvm::cl::getRegisteredOptions().lookup(name))
+      option->addOccurrence(0, name, "true");
 }
 
 inline void registerBackEnds() {
