@@ -284,6 +284,9 @@ LogicalResult TmaStoreOp::verify() { return verifyCorner(*this, getMap().getType
 LogicalResult MmaOp::verify() {
   if (!isa<VectorType>(getAccumulator().getType().getValueType()))
     return emitOpError("accumulates in a vector");
+  if (!getSelectors().empty() &&
+      getSelectors().size() != (getOuterScale() ? 2U : bool(getPlaces())))
+    return emitOpError("takes a selector for each of its scales or places, or none");
   return require(
       *this, bool(getOuterScale()) == bool(getInnerScale()) && !(getOuterScale() && getPlaces()),
       "takes a scale for both operands, or places, or neither");

@@ -78,15 +78,26 @@ const MatrixAtom *scaledAtom(Kernel kernel, Value outer, Value inner, StringRef 
   return nullptr;
 }
 
-Layout scaleLayout(const Layout &data, StringRef sumAxis) {
+Layout scaleLayout(const MatrixAtom &atom, bool isInner, const Layout &data) {
+  const Layout &own = isInner ? atom.inner : atom.outer;
+  // Packed data lack the atom's lowest digit, so the two are matched from the highest.
+  size_t within = llvm::Log2_64(data.vector);
+  auto translate = [&](Digit digit) {
+    if (const auto *lane = llvm::find(own.lanes, digit); lane != own.lanes.end())
+      return data.lanes[lane - own.lanes.begin()];
+    return data.registers[within - (own.registers.end() - llvm::find(own.registers, digit))];
+  };
+  const Layout &wanted = isInner ? atom.innerScales : atom.outerScales;
+  ArrayRef<Digit> repeats = ArrayRef(data.registers).drop_front(within);
   Layout scales = data;
-  scales.registers.erase(scales.registers.begin(),
-                         scales.registers.begin() + llvm::Log2_64(data.vector));
-  scales.vector = 1;
-  int64_t stride = kScaleBlock;
-  for (Digit &digit : scales.lanes)
-    if (digit.axis == sumAxis)
-      digit.stride = std::exchange(stride, 2 * stride);
+  scales.vector = wanted.numRegisters();
+  scales.registers = llvm::map_to_vector<6>(wanted.registers, translate);
+  scales.lanes = llvm::map_to_vector<6>(wanted.lanes, [&](Digit digit) {
+    if (!digit.replicates())
+      return translate(digit);
+    return !repeats.empty() && repeats.front().extent == 2 ? repeats.consume_front() : digit;
+  });
+  llvm::append_range(scales.registers, repeats);
   return scales;
 }
 

@@ -42,21 +42,36 @@ void MatrixLowering::multiply(block::DotOp op, const MatrixAtom &atom, Value sum
     }
   Digits depth = repeatsOf(outer);
   llvm::erase_if(depth, [&](const Digit &digit) { return digit.axis != op.getAxis(); });
-  // An operand's vector at a point, and its scale if it has one.
-  auto read = [&](Value operand, const Point &point) -> std::pair<Value, Value> {
-    if (!operand)
-      return {};
-    Value at = b.placeIn(repeatsOf(alongSum(op, operand)), point.registers);
-    auto scaled = operand.getDefiningOp<block::ScaledOp>();
-    return {b.get(elements.materialise(scaled ? scaled.getData() : operand), at),
-            scaled ? b.get(elements.materialise(scaled.getScales()), at) : Expr()};
-  };
   auto issue = [&](Point &point) {
+    auto read = [&](Value operand) -> Value {
+      Value at = b.placeIn(repeatsOf(alongSum(op, operand)), point.registers);
+      return b.get(elements.materialise(operand), at);
+    };
     Value at = b.placeIn(repeatsOf(total), point.registers);
-    auto [left, leftScale] = read(op.getOuter(), point);
-    auto [right, rightScale] = read(op.getInner(), point);
-    wave::MmaOp::create(b, atom.name, sum, at, left, leftScale, right, rightScale,
-                        read(op.getIndex(), point).first);
+    std::array<Value, 2> data, scales;
+    SmallVector<Value, 2> selectors;
+    // The lanes that one instruction does not need may hold what the next ones do.
+    auto select = [&](Value operand, const Layout &own) {
+      Digits spare, lanes = alongSum(op, operand).lanes;
+      for (auto [digit, held] : llvm::zip(own.lanes, lanes))
+        if (digit.replicates() || (digit.axis == kSumAxis && digit.stride >= atom.extent(kSumAxis)))
+          spare.push_back(held);
+      if (!spare.empty())
+        selectors.push_back(b.placeIn(spare, point.registers));
+    };
+    for (unsigned side : {0, 1}) {
+      auto scaled = op->getOperand(side).getDefiningOp<block::ScaledOp>();
+      data[side] = read(scaled ? scaled.getData() : op->getOperand(side));
+      if (scaled) {
+        scales[side] = read(scaled.getScales());
+        select(scaled.getScales(), side ? atom.innerScales : atom.outerScales);
+      }
+    }
+    Value places = op.getIndex() ? read(op.getIndex()) : Value();
+    if (places)
+      select(op.getIndex(), atom.index);
+    wave::MmaOp::create(b, atom.name, sum, at, data[0], scales[0], data[1], scales[1], places,
+                        selectors);
   };
 
   // With the sum outermost, neighbouring instructions never wait for one another. Innermost, they

@@ -320,7 +320,7 @@ private:
 
   Error print(const Instance &instance, ArrayRef<CompiledVariant> variants) {
     const std::string &target = instance.signatures.name;
-    std::string source, assembly;
+    std::string source, flags, assembly;
     std::vector<mlir::Location> lines;
     int kernels = 0;
     for (const CompiledVariant &compiled : variants) {
@@ -338,6 +338,7 @@ private:
       ++kernels;
       assembly = compiled.assembly;
       source += compiled.lowered.source;
+      flags += compiled.lowered.flags;
       append_range(lines, compiled.lowered.lines);
       lines.resize(StringRef(source).count('\n'),
                    mlir::UnknownLoc::get(instance.module.get().getContext()));
@@ -348,7 +349,7 @@ private:
     if (emit != Emit::Assembly && emit != Emit::Object)
       return Error::success();
     if (kernels != 1) {
-      HKC_LET(together, compileSource(instance, source, lines));
+      HKC_LET(together, compileSource(instance, source, flags, lines));
       assembly = together.assembly.value_or("");
     }
     if (emit == Emit::Object)

@@ -5,6 +5,7 @@
 #include "hkc/Host/Errors.h"
 #include "hkc/Session/Signatures.h"
 #include "hkc/Target/Names.h"
+#include "hkc/Target/Target.h"
 #include "hkc/Variants/Persistent.h"
 #include "hkc/Variants/Variant.h"
 
@@ -27,11 +28,13 @@ namespace {
 /// Of the metadata in a kernel table.
 constexpr int64_t metadataVersion = 1;
 
-Attribute targetAttribute(MLIRContext *context, StringRef target) {
+Attribute targetAttribute(MLIRContext *context, StringRef target, StringRef flags) {
   constexpr int optimisation = 3;
   if (isAmd(target))
     return ROCDL::ROCDLTargetAttr::get(context, optimisation, "amdgcn-amd-amdhsa", target);
-  return NVVM::NVVMTargetAttr::get(context, optimisation, "nvptx64-nvidia-cuda", target, "+ptx80");
+  std::string all = (findTarget(target)->flags + flags).str();
+  StringRef features = StringRef(all).rsplit("--cuda-feature=").second.split(' ').first;
+  return NVVM::NVVMTargetAttr::get(context, optimisation, "nvptx64-nvidia-cuda", target, features);
 }
 
 Attribute describeArgument(Builder &b, const KernelArgument &argument) {
@@ -93,20 +96,21 @@ Expected<Attribute> buildObject(const Instance &instance, ArrayRef<CompiledVaria
   MLIRContext *context = instance.expanded.get().getContext();
   const std::string &target = instance.signatures.name;
   SmallVector<gpu::KernelMetadataAttr> kernels;
-  std::string source;
+  std::string source, flags;
   for (const CompiledVariant &compiled : variants) {
     kernels.push_back(describeKernel(instance, compiled));
     source += compiled.lowered.source;
+    flags += compiled.lowered.flags;
   }
   std::string code;
   if (variants.size() == 1) {
     code = variants[0].variant.code;
   } else {
-    HKC_LET(together, compileSource(instance, source, {}));
+    HKC_LET(together, compileSource(instance, source, flags, {}));
     HKC_RETURN_IF_ERROR(loadableCode(target, together.assembly.value_or("")).moveInto(code));
   }
   return gpu::ObjectAttr::get(
-      targetAttribute(context, target),
+      targetAttribute(context, target, flags),
       isAmd(target) ? gpu::CompilationTarget::Binary : gpu::CompilationTarget::Assembly,
       StringAttr::get(context, code), {}, gpu::KernelTableAttr::get(context, kernels));
 }

@@ -27,7 +27,7 @@ static std::optional<SharedAccess> fit(const CopyAtom &atom, const Layout &layou
       return std::nullopt;
     return access;
   }
-  if (elementBytes != 2 || layout.registers.size() < adjacent.size() ||
+  if (elementBytes != atom.elementBytes || layout.registers.size() < adjacent.size() ||
       (atom.writes && layout.replicates()))
     return std::nullopt;
   access.vector.assign(layout.registers.begin(), layout.registers.begin() + adjacent.size());

@@ -164,14 +164,11 @@ std::vector<std::string> commandLine(const Source &source, const std::string &pa
                                         "-nogpulib",
                                         "-nostdinc",
                                         "--offload-arch=" + source.target};
-  // On Hopper, only sparse products and atomics on vectors need more than the first CUDA 12 drivers
-  // can load.
-  llvm::StringRef text = source.text;
-  bool needsPtx82 = text.contains("wgmma.mma_async.sp") || text.contains("add_vector");
-  if (const hkc::Target *target = hkc::findTarget(source.target))
-    for (llvm::StringRef flag : llvm::split(target->flags, ' '))
-      arguments.emplace_back(flag.ends_with("+ptx82") && !needsPtx82 ? "--cuda-feature=+ptx80"
-                                                                     : flag);
+  if (const hkc::Target *target = hkc::findTarget(source.target)) {
+    std::string flags = target->flags.str() + source.flags;
+    for (llvm::StringRef flag : llvm::split(flags, ' '))
+      arguments.emplace_back(flag);
+  }
   if (hkc::isAmd(source.target))
     llvm::append_values(arguments, "-xhip", "--no-gpu-bundle-output", "-gline-tables-only",
                         "-gdwarf-4", "-fdebug-compilation-dir=.");

@@ -198,7 +198,8 @@ private:
       return placed;
     b.setInsertionPoint(operand.scales);
     Value own = b.clone(*operand.scales)->getResult(0);
-    own.setType(block::withLayout(own.getType(), scaleLayout(operand.layout, operand.sumAxis())));
+    own.setType(block::withLayout(own.getType(),
+                                  scaleLayout(*operand.atom, !operand.isOuter(), operand.layout)));
     b.setInsertionPoint(operand.dot);
     return block::ScaledOp::create(b, placed.getType(), placed, own);
   }

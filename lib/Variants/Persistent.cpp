@@ -162,7 +162,8 @@ Expected<std::vector<CompiledVariant>> compileTasks(const Instance &instance,
   CompiledVariant &whole = all.emplace_back();
   whole.choice.kernel = instance.kernels.size() - 1;
   whole.lowered = std::move(lowered->kernel);
-  HKC_LET(parsed, compileSource(instance, whole.lowered.source, whole.lowered.lines));
+  HKC_LET(parsed,
+          compileSource(instance, whole.lowered.source, whole.lowered.flags, whole.lowered.lines));
   whole.assembly = std::move(parsed.assembly).value_or("");
   whole.audit = toolchain::audit(target, whole.assembly);
   whole.variant = {.symbol = whole.lowered.symbol,

@@ -155,6 +155,7 @@ private:
 } // namespace
 
 Expected<toolchain::Compilation> driver::compileSource(const Instance &instance, StringRef text,
+                                                       StringRef flags,
                                                        ArrayRef<Location> knownLines) {
   ModuleOp module = instance.expanded.get();
   const std::string &target = instance.signatures.name;
@@ -162,8 +163,10 @@ Expected<toolchain::Compilation> driver::compileSource(const Instance &instance,
   lines.resize(text.count('\n') + 1, UnknownLoc::get(module.getContext()));
   locateExterns(module, target, text, lines);
 
-  toolchain::Source source{
-      .target = target, .name = isAmd(target) ? "emitted.hip" : "emitted.cu", .text = text.str()};
+  toolchain::Source source{.target = target,
+                           .name = isAmd(target) ? "emitted.hip" : "emitted.cu",
+                           .text = text.str(),
+                           .flags = flags.str()};
   for (Location line : lines) {
     toolchain::Position &origin = source.origins.emplace_back();
     if (auto place = line->findInstanceOf<FileLineColLoc>())
@@ -279,7 +282,7 @@ Expected<bundle::Variant> driver::describeVariant(const Instance &instance,
 /// Everything but `variant.code`, since linking is wasted on code that is then passed over.
 static Expected<CompiledVariant>
 compileLowered(const Instance &instance, const VariantChoice &choice, LoweredKernel lowered) {
-  HKC_LET(parsed, compileSource(instance, lowered.source, lowered.lines));
+  HKC_LET(parsed, compileSource(instance, lowered.source, lowered.flags, lowered.lines));
   HKC_LET(variant, describeVariant(instance, choice, lowered));
   HKC_RETURN_IF_ERROR(launchArguments(instance.kernels[choice.kernel].op,
                                       instance.signatures.entries[choice.kernel], lowered, parsed)

@@ -17,8 +17,9 @@ std::optional<ScaledOperand> factorsOf(mlir::Value operand);
 const MatrixAtom *scaledAtom(Kernel kernel, mlir::Value outer, mlir::Value inner,
                              llvm::StringRef sumAxis);
 
-/// The layout of an operand's scales, given that of its data.
-Layout scaleLayout(const Layout &data, llvm::StringRef sumAxis);
+/// The layout of an operand's scales, given that of its data. Lanes that the atom selects among
+/// hold the scales of different steps.
+Layout scaleLayout(const MatrixAtom &atom, bool isInner, const Layout &data);
 
 } // namespace hkc
 

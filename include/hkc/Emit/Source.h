@@ -11,9 +11,11 @@ struct Source {
   std::string text, symbol;
   /// Where each line of `text` came from.
   std::vector<mlir::Location> lines;
+  /// What Clang needs for it after the target's flags, each behind a space.
+  std::string flags;
 };
 
-/// `preamble` is pasted before the kernel's namespace, and `notes` become its opening comment.
+/// `preamble` is pasted before the kernel's namespace, and `notes` end its opening comment.
 /// It is an error if the kernel holds an op that its target lacks.
 mlir::FailureOr<Source> emitSource(wave::KernelOp kernel, llvm::StringRef preamble,
                                    llvm::ArrayRef<std::string> notes);

@@ -29,10 +29,12 @@ struct CopyAtom {
   int banks = 32;
   /// A basis of the lanes that are served together.
   llvm::SmallVector<uint32_t> phase;
-  /// For an instruction that exchanges 16-bit elements among lanes: the digits that are adjacent
+  /// For an instruction that exchanges elements among lanes: the digits that are adjacent
   /// in memory, and those that the low bits of the addressing lane stand for.
   llvm::SmallVector<Source> adjacent, addressing;
   Exchange exchange = Exchange::None;
+  /// The size of the elements that those digits count.
+  int elementBytes = 2;
 
   bool exchanges() const { return exchange != Exchange::None; }
   /// Such as "shared_read_transposed".

@@ -36,6 +36,8 @@ struct KernelArgument {
 struct LoweredKernel {
   /// Header-free HIP or CUDA, with one `extern "C"` kernel. Compile with -O3 -std=c++20.
   std::string source;
+  /// What Clang needs for it after the target's flags, each behind a space.
+  std::string flags;
   /// The position in `.tile` source behind each line of `source` (line 1 first); may be unknown.
   std::vector<mlir::Location> lines;
   std::string symbol;

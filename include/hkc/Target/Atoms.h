@@ -77,8 +77,10 @@ struct MatrixAtom {
   bool truncates = false;
   /// It is no instruction, but stands for `kSplitDots` of its `bf16` sibling, on pieces of `f32`.
   bool splits = false;
-  /// Each operand comes with a power of two for every `kScaleBlock` of the sum: one for each lane.
+  /// Each operand comes with a power of two for every `kScaleBlock` of the sum.
   bool scaled = false;
+  /// Where those lie. Of the lanes that hold copies here, the instruction selects one.
+  Layout outerScales, innerScales;
   /// The inner operand's type, where that may differ from the outer one's.
   llvm::StringRef innerInput;
   /// The own axis of the operand that keeps two of every four values, if one does. That operand's

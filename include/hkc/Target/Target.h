@@ -32,6 +32,11 @@ struct Target {
   llvm::StringRef language;
   /// What Clang needs to compile the emitted source as hkc does.
   llvm::StringRef flags;
+  /// A flag that follows those only if the source calls a function whose name has this prefix.
+  struct CallFlag {
+    llvm::StringRef prefix, flag;
+  };
+  std::vector<CallFlag> callFlags;
   /// What the emitted code calls, beyond the prelude that targets share or in place of its parts.
   std::vector<llvm::StringRef> preludes;
   int waveSize = 0, chiplets = 1, computeUnits = 0, sharedBytes = 0;

@@ -30,6 +30,8 @@ struct Source {
   std::string text;
   /// The position behind each line of `text`, line 1 first. It becomes the DWARF line table.
   std::vector<Position> origins;
+  /// What follows the target's flags, each behind a space.
+  std::string flags;
 };
 
 struct Message {
@@ -67,8 +69,6 @@ struct Compilation {
   /// The functions defined at file scope, by name. Known even after an error.
   std::multimap<std::string, Signature> functions;
 };
-
-/// Whether the target's source is HIP, not CUDA.
 
 /// Runs Clang, which sees no file but `source`.
 Compilation compile(const Source &source);

@@ -38,9 +38,10 @@ llvm::Expected<CompiledVariant> compileVariant(const Instance &instance,
 /// Reports spilled registers at the kernel, as a warning or as an error.
 llvm::Error reportSpills(const Instance &instance, const CompiledVariant &compiled, bool asError);
 
-/// Compiles emitted source to assembly, and reports Clang's messages at the user's lines.
+/// Compiles emitted source to assembly, and reports Clang's messages at the user's lines. `flags`
+/// are those of the kernels in it.
 llvm::Expected<toolchain::Compilation> compileSource(const Instance &instance,
-                                                     llvm::StringRef source,
+                                                     llvm::StringRef source, llvm::StringRef flags,
                                                      llvm::ArrayRef<mlir::Location> lines);
 
 /// What a driver loads: a code object, or the PTX itself.

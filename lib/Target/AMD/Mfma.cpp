@@ -86,6 +86,8 @@ MatrixAtom scaledMfma(StringRef outer, StringRef inner) {
                          ("_scaled_" + outer + (inner == outer ? "" : "_" + inner.str())).str());
   atom.scaled = true;
   atom.innerInput = inner;
+  atom.outerScales.lanes = atom.outer.lanes;
+  atom.innerScales.lanes = atom.inner.lanes;
   for (auto [layout, input] : {std::pair{&atom.outer, outer}, {&atom.inner, inner}}) {
     if (!input.starts_with("f8"))
       continue;

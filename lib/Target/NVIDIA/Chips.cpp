@@ -4,6 +4,8 @@
 #include "Atoms.h"
 #include "Speeds.h"
 
+#include "llvm/Support/MathExtras.h"
+
 using namespace llvm;
 using namespace hkc::nvidia;
 
@@ -23,16 +25,32 @@ static const char kHopper[] =
 /// Tensor cores accumulate 8-bit floats in about 14 bits.
 constexpr double kF8DotNoise = 0x1p-8;
 
-/// `ldmatrix` or `stmatrix`, of four 8 x 8 matrices; each lane gives the address of one row.
-static void addMatrixCopies(Target &target, bool writes) {
-  CopyAtom rows = plainCopy(writes, 16, 32, 8), columns = rows;
+/// `ldmatrix` or `stmatrix`, of four matrices of 8 rows; each lane gives the address of one row,
+/// and takes one word of each matrix.
+static CopyAtom matrixCopy(bool writes, int elementBytes) {
+  CopyAtom rows = plainCopy(writes, 16, 32, 8);
+  unsigned inWord = Log2_32(4 / elementBytes);
   rows.exchange = CopyAtom::Exchange::Matrices;
-  rows.adjacent = {{false, 0}, {true, 0}, {true, 1}};
-  rows.addressing = {{true, 2}, {true, 3}, {true, 4}, {false, 1}, {false, 2}};
+  rows.elementBytes = elementBytes;
+  for (unsigned bit = 0; bit < inWord; ++bit)
+    rows.adjacent.push_back({false, bit});
+  rows.adjacent.append({{true, 0}, {true, 1}});
+  rows.addressing = {{true, 2}, {true, 3}, {true, 4}, {false, inWord}, {false, inWord + 1}};
+  return rows;
+}
+
+/// For 16-bit elements, which those can also transpose.
+static void addMatrixCopies(Target &target, bool writes) {
+  CopyAtom columns = plainCopy(writes, 16, 32, 8);
   columns.exchange = CopyAtom::Exchange::Transposed;
   columns.adjacent = {{true, 2}, {true, 3}, {true, 4}};
   columns.addressing = {{false, 0}, {true, 0}, {true, 1}, {false, 1}, {false, 2}};
-  target.copyAtoms.insert(target.copyAtoms.end(), {rows, columns});
+  target.copyAtoms.insert(target.copyAtoms.end(), {matrixCopy(writes, 2), columns});
+}
+
+static void addSparseCores(Target &target, ArrayRef<StringRef> inputs, SparseForm form) {
+  for (StringRef input : inputs)
+    target.matrixAtoms.push_back(sparseCore(input, input == "i8" ? "i32" : "f32", form));
 }
 
 /// What every chip has had since Ampere.
@@ -56,7 +74,8 @@ static Target describeCuda(StringRef name) {
 }
 
 /// A chip whose tensor cores are reached through `mma.sync` alone.
-static Target describeAmpere(StringRef name, int computeUnits, int sharedKibibytes) {
+static Target describeAmpere(StringRef name, int computeUnits, int sharedKibibytes,
+                             SparseForm sparse = SparseForm::Warp) {
   Target target = describeCuda(name);
   target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx80";
   target.preludes = {kPrelude};
@@ -65,17 +84,21 @@ static Target describeAmpere(StringRef name, int computeUnits, int sharedKibibyt
   // Both operands of a step pass through registers, beside the accumulator.
   target.stepBytes = 64;
   target.stages = 3;
+  addSparseCores(target, {"bf16", "f16", "i8"}, sparse);
+  for (int bytes : {1, 4})
+    target.copyAtoms.push_back(matrixCopy(/*writes=*/false, bytes));
   return target;
 }
 
 /// One that also converts and multiplies 8-bit floats.
-static Target describeAda(StringRef name, int computeUnits) {
-  Target target = describeAmpere(name, computeUnits, 99);
+static Target describeAda(StringRef name, int computeUnits, SparseForm sparse) {
+  Target target = describeAmpere(name, computeUnits, 99, sparse);
   target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx84";
   target.preludes = {kFp8, kPrelude};
   target.f8DotNoise = kF8DotNoise;
   for (StringRef input : {"f8e4m3", "f8e5m2"})
     target.matrixAtoms.push_back(tensorCore(input, "f32", false));
+  addSparseCores(target, {"f8e4m3", "f8e5m2"}, sparse);
   return target;
 }
 
@@ -83,17 +106,24 @@ Target describeSm80() { return describeAmpere("sm_80", 108, 163); }
 
 Target describeSm86() { return describeAmpere("sm_86", 82, 99); }
 
-Target describeSm89() { return describeAda("sm_89", 128); }
+Target describeSm89() { return describeAda("sm_89", 128, SparseForm::Warp); }
 
 Target describeSm120a() {
-  Target target = describeAda("sm_120a", 170);
+  Target target = describeAda("sm_120a", 170, SparseForm::OrderedWarp);
   target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx87";
+  constexpr StringLiteral microscaled[] = {"f8e4m3", "f8e5m2", "f4e2m1"};
+  for (StringRef outer : microscaled)
+    for (StringRef inner : microscaled)
+      target.matrixAtoms.push_back(scaledCore(outer, inner));
   return target;
 }
 
 Target describeSm90a() {
   Target target = describeCuda("sm_90a");
-  target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx82";
+  target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx80";
+  // The first CUDA 12 drivers can load all else.
+  for (StringRef prefix : {"wgmma_sparse", "add_vector"})
+    target.callFlags.push_back({prefix, "--cuda-feature=+ptx82"});
   target.preludes = {kFp8, kPrelude, kHopper};
   target.computeUnits = 132;
   target.sharedBytes = 227 << 10;
@@ -105,8 +135,7 @@ Target describeSm90a() {
   for (StringRef input : {"bf16", "f16", "tf32", "i8", "f8e4m3", "f8e5m2"})
     target.matrixAtoms.push_back(tensorCore(input, input == "i8" ? "i32" : "f32", true));
   target.matrixAtoms.push_back(splitCore());
-  for (StringRef input : {"bf16", "f16", "i8", "f8e4m3", "f8e5m2"})
-    target.matrixAtoms.push_back(sparseCore(input, input == "i8" ? "i32" : "f32"));
+  addSparseCores(target, {"bf16", "f16", "i8", "f8e4m3", "f8e5m2"}, SparseForm::Warpgroup);
   addMatrixCopies(target, /*writes=*/true);
   return target;
 }

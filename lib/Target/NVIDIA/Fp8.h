@@ -1,4 +1,4 @@
-// The conversions of 8-bit floats that came with sm_89, in place of the common prelude's.
+// 8-bit floats, which came with sm_89. The conversions replace the common prelude's.
 
 //: from_f8e4m3
 HK_DEVICE f32 from_f8e4m3(f8e4m3 x) {
@@ -22,3 +22,26 @@ HK_DEVICE f8e5m2 to_f8e5m2(f32 x) {
   return u8(pair);
 }
 HK_DEVICE f8e5m2 to_f8e5m2(auto x) { return to_f8e5m2(round_to_odd(x)); }
+
+//: lower_words_first
+// Of eight bytes for each row, mma.sync takes the first four of every row, and then the others.
+HK_DEVICE vec<u32, 2> lower_words_first(vec<u8, 8> row) {
+  return __builtin_bit_cast(vec<u32, 2>, row);
+}
+HK_DEVICE vec<u32, 4> lower_words_first(vec<u8, 16> rows) {
+  return __builtin_bit_cast(vec<u32, 4>, rows).xzyw;
+}
+
+//: spread_nibbles
+// Beside 8-bit floats, mma.sync takes a 4-bit one from bits 2 to 5 of a byte.
+template <int N>
+HK_DEVICE auto spread_nibbles(vec<u8, N> pairs) {
+  const auto rows = __builtin_bit_cast(vec<u32, N / 4>, pairs);
+  vec<u32, N / 2> words;
+#pragma unroll
+  for (u32 i = 0; i < N / 2; ++i) {
+    const u32 row = rows[i % (N / 4)];
+    words[i] = __nvvm_prmt(row << 2, row >> 2, i < N / 4 ? 0x5140 : 0x7362) & 0x3C3C3C3C;
+  }
+  return words;
+}

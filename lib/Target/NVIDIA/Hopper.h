@@ -179,15 +179,11 @@ HK_DEVICE void matrices_wait() {
 }
 
 //: pin_sparse_index
-// Outside its tensor an index is zero, which names one place twice. The instruction forbids that,
-// so a second place of 0 becomes 1.
 template <int N>
 HK_DEVICE void pin_sparse_index(vec<u16, 2> (&words)[N]) {
 #pragma unroll
-  for (vec<u16, 2> &pair : words) {
-    const u32 bits = __builtin_bit_cast(u32, pair);
-    pair = __builtin_bit_cast(vec<u16, 2>, bits | (~bits >> 1 & 0x44444444));
-  }
+  for (vec<u16, 2> &pair : words)
+    pair = __builtin_bit_cast(vec<u16, 2>, valid_places(pair));
   pin(words);
 }
 

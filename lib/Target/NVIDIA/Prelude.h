@@ -85,6 +85,14 @@ HK_READ_MATRICES(shared_read_matrices, "")
 //: shared_read_transposed
 HK_READ_MATRICES(shared_read_transposed, ".trans")
 
+//: valid_places
+// Outside its tensor a sparse index is zero, which names one place twice. The instructions forbid
+// that, so a second place of 0 becomes 1.
+HK_DEVICE u32 valid_places(vec<u16, 2> index) {
+  const u32 bits = __builtin_bit_cast(u32, index);
+  return bits | (~bits >> 1 & 0x44444444);
+}
+
 //: copy_to_shared
 // Sixteen bytes; or zeros, and then the address is not used.
 HK_DEVICE void copy_to_shared(u32 to, const void *base, u64 offset, bool live) {

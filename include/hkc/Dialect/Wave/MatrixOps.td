@@ -8,7 +8,8 @@ include "hkc/Dialect/Wave/WaveBase.td"
 def Wave_MmaOp : Wave_EffectOp<"mma", Wave_Stays, [AttrSizedOperandSegments]> {
   let summary = "`accumulator[index] += outer * inner`, on operands in registers";
   let description = [{
-    A scaled atom takes a scale for each operand, and a sparse one the `places` of the kept values.
+    A scaled atom takes scales for each operand, and a sparse one the `places` of the kept values.
+    Where lanes hold those of several steps, `selectors` say for each which lanes hold this one's.
 
     ```mlir
     wave.mma "mma_bf16" %sum[%i] += %a, %b
@@ -16,12 +17,12 @@ def Wave_MmaOp : Wave_EffectOp<"mma", Wave_Stays, [AttrSizedOperandSegments]> {
     ```
   }];
   let arguments = (ins StrAttr:$atom, Arg<Wave_Array, "", [MemRead, MemWrite]>:$accumulator,
-                       UI32:$index, Wave_Data:$outer, Optional<Wave_Scalar>:$outerScale,
-                       Wave_Data:$inner, Optional<Wave_Scalar>:$innerScale,
-                       Optional<Wave_Data>:$places);
+                       UI32:$index, Wave_Data:$outer, Optional<Wave_Data>:$outerScale,
+                       Wave_Data:$inner, Optional<Wave_Data>:$innerScale,
+                       Optional<Wave_Data>:$places, Variadic<UI32>:$selectors);
   let assemblyFormat = [{
     $atom $accumulator `[` $index `]` `+` `` `=` $outer (`by` $outerScale^)? `,` $inner
-    (`by` $innerScale^)? (`at` $places^)? attr-dict `:` type(operands)
+    (`by` $innerScale^)? (`at` $places^)? (`from` $selectors^)? attr-dict `:` type(operands)
   }];
   let hasVerifier = 1;
 }
