@@ -140,8 +140,9 @@ void Defaults::sizeMatrices(const DotPlans &dots) {
     // Loaded operands are read a slice at a time, so a longer step takes no more registers.
     bool isSliced =
         prefersPairs(kernel.target()) && !isOnLanes(*plan.atom) &&
-        (dots.chained || llvm::all_of(op->getOperands().take_front(2), [](Value operand) {
-           return operand.getDefiningOp<tile::LoadOp>();
+        (dots.chained || llvm::all_of(op->getOperands().take_front(2), [&](Value operand) {
+           return operand.getDefiningOp<tile::LoadOp>() &&
+                  tile::elementOf(operand.getType()) == plan.input;
          }));
     if (isOuter(plan.sumAxis))
       limit(plan.sumAxis, kMatrixSide, least, 1);
