@@ -32,9 +32,15 @@ struct CpAsyncLowering : AsyncCopyLowering {
     Expr to = addresses.inShared(addresses.baseOf(buffer), sharedLayoutOf(buffer),
                                  block::bytesOf(buffer.getType()),
                                  frame.threadCounters(*point.layout), point.registers);
-    // Rows that are gathered keep an offset each, and one word holds that in a small tensor.
+    // Rows that are gathered keep an offset each, and one word holds that in a small tensor. So do
+    // the rows of waves that run a chain of dots, which leaves no room for pointers.
+    bool isGathered =
+        llvm::any_of(op.getIndices(), [](Value i) { return !Affine(i).tiles.empty(); });
+    bool isCrowded = false;
+    if (!target.tma)
+      kernel->walk([&](block::DotOp dot) { isCrowded |= dot.getChained(); });
     bool isShort = Kernel::facts(op.getTensor()).small && !isPacked(op.getTensor()) &&
-                   llvm::any_of(op.getIndices(), [](Value i) { return !Affine(i).tiles.empty(); });
+                   (isGathered || isCrowded);
     Address address = addresses.locate(op.getTensor(), op.getIndices(), op.getMasks(), point,
                                        isShort ? b.u32Type : b.u64Type);
     if (isShort) {
