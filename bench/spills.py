@@ -45,7 +45,8 @@ def blocks_of(sass: str) -> dict[str, Block]:
         if match := INSTRUCTION.match(line):
             guard, opcode, operands = match.groups()
             current.opcodes.append(opcode := opcode.split(".")[0])
-            if opcode in ("BRA", "BRX", "EXIT", "RET"):
+            # For Ampere, a far branch is a call that never returns.
+            if opcode in ("BRA", "BRX", "EXIT", "RET") or (opcode == "CALL" and ".L_x" in operands):
                 current.successors += re.findall(r"\.L_x_\d+", operands)
                 follows, falls = str(number), bool(guard) or ", `" in operands
         if follows:

@@ -17,7 +17,7 @@ static std::optional<std::string> ptxasFor(StringRef target) {
 }
 
 void driver::assemble(StringRef target, CompiledVariant &compiled) {
-  if (!ptxasFor(target) || compiled.variant.code.empty())
+  if (!ptxasFor(target) || compiled.variant.code.empty() || compiled.variant.cubin)
     return;
   compiled.variant.cubin =
       expectedToOptional(toolchain::addPtxasFigures(target, compiled.variant.code, compiled.audit));

@@ -10,6 +10,8 @@
 #include "hkc/Pipeline/Pipeline.h"
 #include "hkc/Session/Signatures.h"
 #include "hkc/Target/Names.h"
+#include "hkc/Target/Target.h"
+#include "hkc/Toolchain/Ptxas.h"
 #include "hkc/Transforms/SplitLoop.h"
 #include "hkc/Variants/Persistent.h"
 
@@ -331,7 +333,18 @@ Expected<CompiledVariant> driver::compileVariant(const Instance &instance,
   HKC_LET(best, compileLowered(instance, choice, std::move(*lowered)));
   best.options = options;
 
-  while (spillShare(best.audit) > heavySpills && ++options.shrink <= mostRetries) {
+  // PTX does not show its spills. Where no cost model has chosen the tiles, ptxas is asked.
+  bool assembles =
+      !isAmd(options.target) && !findTarget(options.target)->speeds && toolchain::findPtxas();
+  auto measure = [&](CompiledVariant &compiled) {
+    if (!assembles)
+      return spillShare(compiled.audit);
+    compiled.variant.cubin = llvm::expectedToOptional(
+        toolchain::addPtxasFigures(options.target, compiled.assembly, compiled.audit));
+    return overallSpillShare(compiled.audit);
+  };
+  double least = measure(best);
+  while (least > heavySpills && ++options.shrink <= mostRetries) {
     // The first attempt has said all that concerns the user.
     ScopedDiagnosticHandler silence(kernel.getContext(), [](Diagnostic &) {});
     FailureOr<LoweredKernel> smaller = lowerKernel(kernel, options);
@@ -339,7 +352,8 @@ Expected<CompiledVariant> driver::compileVariant(const Instance &instance,
       break;
     schedule = smaller->schedule;
     auto retried = llvm::expectedToOptional(compileLowered(instance, choice, std::move(*smaller)));
-    if (retried && spillShare(retried->audit) < spillShare(best.audit)) {
+    if (double share = retried ? measure(*retried) : least; share < least) {
+      least = share;
       best = std::move(*retried);
       best.options = options;
     }

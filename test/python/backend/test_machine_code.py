@@ -177,6 +177,41 @@ def test_mma_sync_loop(tmp_path, example, define, target):
     assert "ld.shared" not in ptx
 
 
+def test_accumulators_stay_in_32_bit_registers():
+    """From pairs, ptxas would copy them at every step."""
+    ptx = hkc("compile", "gemm.tile", "--target=sm_120a", "--emit=asm")
+    assert "mma.sync" in ptx
+    assert not re.search(r"mov\.b64\s+\{", ptx)
+
+
+@pytest.mark.parametrize(
+    ("example", "options", "version"),
+    [
+        ("add.tile", [], "8.0"),
+        ("split_k_atomic.tile", ["--schedule=tile m = 16, n = 16"], "8.2"),
+        ("gemm_2_4.tile", ["--kernel=linear_2_4", "-DT=128", "-DN=128", "-DK=64"], "8.2"),
+    ],
+)
+def test_hopper_asks_for_a_later_ptx_only_where_it_must(example, options, version):
+    source, ptx = (
+        hkc("compile", example, "--target=sm_90a", f"--emit={kind}", *options)
+        for kind in ("cuda", "asm")
+    )
+    assert f"\n.version {version}\n" in ptx
+    assert re.search("Compile with: .*(..)\n", source)[1] == version.replace(".", "")
+
+
+@pytest.mark.parametrize(("chip", "unit"), [("mi210", "MFMA"), ("rx9070xt", "WMMA")])
+def test_a_profile_names_the_chips_own_matrix_unit(chip, unit):
+    sizes = [f"-D{name}=128" for name in "MNK"]
+    assert re.findall("MFMA|WMMA", hkc("profile", "gemm.tile", "--chip", chip, *sizes)) == [unit]
+
+
+def test_a_report_names_wmma(tmp_path):
+    text = hkc("compile", "gemm.tile", "--target=gfx1201", "--report", "-o", tmp_path / "out.s")
+    assert re.findall("MFMA|WMMA", text) == ["WMMA"]
+
+
 @pytest.mark.parametrize(
     ("target", "types"),
     [("sm_86", "bf16.bf16"), ("sm_89", "e4m3.e4m3"), ("sm_120a", "e4m3.e4m3")],

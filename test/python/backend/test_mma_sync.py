@@ -66,7 +66,9 @@ def run(folder: Path, program: str, target: str, schedule: str, **tensors: Array
     """Runs a kernel whose grid tiles C[M, N], and gives its source."""
     (folder / "k.tile").write_text(program)
     command = [str(HKC), "compile", "k.tile", "--target", target, "--schedule", schedule]
-    source = subprocess.check_output(command, cwd=folder, text=True)
+    source = subprocess.check_output(
+        command, cwd=folder, env=os.environ | {"HKC_PTXAS": ""}, text=True
+    )
     held = {name: stored(x) for name, x in tensors.items()}
     values = dict(zip("MN", tensors["C"].shape, strict=True), K=tensors["A"].shape[1])
     values |= {f"{name}_stride0": x.shape[1] for name, x in tensors.items()}

@@ -23,12 +23,12 @@ class CommandError(Exception):
         self.status, self.output = status, output
 
 
-def execute(*command: str | Path, folder: Path) -> str:
+def execute(*command: str | Path, folder: Path, settings: dict[str, str] | None = None) -> str:
     try:
         done = subprocess.run(
             command,
             cwd=folder,
-            env=os.environ | {"HKC_CACHE_DIR": str(folder / "cache")},
+            env=os.environ | {"HKC_CACHE_DIR": str(folder / "cache")} | (settings or {}),
             capture_output=True,
             text=True,
             errors="replace",
@@ -49,12 +49,12 @@ def file_of(case: Case, folder: Path) -> Path:
     return folder / "case.tile"
 
 
-def hkc(verb: str, case: Case, folder: Path, *more: str) -> str:
+def hkc(verb: str, case: Case, folder: Path, *more: str, **settings: str) -> str:
     path = file_of(case, folder)
     options = [f"-D{name}={value}" for name, value in case.defines.items()]
     options += ["--kernel", case.kernel] if case.kernel else []
     options += ["--schedule", case.schedule] if case.schedule else []
-    return execute(BUILD / "bin/hkc", verb, path, *options, *more, folder=folder)
+    return execute(BUILD / "bin/hkc", verb, path, *options, *more, folder=folder, settings=settings)
 
 
 def target_of(device: str) -> str:
@@ -123,6 +123,6 @@ def mismatches(data: Data, got: dict[str, Array]) -> list[str]:
 
 def compile_to_ptx(case: Case, target: str, folder: Path) -> None:
     """Compiles the fastest variant to PTX, and assembles that where NVIDIA's assembler exists."""
-    hkc("compile", case, folder, "--target", target, "-o", "case.ptx")
+    hkc("compile", case, folder, "--target", target, "-o", "case.ptx", HKC_PTXAS="")
     if ptxas := shutil.which("ptxas"):
         execute(ptxas, f"-arch={target}", "-O1", "case.ptx", "-o", "case.cubin", folder=folder)
