@@ -300,6 +300,18 @@ static double overallSpillShare(const toolchain::Audit &audit) {
   return 2.0 * audit.vgprSpills / std::max(audit.instructions, 1);
 }
 
+/// For PTX, which does not show where spills lie. If hot loops are most of the code, in one of
+/// them.
+static double likelySpillShare(const toolchain::Audit &audit) {
+  int hot = 0, shortest = audit.instructions;
+  for (const toolchain::LoopCounts &loop : audit.loops) {
+    hot += loop.instructions;
+    shortest = std::min(shortest, loop.instructions);
+  }
+  return 2 * hot > audit.instructions ? 2.0 * audit.vgprSpills / std::max(shortest, 1)
+                                      : overallSpillShare(audit);
+}
+
 double driver::spillShare(const toolchain::Audit &audit) {
   double share = audit.loops.empty() ? overallSpillShare(audit) : 0;
   if (audit.vgprSpills > 0)
@@ -341,7 +353,7 @@ Expected<CompiledVariant> driver::compileVariant(const Instance &instance,
       return spillShare(compiled.audit);
     compiled.variant.cubin = llvm::expectedToOptional(
         toolchain::addPtxasFigures(options.target, compiled.assembly, compiled.audit));
-    return overallSpillShare(compiled.audit);
+    return likelySpillShare(compiled.audit);
   };
   double least = measure(best);
   while (least > heavySpills && ++options.shrink <= mostRetries) {
