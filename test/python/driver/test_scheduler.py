@@ -1,6 +1,7 @@
 """The cost model's cases in a bundle, split loops, and what `hkc compile` says of slow paths."""
 
 import json
+from pathlib import Path
 
 import hkc as library
 import numpy as np
@@ -34,6 +35,16 @@ def test_one_bundle_serves_every_shape_and_repeats_its_bits(monkeypatch):
             results.append(np.asarray(kernel(x)))
         np.testing.assert_array_equal(*results)
         np.testing.assert_allclose(results[0], x.sum(0, dtype=np.float64), atol=2e-3)
+
+
+def test_a_kernel_has_no_cases_for_sizes_that_its_program_rules_out():
+    program = "program outer(X: f32[T, N], out Y: f32[N]) { columns(X, Y) }"
+    source = write("k.tile", COLUMNS + program + "schedule outer { launch = persistent }")
+    sizes = []
+    for given in ([], ["-DT=512", "-DN=4096"]):
+        hkc("compile", source, "--kernel=outer", "--target=sm_90a", *given, "-o", "k.hkb")
+        sizes.append(Path("k.hkb").read_bytes().count(b"tile "))
+    assert sizes[1] < sizes[0]
 
 
 def test_a_split_is_bounded_by_the_chip():

@@ -174,6 +174,39 @@ def the_largest_weight_is_one(make, scale, size):
     return Data({"Q": q, "K": k, "g": 0.088}, {"Top": ones, "Total": ones})
 
 
+@cases(
+    """kernel columns(Q: bf16[64, 32], K: bf16[64, 32], Peak: f32[64], out Total: f32[64]) {
+      axis i = 64; axis j = 64; axis d = 32
+      Total[i] = sum[j](exp(dot[d](Q[i, d], K[j, d]) * $scale - Peak[j]))
+    }""",
+    {"scale": 0.125},
+    {"scale": 0.3},
+)
+def a_columns_peak_cancels(make, scale):
+    q, k = make.small("bf16", 64, 32), cast(wide(make.small("bf16", 64, 32)) * 2.0**40, "bf16")
+    scores = cast(wide(q) @ wide(k).T, "f32") * np.float32(scale)
+    peak = scores.max(0)
+    return Data({"Q": q, "K": k, "Peak": peak}, {"Total": cast((scores == peak).sum(1), "f32")})
+
+
+@cases(
+    """kernel beside(Q: bf16[S, 32], K: bf16[T, 32], out Top: f32[S]) {
+      grid i in tiles(S) {
+        axis d = 32
+        var top = f32[i](-inf)
+        for j in tiles(T) { top = max(top, max[j](where($mask, dot[d](Q[i, d], K[j, d]), -inf))) }
+        Top[i] = top
+      }
+    }""",
+    *[{"mask": mask} for mask in ("j < i - 3", "i + 9 >= j", "2 * i > j", "j >= i")],
+)
+def a_diagonal_meets_the_end(make, mask):
+    q, k = make.small("bf16", 90, 32, low=1, high=3), make.small("bf16", 75, 32, low=-3, high=-1)
+    visible = eval(mask, {"i": np.arange(90)[:, None], "j": np.arange(75)})
+    top = np.where(visible, wide(q) @ wide(k).T, -np.inf).max(1)
+    return Data({"Q": q, "K": k}, {"Top": cast(top, "f32")})
+
+
 @cases("attention.tile", {"D": 64, "CAUSAL": 1}, {"D": 128, "CAUSAL": 0})
 def attention_of_large_inputs(make, D, CAUSAL):
     # Whole multiples of a power of two have exact scores. Rows of all sizes share each wave.

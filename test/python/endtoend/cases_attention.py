@@ -152,3 +152,26 @@ def attention_gradients(make, D, CAUSAL, s=90):
 @cases("attention_repeatable.tile", {"D": 64, "CAUSAL": 1}, long=[{"D": 128, "CAUSAL": 0}])
 def repeatable_gradients(make, D, CAUSAL):
     return attention_gradients(make, D, CAUSAL, 200)
+
+
+@cases(
+    """import "std/softmax.tile"
+    kernel narrow(Q: f8[S, 64], K: f8[S, 64], V: f8[64, S], out O: bf16[S, 64]) {
+      grid i in tiles(S) {
+        axis d = 64
+        var peak = f32[i](-inf)
+        var total = f32[i](0)
+        var acc = f32[i, d](0)
+        for j in tiles(i.end) {
+          let scores = where(j <= i, dot[d](Q[i, d], K[j, d]) / 32, -inf)
+          attention_step[j](scores, V[d, j], peak, total, acc)
+        }
+        O[i, d] = bf16(softmax_finish(acc, total))
+      }
+    }"""
+)
+def attention_in_eight_bits(make):
+    q, k, v = (make.small(make.f8, 208, 1, 64) for _ in range(3))
+    o = attend(wide(q), k, v, np.tri(208, dtype=bool), scale=1 / 32)[0][:, 0]
+    # Each weight is rounded to four bits.
+    return Data({"Q": q[:, 0], "K": k[:, 0], "V": v[:, 0].T.copy()}, {"O": rounded(o, atol=0.15)})

@@ -12,6 +12,8 @@ def sizes(*triples):
 
 SOME = sizes((200, 264, 328), (37, 51, 45))
 MORE = sizes((256, 256, 256), (8, 8, 8), (1, 520, 1024), (264, 8, 0), (304, 136, 72))
+# Operands are read a slice ahead.
+AHEAD = "tile m = 128, n = 128, k = 64; waves = 4; loop k: overlap = interleave, stages = 3"
 
 
 @cases(
@@ -33,6 +35,7 @@ MORE = sizes((256, 256, 256), (8, 8, 8), (1, 520, 1024), (264, 8, 0), (304, 136,
             # Waves lie along the sum.
             ("tile m = 16, n = 16, k = 256; waves = 4", ("gfx942", "gfx950", "gfx1201", "sm_90a")),
             ("tile m = 32, n = 48, k = 128; waves = 8; loop k: overlap = interleave", ("gfx950",)),
+            (AHEAD.replace("64", "96"), ("gfx950", "sm_80")),
         ]
     ],
     long=sizes((7, 1280, 2880), (513, 511, 129), (1024, 768, 512), (64, 256, 7168)),
@@ -48,7 +51,13 @@ def gemm_nn(make, m, n, k):
     return Data({"A": a, "B": b}, {"C": cast(wide(a) @ wide(b), "bf16")})
 
 
-@cases("gemm_layouts.tile", SOME[0], long=[SOME[1], *MORE], kernel="gemm_tn")
+@cases(
+    "gemm_layouts.tile",
+    SOME[0],
+    *[{"m": 136, "n": 72, "k": k, "schedule": AHEAD, "targets": ("gfx950",)} for k in (0, 328)],
+    long=[SOME[1], *MORE],
+    kernel="gemm_tn",
+)
 def gemm_tn(make, m, n, k):
     a, b = make.small("bf16", k, m), make.small("bf16", k, n)
     return Data({"A": a, "B": b}, {"C": cast(wide(a).T @ wide(b), "f32")})

@@ -198,3 +198,20 @@ for schedule in (PERSISTENT, None):
 def test_cuda_starts_all_workers_at_once(path):
     done = python(ON_CUDA, path, HKC_CUDA_LIBRARY=str(MOCK))
     assert done.stdout.split() == ["1", "0"], done.stderr
+
+
+IN_A_GRAPH = """
+mock, stream = ctypes.CDLL(str(MOCK)), ctypes.c_void_p(64)
+mock.mockSourceWithin.restype = ctypes.c_void_p
+steps = hkc.load(path, device="cuda", schedule=PERSISTENT).steps
+mock.mockCapture(stream)
+for size in (4096, 8192):
+    check(launch(steps, (ints(size), ints(size)), stream))
+    print(mock.mockSourceWithin())
+mock.mockCapture(None)
+"""
+
+
+def test_each_captured_plan_stays_on_a_cuda_device(path):
+    done = python(IN_A_GRAPH, path, HKC_CUDA_LIBRARY=str(MOCK))
+    assert len(set(map(int, done.stdout.split()))) == 2, done.stderr

@@ -31,6 +31,8 @@ struct Module {
 std::array<int, 2> cards = {0, 1};
 thread_local std::vector<int *> contexts;
 thread_local int hipCard = 0, captureMode = 0;
+int ownStream = 0;
+const void *sourceWithin = nullptr;
 
 bool spoilsCapture() { return capturedStream() && captureMode != cuda::captureRelaxed; }
 
@@ -149,6 +151,8 @@ size_t mockLastLaunch(unsigned *workgroups, void **stream) {
 }
 
 int mockLastIsCooperative() { return launches().back().isCooperative; }
+/// What the last copy within the device read.
+const void *mockSourceWithin() { return sourceWithin; }
 void mockCapture(void *stream) { capturedStream() = stream; }
 
 int cuInit(unsigned flags) { return flags ? invalidValue : 0; }
@@ -161,7 +165,9 @@ int cuCtxGetCurrent(void **context) { return set(context, contexts.empty() ? nul
 int cuCtxPushCurrent_v2(void *context) { contexts.push_back(static_cast<int *>(context)); return 0; }
 int cuCtxPopCurrent_v2(void **) { return inContext([] { contexts.pop_back(); return 0; }); }
 int cuCtxSynchronize() { return inContext([] { return capturedStream() ? spoiltCapture : 0; }); }
-int cuStreamSynchronize(void *) { return cuCtxSynchronize(); }
+int cuStreamSynchronize(void *stream) { return stream == &ownStream && !spoilsCapture() ? 0 : cuCtxSynchronize(); }
+int cuStreamCreate(void **stream, unsigned) { return set(stream, &ownStream); }
+int cuStreamDestroy_v2(void *) { return 0; }
 int cuStreamIsCapturing(void *stream, int *state) { return set(state, stream && stream == capturedStream()); }
 int cuThreadExchangeStreamCaptureMode(int *mode) { std::swap(*mode, captureMode); return 0; }
 int cuMemAlloc_v2(void **memory, size_t bytes) {
@@ -171,7 +177,7 @@ int cuMemFree_v2(void *memory) { return inContext([&] { return release(memory); 
 int cuMemcpyHtoD_v2(void *to, const void *from, size_t bytes) { return inContext([&] { return copy(to, from, bytes); }); }
 int cuMemcpyDtoH_v2(void *to, const void *from, size_t bytes) { return cuMemcpyHtoD_v2(to, from, bytes); }
 int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, void *) { return cuMemcpyHtoD_v2(to, from, bytes); }
-int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t bytes, void *) { return cuMemcpyHtoD_v2(to, from, bytes); }
+int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t bytes, void *) { std::memcpy(to, sourceWithin = from, bytes); return 0; }
 int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t bytes, void *) { std::memcpy(to, from, bytes); return 0; }
 int cuLaunchHostFunc(void *, void (*function)(void *), void *data) { hostCall() = [=] { function(data); }; return 0; }
 int cuMemsetD8Async(void *memory, unsigned char value, size_t bytes, void *) { return fill(memory, value, bytes); }
