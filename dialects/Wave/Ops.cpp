@@ -141,8 +141,11 @@ static bool repacks(RepackKind kind, TypeRange inputs, Type result) {
   };
   switch (kind) {
   case RepackKind::ConvertPair:
-    return inputs.size() == 2 && inputs[0].isF32() && inputs[1].isF32() && lengthOf(result) == 2 &&
-           isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(result));
+    return llvm::all_of(inputs, llvm::IsaPred<Float32Type>) &&
+           lengthOf(result) == int64_t(inputs.size()) &&
+           (inputs.size() == 4 ? isa<Float8E4M3FNType, Float8E5M2Type>(getElementTypeOrSelf(result))
+                               : inputs.size() == 2 &&
+                                     isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(result)));
   case RepackKind::NibblePair:
     return inputs.size() == 2 && lengthOf(result) == 2 && getElementTypeOrSelf(result).isBF16() &&
            getElementTypeOrSelf(inputs[0]).isInteger(4) && lengthOf(inputs[0]) == 4 &&

@@ -306,6 +306,16 @@ Value Elements::materialise(Value value) {
   return fragment;
 }
 
+/// The `f32` tile that `value` rounds to 8 bits, if the target can do that for two at once.
+static Value roundedInPairs(const Target &target, Value value) {
+  tile::MapOp rounding = mapOf(value, MapKind::Convert);
+  bool isNative = target.hasPairArithmetic && target.f8DotNoise > 0 &&
+                  isa<Float8E4M3FNType, Float8E5M2Type>(tile::elementOf(value.getType()));
+  return rounding && isNative && tile::elementOf(rounding.getInputs()[0].getType()).isF32()
+             ? rounding.getInputs()[0]
+             : Value();
+}
+
 Value Elements::pack(Value value, const Point &point, ArrayRef<Digit> digits) {
   const Layout *layout = block::layoutOf(value);
   if (Value fragment = fragments.lookup(value); isWholeVector(fragment, layout, digits))
@@ -314,6 +324,14 @@ Value Elements::pack(Value value, const Point &point, ArrayRef<Digit> digits) {
   if (digits.empty()) {
     Point single = point.with(b.u32(0), {});
     return at(value, single).to(storage);
+  }
+  if (Value wide = fragments.lookup(value) ? Value() : roundedInPairs(kernel.target(), value);
+      wide && countOf(digits) == 4) {
+    auto inputs = llvm::map_to_vector(llvm::seq(4), [&](int place) -> Value {
+      Point each = point.with(b.u32(place), digits);
+      return at(wide, each);
+    });
+    return b.make<wave::RepackOp>(vectorOf(storage, 4), wave::RepackKind::ConvertPair, inputs);
   }
   Value packed = b.variable("packed", vectorOf(storage, countOf(digits)));
   b.repeat(point, digits, "e", [&](Point &each) {

@@ -31,6 +31,8 @@ static std::string exchanging(const Twine &name, Exchange exchange) {
 
 static std::string spellRepack(RepackOp op) {
   StringRef name = stringifyEnum(op.getKind());
+  if (op.getKind() == RepackKind::ConvertPair && op.getInputs().size() == 4)
+    return "four_to_" + spellType(getElementTypeOrSelf(op.getType()));
   if (op.getKind() == RepackKind::ConvertPair)
     return with(name, spellType(getElementTypeOrSelf(op.getType())));
   if (op.getKind() == RepackKind::NibblePair)

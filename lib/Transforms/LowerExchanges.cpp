@@ -54,6 +54,17 @@ static Value partialsOf(ImplicitLocOpBuilder &b, Value value, tile::ReduceKind k
   return exchange(b, partial, block::withLayout(type, whole), "partials");
 }
 
+/// A layout that `from` trades into, and that trades into `to`: one lane bit hands its digit to
+/// another, as when a dot's result becomes an operand of 8 bits.
+static std::optional<Layout> halfwayBetween(const Layout &from, const Layout &to) {
+  for (auto [bit, mine, theirs] : llvm::enumerate(from.lanes, to.lanes))
+    if (mine != theirs && llvm::is_contained(to.lanes, mine) && !mine.replicates() &&
+        llvm::is_contained(from.registers, theirs) && theirs.extent == 2)
+      if (Layout halfway = from.traded(bit, theirs); halfway.tradesInto(to))
+        return halfway;
+  return std::nullopt;
+}
+
 static void lowerReduce(ImplicitLocOpBuilder &b, block::ReduceOp reduce) {
   const Layout &input = *block::layoutOf(reduce.getInput());
   const Layout *result = block::layoutOf(reduce.getType());
@@ -101,6 +112,12 @@ struct LowerExchangesPass
         op->erase();
       } else if (const Layout *from = block::layoutOf(input);
                  from && !from->tradesInto(*to) && !from->gathersInto(*to)) {
+        if (std::optional<Layout> halfway = halfwayBetween(*from, *to);
+            halfway && block::bytesOf(input.getType()) == 1) {
+          op->setOperand(
+              0, block::ConvertOp::create(b, block::withLayout(input.getType(), *halfway), input));
+          continue;
+        }
         StringRef name = tile::nameOf(input.getLoc());
         result.replaceAllUsesWith(
             exchange(b, input, result.getType(), name.empty() ? "exchange" : name));

@@ -45,3 +45,23 @@ HK_DEVICE auto spread_nibbles(vec<u8, N> pairs) {
   }
   return words;
 }
+
+//: four_to_f8e4m3
+HK_DEVICE vec<f8e4m3, 4> four_to_f8e4m3(f32 a, f32 b, f32 c, f32 d) {
+  u32 word;
+  asm("{.reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;"
+      "cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; mov.b32 %0, {low, high};}"
+      : "=r"(word)
+      : "f"(a), "f"(b), "f"(c), "f"(d));
+  return __builtin_bit_cast(vec<f8e4m3, 4>, word);
+}
+
+//: four_to_f8e5m2
+HK_DEVICE vec<f8e5m2, 4> four_to_f8e5m2(f32 a, f32 b, f32 c, f32 d) {
+  u32 word;
+  asm("{.reg .b16 low, high; cvt.rn.satfinite.e5m2x2.f32 low, %2, %1;"
+      "cvt.rn.satfinite.e5m2x2.f32 high, %4, %3; mov.b32 %0, {low, high};}"
+      : "=r"(word)
+      : "f"(a), "f"(b), "f"(c), "f"(d));
+  return __builtin_bit_cast(vec<f8e5m2, 4>, word);
+}
