@@ -44,11 +44,14 @@ struct Worker {
   u32 workers, before = 0, peers;
   // Of the chiplet's next tasks, this worker takes the one with this index.
   u32 turn, chiplet = 0;
+  // Where the chiplet's share of any stage starts and ends, in parts of 2^32.
+  u64 from = 0, to = u64(1) << 32;
 
   HK_DEVICE Worker(u32 *counters, u32 workers)
       : counters(counters), workers(workers), peers(workers), turn(workgroup_id()) {
     if constexpr (CALLS_ROLL)
       call_roll();
+    mark_stage();
   }
 
   HK_DEVICE void poll(u64 reason, auto is_pending) const {
@@ -97,11 +100,14 @@ struct Worker {
       peers += count_lanes(seat == own);
       turn += count_lanes(seat == own && other < workgroup_id());
     }
+    from = fraction(before);
+    to = fraction(before + peers);
   }
 
-  // A chiplet's share of a stage's tasks starts here, after that of `earlier` workers.
-  HK_DEVICE u32 boundary(u32 tasks, u32 earlier) const {
-    return tasks / workers * earlier + tasks % workers * earlier / workers;
+  // Of all workers. It is rounded up, so that as many tasks as workers give each worker one.
+  HK_DEVICE u64 fraction(u32 some) const {
+    const u32 high = (some << 16) / workers, rest = (some << 16) % workers;
+    return (u64(uniform(high)) << 16) + uniform(((rest << 16) + workers - 1) / workers);
   }
 
   // Each wait names the first of a stage's events, and some of them as bits: one for each lane.
@@ -141,7 +147,7 @@ struct Worker {
     global_barrier();
     if (wave_id() != 0 || lane_id() != 0)
       return;
-    if constexpr (ByChiplets) {
+    if (ByChiplets && finished < share) {
       u32 *local = counters + events + 32 + 16 * event + chiplet;
       const u32 earlier =
           __scoped_atomic_fetch_add(local, finished, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);
@@ -155,6 +161,12 @@ struct Worker {
   }
 };
 
+//: group_of
+// `task / span`, where that is below 32. No chip has an instruction that divides.
+HK_DEVICE u32 group_of(u32 task, u32 span) {
+  return count_lanes(u64(task_lane_id() + 1) * span <= task);
+}
+
 //: run_stage ON_WAVES ON_UNITS ON_SEATS ON_DEMAND
 // Each chiplet has a run of consecutive tasks, and deals them to its workers in turn. So neighbours
 // in the grid's order run at the same time, behind the same L2. On demand, only the first round
@@ -166,16 +178,15 @@ constexpr int ON_UNITS = 0, ON_WAVES = 1, ON_SEATS = 2, ON_DEMAND = 3;
 template <int Level, bool ByChiplets, bool Ranks>
 HK_DEVICE void run_stage(Worker<ByChiplets, Ranks> &worker, const Stage &stage, auto start,
                          auto run, auto... arguments) {
-  mark_stage();
-  const u32 first = ByChiplets ? worker.boundary(stage.tasks, worker.before) : 0;
-  const u32 end =
-      ByChiplets ? worker.boundary(stage.tasks, worker.before + worker.peers) : stage.tasks;
+  (hold_argument(arguments), ...);
+  const u32 first = ByChiplets ? u32(stage.tasks * worker.from >> 32) : 0;
+  const u32 end = ByChiplets ? u32(stage.tasks * worker.to >> 32) : stage.tasks;
   const u64 *waits = stage.record + 4 + sizeof...(arguments);
   u32 awaited = ~0u, finished = 0, task = uniform(first + worker.turn);
 #pragma nounroll
   for (u32 next; task < end; task = next) {
     start(arguments..., task);
-    if (const u32 group = uniform(task / stage.wait_span); stage.waits > 0 && group != awaited)
+    if (const u32 group = group_of(task, stage.wait_span); stage.waits > 0 && group != awaited)
       worker.await(waits + (awaited = group) * stage.waits, stage.waits);
     if constexpr (Level == ON_UNITS || Level == ON_DEMAND) {
       run(arguments..., task);
@@ -190,7 +201,7 @@ HK_DEVICE void run_stage(Worker<ByChiplets, Ranks> &worker, const Stage &stage, 
                ? first + worker.peers + worker.claim(stage.events)
                : task + worker.peers;
 
-    const u32 event = stage.event_span ? uniform(task / stage.event_span) : 0;
+    const u32 event = stage.event_span ? group_of(task, stage.event_span) : 0;
     const u32 from = event * stage.event_span, to = from + stage.event_span;
     const u32 limit = to < end ? to : end;
     if (stage.event_span && next >= limit) {
@@ -200,6 +211,7 @@ HK_DEVICE void run_stage(Worker<ByChiplets, Ranks> &worker, const Stage &stage, 
       barrier(); // The next task reuses the shared memory.
     }
   }
+  mark_stage();
   worker.turn = Level == ON_DEMAND
                     ? (worker.turn + worker.peers - (end - first) % worker.peers) % worker.peers
                     : task - end;

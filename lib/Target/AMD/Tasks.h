@@ -15,6 +15,13 @@ HK_DEVICE u64 plan_word(const u64 *word) {
   return *(__attribute__((address_space(4))) const u64 *)u64(word);
 }
 
+//: hold_argument
+// LLVM would load each where the task first needs it, and wait for it there.
+HK_DEVICE void hold_argument(auto value) {
+  if constexpr (sizeof(value) >= 4)
+    asm volatile("" ::"s"(value));
+}
+
 //: task_lane_id
 // Hidden from the compiler, which would otherwise keep every task's addresses in registers at once.
 HK_DEVICE u32 task_lane_id() {
@@ -33,7 +40,7 @@ HK_DEVICE u32 task_wave_id() {
 }
 
 //: mark_stage
-// It changes nothing, and shows a profiler where a stage begins.
+// It changes nothing, and shows a profiler where a stage ends and the next begins.
 HK_DEVICE void mark_stage() { __builtin_amdgcn_s_incperflevel(0); }
 
 //: wave_barrier

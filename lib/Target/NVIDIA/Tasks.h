@@ -19,6 +19,9 @@ HK_DEVICE u64 plan_word(const u64 *word) {
   return value;
 }
 
+//: hold_argument
+HK_DEVICE void hold_argument(auto) {}
+
 //: task_lane_id
 // Hidden from the compiler, which would otherwise keep every task's addresses in registers at once.
 HK_DEVICE u32 task_lane_id() {
