@@ -6,7 +6,6 @@
 
 namespace hkc::sim {
 
-static bool polls(const Instruction &in) { return in.sc1 && !in.is(Stores); }
 static bool orders(const Instruction &in) { return in.is(Updates) || in.sc1; }
 
 bool overlap(std::span<const Range> first, std::span<const Range> second) {
@@ -54,8 +53,9 @@ void ContactTracer::rehearse(const Wave &wave, const Instruction &in, const Memo
     return;
   std::lock_guard lock(rehearsal->mutex);
   for (unsigned lane : Lanes(access.lanes))
-    for (uint64_t word = access.addresses[lane]; word + 4 <= access.addresses[lane] + access.bytes;
-         word += 4) {
+    // High words go first: another thread's wave may look, and half a flag would seem to overflow.
+    for (uint64_t words = access.bytes / 4; words-- > 0;) {
+      uint64_t word = access.addresses[lane] + 4 * words;
       if (!launch.memory->find(word).contains(word, 4))
         continue;
       rehearsal->originals.emplace(word, loadBytes<uint32_t>(toPointer(word)));

@@ -14,6 +14,8 @@
 
 namespace hkc::sim {
 
+inline bool polls(const Instruction &in) { return in.sc1 && !in.is(Stores); }
+
 struct Rehearsal {
   /// Restores what atomics have changed, after a pass that ran only some workgroups.
   void undo();

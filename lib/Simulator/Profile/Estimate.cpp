@@ -143,6 +143,13 @@ void addPhase(Estimate &estimate, const UnitTiming &phase, double seconds) {
   estimate.seconds += seconds;
 }
 
+bool waitsForEvent(const Launch &launch, const WorkgroupTrace &stage) {
+  std::span<const Instruction> code = launch.code->getInstructions();
+  return !stage.paths.empty() && std::ranges::any_of(stage.paths.front(), [&](Run run) {
+    return std::ranges::any_of(code.subspan(run.first, run.count), polls);
+  });
+}
+
 Estimate modelStages(const Profile &profile, const Recording &recording, double hertz) {
   const Launch &launch = recording.launch;
   std::vector<Counts> means = getMeans(profile);
@@ -150,12 +157,18 @@ Estimate modelStages(const Profile &profile, const Recording &recording, double 
   UnitTiming &timing = estimate.timing;
   timing.shares.resize(means.size());
   size_t stages = recording.workgroups.begin()->second.stages.size();
+  double unhidden = 0;
   for (size_t stage = 0; stage < stages; ++stage) {
     std::vector<const WorkgroupTrace *> traces;
     for (const auto &[id, trace] : recording.workgroups)
       if (stage < trace.stages.size())
         traces.push_back(&trace.stages[stage]);
     const WorkgroupTrace &longest = **std::ranges::max_element(traces, {}, &WorkgroupTrace::work);
+    // What comes before the first mark or after the last is no stage, and the first stage waits for
+    // nothing. What a later one does before it polls runs while the event is on its way.
+    double event = stage < 2 || stage + 1 == stages ? 0 : fitted::eventSeconds;
+    if (!waitsForEvent(launch, longest))
+      unhidden += std::exchange(event, 0);
     // As workgroups finish, the others get their share of the memory system.
     constexpr unsigned parts = 4;
     double part = longest.work / parts;
@@ -168,7 +181,7 @@ Estimate modelStages(const Profile &profile, const Recording &recording, double 
       if (auto active = unsigned(std::lround(working)); std::exchange(modelled, active) != active) {
         auto concurrent = unsigned(divideUp(active, launch.chip->computeUnits()));
         phase = modelUnit({launch, longest.paths, means, profile.reach, concurrent, concurrent,
-                           unsigned(divideUp(active, concurrent)), hertz});
+                           unsigned(divideUp(active, concurrent)), hertz, event * hertz});
       }
       addPhase(estimate, phase, phase.cycles / hertz / parts);
     }
@@ -185,8 +198,7 @@ Estimate modelStages(const Profile &profile, const Recording &recording, double 
        {std::span<double>(timing.busy), std::span<double>(timing.spent), std::span(timing.shares)})
     for (double &sum : sums)
       sum /= estimate.seconds;
-  // What comes before the first mark is no stage, and the first stage waits for nothing.
-  estimate.seconds += std::max(double(stages) - 2, 0.0) * fitted::eventSeconds;
+  estimate.seconds += unhidden;
   return estimate;
 }
 

@@ -154,7 +154,7 @@ void UnitModel::prepare(TimedWave &wave) {
     lds = wave.lds.leaving(in.limits.lds);
     scalars = in.limits.scalars == 0 ? wave.scalarLoadsDone : 0;
   } else if (in.unit == Unit::Memory) {
-    memory = wave.memory.leaving(WaitLimits::none - 1);
+    memory = std::max(wave.memory.leaving(WaitLimits::none - 1), polls(in) ? load.eventCycles : 0);
   } else if (in.unit == Unit::Lds) {
     lds = wave.lds.leaving(getCapacity(load.launch.chip->architecture).lds - 1);
   }

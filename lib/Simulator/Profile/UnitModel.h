@@ -45,6 +45,8 @@ struct UnitLoad {
   uint64_t workgroups;  ///< That it runs in all.
   unsigned activeUnits; ///< On the whole chip.
   double hertz;
+  /// No poll can succeed before this.
+  double eventCycles = 0;
 };
 
 struct Interval {
