@@ -46,15 +46,22 @@ bool releasesIn(Operation *scope) {
 }
 
 bool changesIn(Operation *scope, Value tensor) {
-  if (Kernel::isWritten(tensor))
-    return true;
+  bool isWritten = false;
+  for (Operation *access : accessesOf(tensor))
+    if (isa<tile::StoreOp, tile::AtomicOp, block::StoreOp, block::AtomicOp>(access)) {
+      if (scope->isAncestor(access))
+        return true;
+      isWritten = true;
+    }
   Kernel kernel = cast<tile::KernelOp>(tile::baseOf(tensor).getParentBlock()->getParentOp());
-  if (kernel.parameter(tensor).getRole() == tile::Role::In &&
+  if (!isWritten && kernel.parameter(tensor).getRole() == tile::Role::In &&
       !tile::isMarked(tensor, tile::kSymmetric) && !tile::isMarked(tensor, tile::kWrittenBeside))
     return false;
-  return contains(scope, [](Operation *op) {
+  return contains(scope, [&](Operation *op) {
     auto meet = dyn_cast<block::MeetOp>(op);
-    return tile::acquires(orderingOf(op).first) || (meet && meet.getFenced() && !meet.getCloses());
+    tile::Order order = orderingOf(op).first;
+    return tile::acquires(order) || (isWritten && order == tile::Order::Inferred) ||
+           (meet && meet.getFenced() && !meet.getCloses());
   });
 }
 

@@ -113,6 +113,12 @@ namespace {
 using RangeLattice = dataflow::Lattice<IntegerValueRange>;
 using RangeOf = function_ref<ConstantIntRanges(Value)>;
 
+/// As the number of ranks is.
+bool isWidenedHalf(Value value) {
+  auto map = value.getDefiningOp<tile::MapOp>();
+  return map && map.getKind() == MapKind::Convert && map.getInputs()[0].getType().isInteger(16);
+}
+
 /// The range of one value, from those that it is made of.
 class Rules {
 public:
@@ -125,7 +131,7 @@ public:
       for (Value size : shape.getSizes())
         if (!constantOf(size))
           sizes[size] = {Kernel::facts(shape.getTensor()).aligned || sizes.lookup(size).low > 0,
-                         largest};
+                         isWidenedHalf(size) ? UINT16_MAX : largest};
     for (auto shape : kernel.body().getOps<tile::ShapeOp>())
       if (TensorFacts facts = Kernel::facts(shape.getTensor());
           facts.aligned && facts.small && Kernel::isWritten(shape.getTensor()) &&

@@ -206,6 +206,10 @@ private:
     for (auto [value, dim] : llvm::zip(indices, Kernel::shape(tensor).getSizes())) {
       StringRef name = axisOf(value);
       Interval range = index.range(name.empty() ? value : axes[name].begin);
+      // Terms may cancel.
+      if (Affine sum(value); range.low < 0 && range.isModerate() && sum.tiles.empty())
+        if (Interval uniform = index.uniformRange(sum); uniform.isModerate())
+          range.low = std::max(range.low, uniform.low + index.positionRange(sum).low);
       bool below = name.empty() ? isAtMost(value, dim, true) || range.high < index.range(dim).low
                                 : endsWithin(name, dim);
       if (range.low < 0 && !below && range.fitsInt32() && index.range(dim).fitsInt32() &&

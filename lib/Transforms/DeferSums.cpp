@@ -43,11 +43,12 @@ static Type inParts(Type type, const Layout &input) {
 }
 
 /// Gives what a loop carries, and the `values` between, the type `parts`, and joins those behind
-/// it.
+/// it. The parts start from zero, and what the loop started from is added to their sum.
 static void carryParts(scf::ForOp loop, BlockArgument total, ValueRange values, Type parts) {
   Value result = loop.getTiedLoopResult(total);
   Type whole = total.getType();
   ImplicitLocOpBuilder b(withName(loop.getLoc(), {}), loop);
+  Value start = loop.getTiedLoopInit(total)->get();
   loop.getTiedLoopInit(total)->set(zeroOf(b, parts));
   for (Value value : values)
     value.setType(parts);
@@ -55,7 +56,10 @@ static void carryParts(scf::ForOp loop, BlockArgument total, ValueRange values, 
   result.setType(parts);
   b.setInsertionPointAfter(loop);
   auto joined = block::ReduceOp::create(b, total.getLoc(), whole, tile::ReduceKind::Sum, result);
-  result.replaceAllUsesExcept(joined, joined);
+  Value sum = joined;
+  if (!isZero(start))
+    sum = tile::MapOp::create(b, total.getLoc(), whole, MapKind::Add, ValueRange{start, joined});
+  result.replaceAllUsesExcept(sum, joined);
 }
 
 /// Where waves lie along a dot's sum, each has only a part of the result.

@@ -98,8 +98,11 @@ private:
     int64_t size = axis.empty() ? 0 : kernel.axis(axis).getSize();
     if (size == 0 || by % size != 0 || !startsAtMultiple(map.getInputs()[0], size))
       return {};
-    Expr quotient = scalarPart(b, sum) / by;
-    return map.getKind() == MapKind::Div ? quotient : Expr(b, map.getInputs()[0]) - quotient * by;
+    Expr first = scalarPart(b, sum);
+    if (map.getKind() == MapKind::Div)
+      return first / by;
+    // In this form it is plainly a multiple of the tile, and within the divisor.
+    return Expr(b, map.getInputs()[0]) - first + first / size % (by / size) * size;
   }
 
   void replace(tile::Builder &b, Operation *op, Value value) {

@@ -262,7 +262,7 @@ scf::ForOp summingLoopOf(block::DotOp dot) {
   auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
   auto total = dyn_cast<BlockArgument>(dot.getSum());
   OpOperand *start = loop && total ? loop.getTiedLoopInit(total) : nullptr;
-  bool sums = start && isZero(start->get()) && total.hasOneUse() && dot->hasOneUse() &&
+  bool sums = start && total.hasOneUse() && dot->hasOneUse() &&
               loop.getTiedLoopYieldedValue(total)->get() == dot;
   return sums ? loop : nullptr;
 }

@@ -20,7 +20,7 @@ mlir::FailureOr<MatrixLayouts> layOutMatrices(Kernel kernel, block::DotOp dot,
 /// The load or dot behind a computed value, or null.
 mlir::Operation *sourceOf(mlir::Value value);
 
-/// The loop that carries the dot's result from zero and does nothing else with it, or null.
+/// The loop that carries the dot's result and does nothing else with it, or null.
 mlir::scf::ForOp summingLoopOf(block::DotOp dot);
 
 /// A tile of zeros, in the layout of `type`.

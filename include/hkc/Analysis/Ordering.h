@@ -14,8 +14,8 @@ llvm::SmallVector<mlir::Operation *> accessesOf(mlir::Value tensor);
 /// Whether any op in `scope` is an explicit release.
 bool releasesIn(mlir::Operation *scope);
 
-/// Whether two reads of an element within `scope` could differ: the kernel writes the tensor, or
-/// others may, and `scope` acquires what they wrote.
+/// Whether two reads of an element within `scope` could differ: it writes the tensor, or others
+/// may, and it acquires what they wrote.
 bool changesIn(mlir::Operation *scope, mlir::Value tensor);
 /// The same, for the whole kernel.
 bool mayChange(mlir::Value tensor);
