@@ -2,6 +2,7 @@
 
 #include "hkc/Analysis/Grid.h"
 
+#include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Splitting.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 
@@ -45,6 +46,19 @@ GridTraffic::GridTraffic(tile::GridOp grid) {
 
 ArrayRef<Attribute> indexNames(tile::GridOp grid) {
   return grid.getNames().getValue().drop_front(grid->hasAttr(tile::kRoles));
+}
+
+bool mayRunInRole(Operation *op, tile::GridOp grid, int64_t role) {
+  for (; op != grid; op = op->getParentOp()) {
+    auto branch = dyn_cast<scf::IfOp>(op->getParentOp());
+    tile::MapOp test = branch ? mapOf(branch.getCondition(), tile::MapKind::Eq) : nullptr;
+    if (!test || test.getInputs()[0] != grid.getBody()->getArgument(0))
+      continue;
+    if (std::optional<int64_t> named = constantOf(test.getInputs()[1]);
+        named && (*named == role) != (op->getBlock() == branch.thenBlock()))
+      return false;
+  }
+  return true;
 }
 
 } // namespace hkc

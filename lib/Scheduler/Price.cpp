@@ -74,14 +74,19 @@ public:
           staysResident |= readsShared(dot) && waves > groupOf(dot) && !work.isTask;
         }
     isRefused = candidate.waves == kThreeGroups && (!hasProducer || widest > kWidestPaired);
-    SmallVector<double> carried;
+    SmallVector<double> carried, buffers;
     for (auto [scope, step] : llvm::zip(work.scopes, cost.steps)) {
+      // Loops that follow each other use the same shared memory, unless a producer runs ahead.
+      if (scope.parent != Workload::kNone && !hasProducer && !candidate.isProduced)
+        cost.sharedBytes = buffers[scope.parent];
       deal(scope);
       carried.push_back(scope.parent == Workload::kNone ? kOverhead : carried[scope.parent]);
       for (const Workload::PerElement &tile : scope.carried)
         carried.back() += perLane(tile.shape) * std::max(tile.amount, 4.0) / 4;
       cost.registers = std::max(cost.registers, carried.back() + price(scope, step));
+      buffers.push_back(cost.sharedBytes);
     }
+    cost.sharedBytes = *llvm::max_element(buffers);
     Cost::Step &point = cost.steps.front();
     point.busy += speeds.dispatch * !staysResident;
     point.busy +=
@@ -90,8 +95,7 @@ public:
                          ? speeds.turn
                          : speeds.prefetchLatency * isPipelined + hasProducer * kProducerStart;
     // A worker drains its pipeline at the end of each task, and is alone on its unit.
-    bool isAlone =
-        staysResident || work.units < target.computeUnits || (work.isTask && isPipelined);
+    bool isAlone = staysResident || work.sharesChip || (work.isTask && isPipelined);
     point.waiting += work.isTask * (speeds.latency + speeds.turn);
     cost.sharedBytes += hasProducer * waves * kStagingBytes;
     if (const Workload::Scope *split = work.splitScope())

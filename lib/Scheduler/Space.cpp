@@ -5,6 +5,7 @@
 #include "Defaults.h"
 
 #include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Ordering.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -42,6 +43,19 @@ bool isBatchInvariant(Kernel kernel) {
   return setting && setting.getValue() == StringAttr::get(kernel->getContext(), "invariant");
 }
 
+/// Flags that a kernel both signals and waits for may count its tiles, and stand at their starts.
+static bool suitsAnyTile(tile::AtomicOp atomic, Value operand) {
+  auto has = [&](tile::AtomicKind kind) {
+    return llvm::any_of(accessesOf(atomic.getTensor()), [&](Operation *access) {
+      auto other = dyn_cast<tile::AtomicOp>(access);
+      return other && other.getKind() == kind;
+    });
+  };
+  return tile::isMarked(atomic.getTensor(), tile::kFlags) && has(tile::AtomicKind::Add) &&
+         has(tile::AtomicKind::Wait) &&
+         (isa<BlockArgument>(operand) || !llvm::is_contained(atomic.getIndices(), operand));
+}
+
 /// Whether where the kernel writes depends on the size of an open tile, as with one partial result
 /// for each. Its tensors are then shaped for the usual size.
 static bool showsTileSizes(Kernel kernel) {
@@ -63,7 +77,9 @@ static bool showsTileSizes(Kernel kernel) {
                    !(axis && kernel.axis(axis.getType().getAxes()[0]).getSize());
           }))
         values.insert(user->getResult(0));
-      if (isa<tile::AtomicOp>(user) || (isa<tile::StoreOp>(user) && use.getOperandNumber() > 0))
+      auto atomic = dyn_cast<tile::AtomicOp>(user);
+      if (atomic ? !suitsAnyTile(atomic, use.get())
+                 : isa<tile::StoreOp>(user) && use.getOperandNumber() > 0)
         return true;
     }
   return false;
@@ -195,8 +211,10 @@ static SmallVector<Sizes> sizesForDots(const Workload &work) {
       bool takesBoxes = work.target->tma && !work.isTask;
       allow(dot.inner, takesBoxes ? Sizes{16, 32, 64, 96, 128, 160, 192, 256}
                                   : Sizes{16, 32, 48, 64, 80, 96, 128, 160, 192, 224, 256});
+      // A task takes longer steps, unless its waves stall until each copy has been taken.
+      bool isLonger = work.isTask && !work.target->copiesInOrder();
       int64_t least = leastSum(atom),
-              most = isOnLanes(atom) ? least : std::min<int64_t>(4 * line, 256) << int(work.isTask);
+              most = isOnLanes(atom) ? least : std::min<int64_t>(4 * line, 256) << int(isLonger);
       allow(dot.summed.front(),
             powersOfTwo(std::clamp(line / 2, least, std::max(most, least)), std::max(most, least)));
     }
@@ -266,13 +284,16 @@ void Space::enumerate() {
     return largest;
   };
   auto resultsOfDots = [&] {
-    int64_t results = 0;
-    for (const Workload::Scope &scope : work.scopes)
+    int64_t most = 0;
+    for (const Workload::Scope &scope : work.scopes) {
+      int64_t results = 0;
       for (const Workload::Dot &dot : scope.dots)
         results += dot.outer == Workload::kNone
                        ? 0
                        : candidate.sizes[dot.outer] * candidate.sizes[dot.inner];
-    return results;
+      most = std::max(most, results);
+    }
+    return most;
   };
   auto vary = [&](auto &self, size_t axis) -> void {
     if (axis < sizes.size()) {

@@ -4,6 +4,7 @@
 
 #include "hkc/Analysis/Atomics.h"
 #include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
 #include "hkc/Analysis/Scales.h"
@@ -36,6 +37,32 @@ static double instructionsFor(tile::MapOp map) {
   return type.isF64() ? 4 * usual : usual;
 }
 
+/// No tile of a dot is longer along any axis, so none lies in two groups of a multiple of this.
+constexpr int64_t kLongGroup = 256;
+
+/// The axis whose position `value` divides into long groups, by `Div` or by `Rem`; or nothing.
+static StringRef axisInLongGroups(Value value, MapKind kind) {
+  tile::MapOp map = mapOf(value, kind);
+  bool isLong = map && constantOf(map.getInputs()[1]).value_or(1) % kLongGroup == 0;
+  return isLong ? Affine(map.getInputs()[0]).soleAxis() : "";
+}
+
+/// Whether tile-fold-quotients will make a scalar of `value`.
+static bool becomesScalar(Value value, int depth = 4) {
+  Operation *op = value.getDefiningOp();
+  return !isa<tile::TileType>(value.getType()) || !axisInLongGroups(value, MapKind::Div).empty() ||
+         (depth > 0 && isa_and_present<tile::MapOp, tile::BroadcastOp>(op) &&
+          llvm::all_of(op->getOperands(), [&](Value v) { return becomesScalar(v, depth - 1); }));
+}
+
+/// The axis along which an index rises by one, within each tile.
+static StringRef risingAxis(Value index) {
+  Affine sum(index);
+  return sum.tiles.size() == 1 && sum.tiles.front().second == 1 && sum.positions.empty()
+             ? axisInLongGroups(sum.tiles.front().first, MapKind::Rem)
+             : adjacentAxis(index);
+}
+
 namespace {
 class Counter {
 public:
@@ -52,6 +79,7 @@ public:
       work.units =
           std::max(std::floor(work.units * share.getValueAsDouble() / work.target->chiplets), 1.0) *
           work.target->chiplets;
+    work.sharesChip = work.units < work.target->computeUnits;
     work.isPrecise = schedule.getAccumulate() != Accumulate::Fast;
     for (tile::AxisAttr axis : kernel.axes()) {
       auto asked = schedule.getTiles().getAs<IntegerAttr>(axis.getId());
@@ -65,6 +93,14 @@ public:
     work.scopes.emplace_back();
     for (auto [lower, upper, step] : llvm::zip(grid.getLower(), grid.getUpper(), grid.getSteps()))
       work.scopes[0].ranges.push_back(rangeOf(lower, upper, step));
+    // The largest role sets the pace, on its share of the chip.
+    if (auto roles = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles)) {
+      ArrayRef<int64_t> all = roles.asArrayRef();
+      const int64_t *largest = llvm::max_element(all);
+      role = largest - all.begin();
+      work.units *= double(*largest) / double(llvm::sum_of(all));
+      work.scopes[0].ranges.erase(work.scopes[0].ranges.begin());
+    }
     visit(*grid.getBody(), 0);
     // Workgroups share out the steps of such a loop.
     if (RaggedLoop::of(kernel) && !dots.plans.empty() && work.scopes.size() > 2)
@@ -180,13 +216,15 @@ private:
     TensorFacts facts = Kernel::facts(tensor);
     if (facts.unitDim >= 0)
       if (StringRef along = shares.contains(op) ? preferredAxis(tensor, op.getIndices())
-                                                : adjacentAxis(op.getIndices()[facts.unitDim]);
+                                                : risingAxis(op.getIndices()[facts.unitDim]);
           !along.empty()) {
         access.along = numbers.lookup(along);
         access.vector = facts.aligned ? vectorElements(tensor.getType()) : 1;
       }
     for (Value index : op.getIndices())
-      access.gathered += int(Affine(index).tiles.size());
+      access.gathered += int(llvm::count_if(Affine(index).tiles, [](auto term) {
+        return !becomesScalar(term.first) && axisInLongGroups(term.first, MapKind::Rem).empty();
+      }));
     access.bytes *= shares.lookup_or(op, 1.0);
     for (Value index : op.getIndices())
       if (tile::MapOp quotient = mapOf(index, MapKind::Div);
@@ -275,8 +313,12 @@ private:
                                : Workload::Range{{kUnknownSteps}});
     if (split && loop && (loop == split->loop || llvm::is_contained(split->followers, loop)))
       scope.passesIfSplit = 1 + (loop == split->loop && split->hasEffects && loop.getNumResults());
-    for (Type type : op->getResultTypes())
-      add(scope.carried, shapeOf(type), bytesOf(type));
+    for (OpResult result : op->getResults()) {
+      // What the loop around it hands on, and has no other use for, is counted there.
+      Value start = loop ? loop.getTiedLoopInit(result)->get() : Value();
+      if (!start || !isa<BlockArgument>(start) || !start.hasOneUse() || parent == 0)
+        add(scope.carried, shapeOf(result.getType()), bytesOf(result.getType()));
+    }
     work.scopes.push_back(scope);
     for (Region &region : op->getRegions())
       visit(region.front(), own);
@@ -290,7 +332,11 @@ private:
       Workload::Scope &scope = work.scopes[number];
       TypeSwitch<Operation *>(&op)
           .Case<scf::ForOp, scf::WhileOp>([&](auto) { addLoop(&op, number); })
-          .Case([&](scf::IfOp branch) { visit(*branch.thenBlock(), number); })
+          .Case([&](scf::IfOp branch) {
+            bool isSkipped = role && !mayRunInRole(branch.thenYield(), grid, *role);
+            if (Block *taken = isSkipped ? branch.elseBlock() : branch.thenBlock())
+              visit(*taken, number);
+          })
           .Case([&](tile::LoadOp load) {
             addAccess(load, isOperand(load) ? Access::Operand : Access::Load, number);
           })
@@ -335,6 +381,8 @@ private:
   DenseMap<Operation *, double> shares;
   DenseSet<Value> truncated;
   tile::GridOp grid;
+  /// The role that is counted.
+  std::optional<int64_t> role;
   Workload work;
   llvm::StringMap<int> numbers;
   DenseMap<Value, bool> sized;

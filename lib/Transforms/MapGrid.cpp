@@ -38,6 +38,8 @@ public:
     bool acquires = meets && readsPeersAtOnce(kernel),
          releases = meets && leavesWritesUnreleased(kernel);
     takeBoundsFromLaunch();
+    SmallVector<int64_t> unordered = findRolesWithoutOrder();
+    auto limits = llvm::map_to_vector(unordered, [&](int64_t role) { return limitOf(role); });
     Value role = takeOutRoles();
     traffic = GridTraffic(grid);
     recordOrder();
@@ -55,7 +57,7 @@ public:
     auto workgroup = block::WorkgroupOp::create(b, b.getI64Type(), b.getI64Type());
     Value id = workgroup.getId(), stride = workgroup.getCount();
     if (role)
-      divideAmongRoles(role, id, stride);
+      role = divideAmongRoles(role, id, stride);
     if (meets)
       block::MeetOp::create(b, /*closes=*/false, acquires);
     // A launch cannot be made large enough for every grid.
@@ -68,9 +70,11 @@ public:
       return success();
     }
     if (loops) {
-      Value end =
-          kernel.narrow() ? total.min(1 << 30).to(b.getI64Type()) : total.to(b.getI64Type());
-      auto loop = scf::ForOp::create(b, id, end, stride);
+      Expr end = (kernel.narrow() ? total.min(1 << 30) : total).to(b.getI64Type());
+      for (auto [number, limit] : llvm::zip(unordered, limits))
+        if (limit)
+          end = Expr(b, role).equals(number).select(end.min(pointsBelow(limit)), end);
+      auto loop = scf::ForOp::create(b, id, Value(end), stride);
       if (meets)
         block::MeetOp::create(b, /*closes=*/true, releases);
       loop->setAttr(block::kParallel, b.getUnitAttr());
@@ -82,7 +86,11 @@ public:
     if (persistent && !kernel.isTask() && !presence.workgroups && traffic.uneven &&
         order == GridOrder::HeadFirst)
       own = backAndForth(own, total, Expr(b, workgroup.getCount()).to(number));
-    inlineBody(locate(own, total));
+    if (unordered.empty())
+      locate(own, total);
+    else
+      locateByRole(own, total, Expr(b, role), unordered);
+    inlineBody(llvm::map_to_vector(llvm::seq(rank), [&](unsigned d) { return coordinateOf(d); }));
     return success();
   }
 
@@ -118,6 +126,63 @@ private:
     }
   }
 
+  /// An order lets dots share their operands, and a role that waits may count on meeting another at
+  /// the same point. Any other role has no use for it.
+  SmallVector<int64_t> findRolesWithoutOrder() {
+    auto all = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles);
+    if (!all || order == GridOrder::Linear)
+      return {};
+    return llvm::filter_to_vector(llvm::seq<int64_t>(all.size()), [&](int64_t role) {
+      auto usesOrder = [&](Operation *op) {
+        auto atomic = dyn_cast<tile::AtomicOp>(op);
+        bool mayWait = atomic && (atomic.getKind() == tile::AtomicKind::Wait || !op->use_empty());
+        return (mayWait || isa<tile::DotOp, scf::WhileOp>(op)) && mayRunInRole(op, grid, role)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      };
+      return !grid.walk(usesOrder).wasInterrupted();
+    });
+  }
+
+  /// If all that a role does is one loop, from the number of the first index's tile up to a bound
+  /// that is the same at every point: that bound. Later tiles have nothing to do.
+  Value limitOf(int64_t role) {
+    SmallVector<Operation *> work;
+    grid.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (isa<scf::IfOp>(op))
+        return WalkResult::advance();
+      if (!isMemoryEffectFree(op) && !isa<tile::AxisOp>(op) && mayRunInRole(op, grid, role))
+        work.push_back(op);
+      return WalkResult::skip();
+    });
+    auto loop = work.size() == 1 ? dyn_cast<scf::ForOp>(work.front()) : nullptr;
+    tile::MapOp tile = loop ? mapOf(loop.getLowerBound(), tile::MapKind::Div) : nullptr;
+    if (!tile || rank < 2 || tile.getInputs()[0] != grid.getBody()->getArgument(1) ||
+        constantOf(grid.getLower()[1]) != 0 || !constantOf(grid.getSteps()[1]) ||
+        constantOf(tile.getInputs()[1]) != constantOf(grid.getSteps()[1]))
+      return {};
+    Value bound = loop.getUpperBound();
+    // A loop with a step that is not positive ends where it starts.
+    if (tile::MapOp guard = mapOf(bound, tile::MapKind::Select);
+        guard && guard.getInputs()[2] == loop.getLowerBound())
+      bound = guard.getInputs()[1];
+    auto slice = sliceWithin(grid, bound, {}, llvm::IsaPred<tile::MapOp, tile::ConstantOp>);
+    if (failed(slice))
+      return {};
+    IRMapping copies;
+    for (Operation *op : *slice) // NOLINT(bugprone-unchecked-optional-access)
+      b.clone(*op, copies);
+    return copies.lookupOrDefault(bound);
+  }
+
+  /// How many points, as they are written, come before this tile of the first index.
+  Expr pointsBelow(Value tile) {
+    Expr points = Expr(b, tile).max(0).min(counts.front().to(b.getI64Type())).to(number);
+    for (Expr count : llvm::drop_begin(counts))
+      points = points * count;
+    return points.to(b.getI64Type());
+  }
+
   /// Takes the role out of the grid's indices. Returns what stands for it until it is known.
   Value takeOutRoles() {
     shares = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles);
@@ -137,8 +202,8 @@ private:
   }
 
   /// Gives each role a run of workgroups, at least one long. `id` and `count` become the
-  /// workgroup's number within its role, and the number that the role has.
-  void divideAmongRoles(Value placeholder, Value &id, Value &count) {
+  /// workgroup's number within its role, and the number that the role has. Returns the role.
+  Value divideAmongRoles(Value placeholder, Value &id, Value &count) {
     Expr own(b, id), all(b, count), start(b, b.getI64Type(), 0);
     Expr role = start, first = start, last = all;
     int64_t total = llvm::sum_of(shares.asArrayRef()), before = 0;
@@ -154,6 +219,7 @@ private:
     count = (last - first).max(1).min(all).named("role_size");
     placeholder.replaceAllUsesWith(role.named("role"));
     placeholder.getDefiningOp()->erase();
+    return role;
   }
 
   void recordOrder() {
@@ -233,7 +299,7 @@ private:
         indices[dim] = counts[dim] - 1 - indices[dim];
   }
 
-  SmallVector<Value> locate(Expr id, Expr total) {
+  void locate(Expr id, Expr total) {
     indices.resize(rank);
     auto dims = llvm::to_vector(llvm::seq(rank));
     // A grid of less than one round is dealt in runs of its own.
@@ -245,7 +311,26 @@ private:
       split(id, dims);
     else
       locateByHeads(id, total);
-    return llvm::map_to_vector(dims, [&](unsigned dim) { return coordinateOf(dim); });
+  }
+
+  /// These roles take the points as they are written.
+  void locateByRole(Expr id, Expr total, Expr role, ArrayRef<int64_t> roles) {
+    Expr isPlain = role.equals(roles.front());
+    for (int64_t other : roles.drop_front())
+      isPlain = isPlain | role.equals(other);
+    auto branch = scf::IfOp::create(b, SmallVector<Type>(rank, number), isPlain, true);
+    indices.resize(rank);
+    for (Block *side : {branch.thenBlock(), branch.elseBlock()}) {
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPointToEnd(side);
+      if (side == branch.thenBlock())
+        split(id, llvm::to_vector(llvm::seq(rank)));
+      else
+        locate(id, total);
+      scf::YieldOp::create(b, SmallVector<Value>(indices.begin(), indices.end()));
+    }
+    for (auto [index, result] : llvm::zip(indices, branch.getResults()))
+      index = Expr(b, result);
   }
 
   Value coordinateOf(unsigned dim) {

@@ -5,6 +5,7 @@
 #include "Externs.h"
 #include "hkc/Analysis/Fallbacks.h"
 #include "hkc/Analysis/Index.h"
+#include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Host/Files.h"
 #include "hkc/Pipeline/Pipeline.h"
@@ -253,6 +254,24 @@ static bundle::Variant conditionsOf(const Instance &instance, const VariantChoic
   return variant;
 }
 
+/// A range as long as a grid with roles has use for workgroups. Once the largest role has one for
+/// each of its points, and all units have as many, further ones would only be idle.
+static bundle::GridRange workgroupsForRoles(ArrayRef<bundle::GridRange> grid,
+                                            ArrayRef<int64_t> shares, int64_t units) {
+  using bundle::Expr, bundle::Op;
+  auto apply = [](Op op, const Expr &a, const Expr &b) { return Expr::apply(op, HKC_I64, {a, b}); };
+  auto by = [&](Op op, const Expr &a, int64_t b) { return apply(op, a, Expr::constant(b)); };
+  Expr points = Expr::constant(1);
+  for (const bundle::GridRange &range : grid.drop_front()) {
+    Expr length = by(Op::Max, apply(Op::Sub, range.upper, range.lower), 0);
+    points = apply(Op::Mul, points, apply(Op::Cdiv, length, by(Op::Max, range.step, 1)));
+  }
+  Expr needed = by(Op::Cdiv, by(Op::Mul, points, llvm::sum_of(shares)), *llvm::max_element(shares));
+  Expr even = by(Op::Mul, by(Op::Cdiv, needed, units), units);
+  return {Expr::constant(0), apply(Op::Min, even, by(Op::Mul, points, std::ssize(shares))),
+          Expr::constant(1)};
+}
+
 Expected<bundle::Variant> driver::describeVariant(const Instance &instance,
                                                   const VariantChoice &choice,
                                                   const LoweredKernel &lowered) {
@@ -278,6 +297,13 @@ Expected<bundle::Variant> driver::describeVariant(const Instance &instance,
     HKC_LET(step, hostExpression(by, lowered.tileSizes));
     variant.grid.push_back({lower, upper, step});
   }
+  auto shares = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles);
+  bool readsBounds = llvm::any_of(lowered.arguments, [](const KernelArgument &argument) {
+    return argument.kind == KernelArgument::Kind::Bound;
+  });
+  if (shares && !readsBounds && !lowered.pointsResident)
+    variant.grid = {workgroupsForRoles(variant.grid, shares.asArrayRef(),
+                                       findTarget(instance.signatures.name)->computeUnits)};
   return variant;
 }
 

@@ -23,6 +23,9 @@ struct GridTraffic {
 /// The names of the grid's indices, without that of a role.
 llvm::ArrayRef<mlir::Attribute> indexNames(tile::GridOp grid);
 
+/// False if `op` lies in a branch on the grid's role that this one does not take.
+bool mayRunInRole(mlir::Operation *op, tile::GridOp grid, int64_t role);
+
 } // namespace hkc
 
 #endif

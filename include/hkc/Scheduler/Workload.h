@@ -115,8 +115,10 @@ struct Workload {
   const Target *target = nullptr;
   /// A task has no producer.
   bool isTask = false;
-  /// The compute units that it gets. With fewer than all, it has one workgroup on each.
+  /// The compute units that it gets, or that its largest role does.
   double units = 0;
+  /// Beside other kernels, it has one workgroup on each of those.
+  bool sharesChip = false;
   /// Whether any dot feeds another.
   bool isChained = false;
   /// Whether a lossy atom's steps are summed outside it.
