@@ -28,9 +28,9 @@ def studies() -> Iterator[Study]:
     for n, k in [(4608, 36864), (3584, 14336), (28672, 8192)]:
         sizes = {"M": 8192, "N": n // RANKS, "K": k}
         yield "gemm_all_scatter", f"8192×{n}×{k}", entries, sizes  # noqa: RUF001
-    for m in (16, 1024, 2048, 4096):
+    for m in (16, 128, 256, 512, 1024, 2048, 4096):
         sizes = {"M": m, "N": 3584, "S": 8192 // RANKS}
-        entries = ("bulk", "pull", "push") if m <= 1024 else ("bulk", "push")
+        entries = ("bulk", "pull", "push") if m in (16, 1024) else ("bulk", "push")
         yield "all_gather_gemm", f"M = {m}", entries, sizes
     for keys in (8192, 131072):
         sizes = {"B": 1, "H": 12, "G": 8, "D": 128, "L": keys}

@@ -155,6 +155,21 @@ def test_an_empty_grid_still_meets_the_others(command, examples):
     command("run", examples / "all_reduce.tile", SIM, "--ranks=2", "-DT=0", "-DN=8")
 
 
+@pytest.mark.parametrize(("many", "columns"), [(0, 40), (99, 136)])
+def test_push_takes_a_ragged_last_stage(many, columns, command, examples):
+    sizes = ["-DFEW=0", f"-DMANY={many}", "-DM=19", f"-DN={columns}", "-DS=520"]
+    file = examples / "all_gather_gemm.tile"
+    command("run", file, "--kernel=push", SIM, "--ranks=3", "--check", *sizes)
+
+
+def test_roles_get_no_more_workgroups_than_fill_the_units(command):
+    text = """kernel k(out Y: i32[2, P]) {
+      grid role in roles(few = 1, many = 9), p in P { Y[role, p] = i32(p) }
+    }"""
+    report = json.loads(command("profile", source(text), "--chip=mi300x", "P=400", "--json").stdout)
+    assert report["launches"][0]["workgroups"] == 2 * 304
+
+
 def test_the_profile_itemises_the_taxes(command, examples):
     def profile(kernel):
         file, sizes = examples / "gemm_all_scatter.tile", ["-DM=2048", "-DN=512", "-DK=256"]
