@@ -44,6 +44,9 @@ struct CpAsyncLowering : AsyncCopyLowering {
     Address address = addresses.locate(op.getTensor(), op.getIndices(), op.getMasks(), point,
                                        isShort ? b.u32Type : b.u64Type);
     if (isShort) {
+      // LLVM would keep each row's sum in a register.
+      if (!isGathered)
+        address.varying = address.own + b.afresh(address.threads);
       address.varying = (address.uniform + address.varying).to(b.u64Type);
       address.uniform = address.own = Expr(b, b.u64Type, 0);
     }
