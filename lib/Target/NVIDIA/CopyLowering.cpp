@@ -43,10 +43,12 @@ struct CpAsyncLowering : AsyncCopyLowering {
                    (isGathered || isCrowded);
     Address address = addresses.locate(op.getTensor(), op.getIndices(), op.getMasks(), point,
                                        isShort ? b.u32Type : b.u64Type);
-    if (isShort) {
-      // LLVM would keep each row's sum in a register.
-      if (!isGathered)
-        address.varying = address.own + b.afresh(address.threads);
+    if (isShort && !isGathered && address.splits) {
+      // One pointer serves all of a lane's rows. LLVM would keep a sum for each in a register.
+      address.uniform = (address.uniform + b.afresh(address.threads)).to(b.u64Type);
+      address.varying = address.own = address.own.to(b.u64Type);
+      address.threads = Expr(b, b.u64Type, 0);
+    } else if (isShort) {
       address.varying = (address.uniform + address.varying).to(b.u64Type);
       address.uniform = address.own = Expr(b, b.u64Type, 0);
     }

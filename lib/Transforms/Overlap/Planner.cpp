@@ -27,6 +27,8 @@ namespace {
 
 /// A loop is unrolled over up to this many slots. Joined dots have no time for address arithmetic.
 constexpr int64_t kMostUnrolled = 2, kMostUnrolledJoined = 4;
+/// A dot that sums this many elements has operands for most of a lane's registers.
+constexpr int64_t kDeepDot = 128;
 
 /// One tile on its way from global memory.
 struct Transfer {
@@ -434,9 +436,10 @@ private:
         first && isa<BlockArgument>(first.getInner()) && block::layoutOf(first.getInner()) &&
         block::layoutOf(first.getInner())->sliceAxis == first.getAxis() && !transfers.empty();
     // An asynchronous dot starts first, and so hides the copies' address arithmetic. So does the
-    // first of a chain, where the assembler mixes the two.
+    // first of a chain, where the assembler mixes the two, if there are registers for both.
     Operation *hiding = first && (findAtom(kernel.target(), first.getAtom())->readsShared() ||
-                                  (first.getChained() && !kernel.target().hasPingPong()))
+                                  (first.getChained() && !kernel.target().hasPingPong() &&
+                                   kernel.extent(first.getAxis()) < kDeepDot))
                             ? first.getOperation()
                             : nullptr;
     if (overlap != Overlap::PingPong) {
