@@ -229,3 +229,22 @@ def chained_dots(make, D):
     hidden = np.clip(x @ a.T + y @ b.T, 0, 9)
     z = np.stack([hidden[:, :length] @ c[:length] for length in lengths])
     return Data(arrays | {"Length": lengths}, {"Z": cast(z, "f32")})
+
+
+@cases(
+    """kernel twice(A: bf16[M, 192], W: bf16[64, 192], out T: bf16[M, 192], out C: f32[M, 64]) {
+      grid m in tiles(M, size = 64) {
+        axis n = 64
+        var acc = f32[m, n](0)
+        for round in 2 {
+          for k in tiles(192) { T[m, k] = bf16(A[m, k] * f32(round + 1)) }
+          for k in tiles(192) { acc += dot[k](T[m, k], W[n, k]) }
+        }
+        C[m, n] = acc
+      }
+    }"""
+)
+def prefetches_what_it_wrote_before(make):
+    a, w = make.small("bf16", 70, 192), make.small("bf16", 64, 192)
+    sums = cast(3 * wide(a) @ wide(w).T, "f32")
+    return Data({"A": a, "W": w}, {"T": cast(2 * wide(a), "bf16"), "C": sums})
