@@ -14,10 +14,8 @@ sys.path.append(str(ROOT / "bench"))
 import spills  # noqa: E402
 
 QUICK = [("gemm_mxfp8", "sm_86"), ("gemm_mxfp4", "sm_120a")]
-# Its tiles are fixed, so no smaller ones can be tried.
-KNOWN = {("block_attention", "sm_120a"): pytest.mark.xfail(reason="spills 12 registers")}
 ALL = [
-    pytest.param(example.stem, target, marks=KNOWN.get((example.stem, target), ()))
+    (example.stem, target)
     for example in sorted((ROOT / "examples").glob("*.tile"))
     if any(spills.entries(example))
     for target in spills.TARGETS

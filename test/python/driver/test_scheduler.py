@@ -130,6 +130,6 @@ def test_slow_paths_are_reported(source, target, words):
 
 def test_an_expanded_sparse_dot_is_reported():
     said = hkc(
-        "compile", ROOT / "examples/gemm_2_4.tile", "--all", "--emit=schedule", "--target=sm_80"
+        "compile", ROOT / "examples/gemm_2_4.tile", "--all", "--emit=schedule", "--target=gfx1100"
     ).stderr
-    assert "this dot expands its sparse operand on sm_80" in said
+    assert "this dot expands its sparse operand on gfx1100" in said
