@@ -6,27 +6,21 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
-from typing import Any
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
+from endtoend.case import DTYPES, Array
+
 ROOT = Path(__file__).resolve().parents[3]
 HKC = Path(os.environ.get("HKC_BUILD", ROOT / "build")).resolve() / "bin" / "hkc"
 CLANG = shutil.which("clang++-22") or "clang++"
 LONG = pytest.mark.skipif(not os.environ.get("HKC_LONG_TESTS"), reason="a long test")
-Array = np.ndarray[Any, Any]
-DTYPES: dict[str, Any] = {
-    "f4e2m1": ml_dtypes.float4_e2m1fn,
-    "f8e4m3": ml_dtypes.float8_e4m3fn,
-    "f8e5m2": ml_dtypes.float8_e5m2,
-    "bf16": ml_dtypes.bfloat16,
-    "f16": np.float16,
-    "f32": np.float32,
-    "i8": np.int8,
-}
 
 
 def call_of(statement: re.Match[str]) -> str:
