@@ -1,7 +1,7 @@
-// Writes the plan that lib/Emit/Prelude/Scheduler.h reads: a record for each stage, one more that
-// is read ahead and never run, two words on waiting, and the counters. Those are a seat for each
-// worker, where they call the roll, and then for each stage the tasks that each chiplet has
-// claimed, its events, and each chiplet's own counts of those.
+// Writes the plan that lib/Emit/Prelude/Scheduler.h reads: the tasks' tensor maps, a record for
+// each stage, one more that is read ahead and never run, two words on waiting, and the counters.
+// Those are a seat for each worker, where they call the roll, and then for each stage the tasks
+// that each chiplet has claimed, its events, and each chiplet's own counts of those.
 
 #include "Persistent.h"
 
@@ -17,6 +17,7 @@ namespace {
 using namespace bundle;
 
 constexpr size_t headerWords = 4, lineWords = 16, keptGraphs = 16;
+constexpr size_t mapWords = sizeof(TensorMap) / sizeof(uint64_t);
 /// The scheduler's arithmetic has 32 bits.
 constexpr int64_t mostPoints = int64_t(1) << 30;
 constexpr uint32_t mostWorkers = 4096, claimCounters = 16;
@@ -213,9 +214,27 @@ PlanCache::Orders findOrders(const Binding &program, std::span<const Stage> stag
   return cache.graphs.front().second;
 }
 
-/// Gives the word at which the counters start.
+bool isMap(const LaunchArgument &argument) {
+  return argument.kind == LaunchArgument::Kind::TensorMap;
+}
+
+/// In the order of the arguments that point to them.
+Status writeMaps(HkcDevice &device, std::span<const Stage> stages, std::vector<uint64_t> &words) {
+  for (const Stage &stage : stages)
+    for (const LaunchArgument &argument : stage.variant->arguments)
+      if (isMap(argument)) {
+        TensorMap map;
+        HKC_TRY(device.encodeTensorMap(stage.binding->tensors[argument.parameter], argument, map));
+        auto own = std::bit_cast<std::array<uint64_t, mapWords>>(map);
+        words.insert(words.end(), own.begin(), own.end());
+      }
+  return {};
+}
+
+/// Adds all but the maps, which will lie at `maps`. Gives the word at which the counters start.
 size_t writePlan(const Stages &bound, std::span<const StageOrder> orders, uint32_t workers,
-                 const Variant &whole, const char *heap, std::vector<uint64_t> &words) {
+                 const Variant &whole, const char *heap, const TensorMap *maps,
+                 std::vector<uint64_t> &words) {
   uint32_t domains = whole.domains.value_or(1);
   std::span<const Stage> stages = bound.all();
   auto pair = [](uint32_t low, uint32_t high) { return uint64_t(high) << 32 | low; };
@@ -223,7 +242,6 @@ size_t writePlan(const Stages &bound, std::span<const StageOrder> orders, uint32
   bool hasSeats = domains > 1 || whole.callsRoll;
   counters.assign(hasSeats ? size_t(divideUp(workers, mostGroups)) * mostGroups : 0, 0);
   firstEvents.clear();
-  words.clear();
   for (size_t index = 0; index < stages.size(); ++index) {
     const Stage &stage = stages[index];
     const StageOrder &order = orders[index];
@@ -239,7 +257,8 @@ size_t writePlan(const Stages &bound, std::span<const StageOrder> orders, uint32
                  {pair(stage.task->number, length), pair(bound.pointsOf(index), order.tasks),
                   pair(order.waitSpan, waits), pair(order.eventSpan, first)});
     for (const LaunchArgument &argument : stage.variant->arguments)
-      words.push_back(argumentWord(bound.stepOf(index), argument, heap));
+      words.push_back(isMap(argument) ? uintptr_t(maps++)
+                                      : argumentWord(bound.stepOf(index), argument, heap));
     for (const std::vector<Wait> &group : order.waits) {
       for (Wait wait : group)
         words.push_back(pair(firstEvents[wait.stage], wait.events));
@@ -262,7 +281,9 @@ Status measurePlan(const Target &target, const Binding &program, size_t &bytes) 
   HKC_TRY(forEachCall(program, [&](const Call &call, std::span<const Word>) -> Status {
     size_t arguments = 0;
     for (const Variant &variant : target.entries[call.callee].variants)
-      arguments = std::max(arguments, variant.arguments.size());
+      arguments =
+          std::max(arguments, variant.arguments.size() +
+                                  mapWords * std::ranges::count_if(variant.arguments, isMap));
     words += headerWords + arguments + size_t(mostGroups) * recentStages +
              (claimCounters + countersFor(mostGroups, domains)) / 2;
     return {};
@@ -309,10 +330,14 @@ Status launchPersistent(HkcDevice &device, const Target &target, const Step &who
   char *block = world ? world->heap : nullptr;
   if (!block)
     HKC_TRY(device.waits.getBlock(block));
-  size_t start = writePlan(bound, *orders, workers, variant, block, words);
+  char *memory = whole.planMemory;
+  words.clear();
+  HKC_TRY(writeMaps(device, bound.all(), words));
+  char *records = memory + words.size() * sizeof(uint64_t);
+  size_t start = writePlan(bound, *orders, workers, variant, block,
+                           reinterpret_cast<const TensorMap *>(memory), words);
   words[start - 2] = uintptr_t(block);
   words[start - 1] = needsEveryWorker ? 0 : rollNanoseconds;
-  char *memory = whole.planMemory;
   size_t bytes = words.size() * sizeof(uint64_t);
   if (device.isCapturing(stream)) {
     std::scoped_lock lock(cache.mutex);
@@ -323,7 +348,7 @@ Status launchPersistent(HkcDevice &device, const Target &target, const Step &who
   }
   char *counters = memory + start * sizeof(uint64_t);
   uint32_t count = orders->size();
-  std::array<void *, 5> arguments = {static_cast<void *>(&memory), static_cast<void *>(&counters),
+  std::array<void *, 5> arguments = {static_cast<void *>(&records), static_cast<void *>(&counters),
                                      &count, &workers};
   return device.launch(whole.function, variant, workers, arguments.data(), stream,
                        /*asWhole=*/sharers == 1);

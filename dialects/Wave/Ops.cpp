@@ -37,6 +37,7 @@ static bool suits(ArgumentKind kind, Type type) {
   case ArgumentKind::Duties:
     return type.isUnsignedInteger(64);
   case ArgumentKind::Workgroups:
+  case ArgumentKind::Page:
   case ArgumentKind::Point:
     return type.isUnsignedInteger(32);
   }

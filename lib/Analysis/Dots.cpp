@@ -174,6 +174,10 @@ private:
     votes[rhs] += isDecoded(kernel.target(), dot.getLhs()) * kReduced / 2;
     votes[lhs] += isDecoded(kernel.target(), dot.getRhs()) * kReduced / 2;
     bool lhsIsOuter = votes[rhs] >= votes[lhs];
+    if (fed.empty() && llvm::any_of(kernel.target().matrixAtoms, [&](const MatrixAtom &atom) {
+          return isNarrow(atom, std::min(size(lhs), size(rhs)));
+        }))
+      lhsIsOuter = size(lhs) > size(rhs);
     // Results that feed the same dot have met on the way, and so should lie alike.
     for (tile::DotOp next : fed)
       if (StringRef given = inherited.lookup(next); given == lhs || given == rhs)
@@ -262,6 +266,11 @@ const MatrixAtom &deepestAtom(const Target &target, const DotPlan &plan, int64_t
 
 int64_t leastSum(const MatrixAtom &atom) {
   return isOnLanes(atom) ? kLeastSum : std::max(kLeastSide, atom.extent(kSumAxis));
+}
+
+bool isNarrow(const MatrixAtom &atom, int64_t size) {
+  return size < kLeastSide && size == atom.extent(kInnerAxis) && !isOnLanes(atom) &&
+         !atom.isSparse() && !atom.scaled && !atom.splits;
 }
 
 int64_t wavesAlongSum(const Target &target, int64_t waves, int64_t results, int64_t parts) {

@@ -110,7 +110,7 @@ RegisterShares registerShares(Kernel kernel) {
     if (auto copy = dyn_cast<block::CopyOp>(op); copy && copy.getRing())
       copying = std::max(copying, kUsualProducer) + addressesOf(copy);
   });
-  if (!hasProducer)
+  if (!hasProducer || kernel.isTask())
     return {target.registerBudget(waves), 0};
   // Every wave starts with an equal share, and some targets let the producer hand its own over.
   int64_t kept = copying ? copying / 8 * 8 : chained ? kLeastProducer : kUsualProducer;

@@ -96,7 +96,7 @@ std::string calleeOf(Operation *op) {
       HKC_ROW(BarrierOp,
               pick(op.getKind(), {"barrier", "global_barrier", "wave_barrier",
                                   "wave_global_barrier", "barrier_with_producer", "begin_computing",
-                                  "begin_loading", "begin_loading<true>"})),
+                                  "begin_loading", "begin_loading<true>", "open_page"})),
       HKC_ROW(TurnOp, op.getPasses() ? "pass_turn" : "wait_for_turn"),
       HKC_ROW(PublishOp, "publish_to_engines"),
       HKC_ROW(SetRegistersOp,

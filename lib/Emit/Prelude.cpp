@@ -29,6 +29,9 @@ static const char kScheduler[] =
 static const char kPrefetcher[] =
 #include "Prelude/Prefetcher.h.inc"
     ;
+static const char kProducer[] =
+#include "Prelude/Producer.h.inc"
+    ;
 
 constexpr StringLiteral kMarker = "\n//:";
 
@@ -51,7 +54,7 @@ constexpr StringLiteral kReserved =
 Prelude::Prelude(const Target &target) : target(target) {
   SmallVector<StringRef> files(std::begin(kCommon), std::end(kCommon));
   append_range(files, target.preludes);
-  files.append({kRanks, kScheduler, kPrefetcher});
+  files.append({kRanks, kScheduler, kPrefetcher, kProducer});
   std::vector<Section> fresh;
   for (auto [number, file] : enumerate(files)) {
     SmallVector<StringRef> parts;

@@ -29,6 +29,11 @@ static std::string identifierFor(StringRef name) {
   return text;
 }
 
+/// A task's tensor maps lie in the plan.
+static std::string spellParameter(wave::KernelOp kernel, Type type) {
+  return kernel.getTask() && isa<wave::TensorMapType>(type) ? "PlannedMap" : spellType(type);
+}
+
 static std::string kernelHead(wave::WorkgroupAttr size) {
   return llvm::formatv("HK_KERNEL({0}, {1})", size.getThreads(), size.getOccupancy());
 }
@@ -49,7 +54,7 @@ public:
       return failure();
     scopes.emplace_back();
     auto parameters = llvm::map_to_vector(kernel.getRegion().getArguments(), [&](Value argument) {
-      std::string type = spellType(argument.getType());
+      std::string type = spellParameter(kernel, argument.getType());
       auto pointer = dyn_cast<wave::PointerType>(argument.getType());
       if (pointer && pointer.getAccess() == wave::Access::Constant)
         type += "__restrict__";
@@ -356,18 +361,56 @@ FailureOr<Source> emitSource(wave::KernelOp kernel, StringRef preamble,
                  preamble, notes);
 }
 
-/// The call of `own`, a task's prefetches, with what the plan holds for `task`.
-static FailureOr<std::string> callWithPlan(StringRef name, wave::KernelOp own,
+/// A lambda of the point that calls `own`, one of `task`'s functions, with what the plan holds.
+static FailureOr<std::string> callWithPlan(StringRef name, StringRef before, wave::KernelOp own,
                                            wave::KernelOp task) {
-  std::string call = (name + "(").str();
+  std::string call = ("[&](u32 point) HK_INLINED {\n" + before + "      " + name + "(").str();
   for (auto [input, type] :
        llvm::zip(own.getInputs().getValue().drop_back(), own.getBody()->getArgumentTypes())) {
     size_t index = llvm::find(task.getInputs(), input) - task.getInputs().begin();
     if (index == task.getInputs().size())
-      return own.emitError("a task's prefetches take an argument that it lacks");
-    call += llvm::formatv("\n            argument<{0}>(stage, {1}),", spellType(type), index);
+      return own.emitError("a function of a task takes an argument that the task lacks");
+    if (cast<wave::ArgumentAttr>(input).getKind() == wave::ArgumentKind::Page)
+      call += " pages.start,";
+    else
+      call +=
+          llvm::formatv("\n          argument<{0}>(stage, {1}),", spellParameter(own, type), index);
   }
-  return call + " point)";
+  return call + " point);\n    }";
+}
+
+/// What the computing waves do for a stage of this task.
+static std::string runStage(StringRef name, TaskFunctions task, bool isPaged) {
+  std::optional<wave::TaskLevel> on = task.run.getTask();
+  StringRef level = on == wave::TaskLevel::Seat   ? "ON_SEATS"
+                    : on == wave::TaskLevel::Wave ? "ON_WAVES"
+                    : task.isUneven               ? "ON_DEMAND"
+                                                  : "ON_UNITS";
+  StringRef passed = isPaged ? "arguments..., pages.start, point" : "arguments..., point";
+  std::string enter = llvm::formatv("pages.enter({0});", task.pageBytes), start;
+  if (task.producer)
+    start = " " + enter;
+  else if (task.prefetches)
+    start = " begin_streaming();";
+  if (task.start)
+    start += llvm::formatv(" {0}_start({1});", name, passed);
+  std::string call = llvm::formatv(
+      R"(    run_stage<{0}>(worker, stage,
+        [&]({1}) HK_INLINED {{{2} },
+        [&](u32 point, auto... arguments) HK_INLINED {{
+          {3}({4});{5}
+        })",
+      level, task.start ? "u32 point, auto... arguments" : "auto...", start, name, passed,
+      task.producer ? "\n          pages.close();" : "");
+  for (auto [index, argument] :
+       llvm::enumerate(task.run.getRegion().getArguments().drop_back(1 + isPaged)))
+    call += llvm::formatv(",\n        argument<{0}>(stage, {1})",
+                          spellParameter(task.run, argument.getType()), index);
+  call += ");\n";
+  if (!isPaged || task.producer)
+    return call;
+  return "    has_tasks = worker.turn < stage.tasks;\n    if (has_tasks)\n      " + enter + "\n" +
+         call + "    if (has_tasks)\n      pages.close();\n";
 }
 
 /// A loop through the plan, which begins at the given depth of braces.
@@ -406,57 +449,69 @@ FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<TaskFunctions> t
     body.lines.push_back(function.getLoc());
     return success();
   };
-  std::string cases, prefetcher;
+  auto any = [&](wave::KernelOp TaskFunctions::*part) {
+    return llvm::any_of(tasks, [&](const TaskFunctions &task) { return bool(task.*part); });
+  };
+  bool isPaged = any(&TaskFunctions::producer), prefetches = any(&TaskFunctions::prefetches);
+  std::string cases, prefetcher, producer;
   bool hasRanks = false;
   for (auto [number, each] : llvm::enumerate(tasks)) {
-    auto [task, start, prefetches, isUneven] = each;
-    std::string name = llvm::formatv("{0}_task{1}", identifierFor(task.getSymName()), number);
-    if ((start && failed(define(start, name + "_start"))) || failed(define(task, name)))
+    TaskFunctions task = each;
+    std::string name = llvm::formatv("{0}_task{1}", identifierFor(task.run.getSymName()), number);
+    if ((task.start && failed(define(task.start, name + "_start"))) ||
+        failed(define(task.run, name)))
       return failure();
-    if (prefetches) {
-      FailureOr<std::string> call = callWithPlan(name + "_prefetches", prefetches, task);
-      if (failed(call) || failed(define(prefetches, name + "_prefetches")))
+    auto addCase = [&](std::string &text, const Twine &statements) {
+      text += ("  case " + Twine(number) + ":\n" + statements + "    break;\n").str();
+    };
+    auto lambdaFor = [&](wave::KernelOp own, const std::string &called,
+                         StringRef before) -> FailureOr<std::string> {
+      if (failed(define(own, called)))
         return failure();
-      prefetcher +=
-          llvm::formatv("  case {0}:\n    prefetch_stage(turn, workgroups, stage, [&](u32 "
-                        "point) HK_INLINED {{\n      {1};\n    });\n    break;\n",
-                        number, *call);
+      return callWithPlan(called, before, own, task.run);
+    };
+    if (task.prefetches) {
+      FailureOr<std::string> call = lambdaFor(task.prefetches, name + "_prefetches", "");
+      if (failed(call))
+        return failure();
+      addCase(prefetcher, "    prefetch_stage(turn, workgroups, stage, " + *call + ");\n");
     }
-
-    StringRef level = task.getTask() == wave::TaskLevel::Seat   ? "ON_SEATS"
-                      : task.getTask() == wave::TaskLevel::Wave ? "ON_WAVES"
-                      : isUneven                                ? "ON_DEMAND"
-                                                                : "ON_UNITS";
-    for (auto input : task.getInputs().getAsRange<wave::ArgumentAttr>())
+    FailureOr<std::string> call = std::string();
+    if (task.producer &&
+        failed(call = lambdaFor(task.producer, name + "_producer",
+                                task.prefetches ? "      begin_streaming();\n" : "")))
+      return failure();
+    addCase(producer, "    produce_stage(pages, turn, workgroups, stage, " + Twine(task.pageBytes) +
+                          (task.producer ? ", " : "") + *call + ");\n");
+    addCase(cases, runStage(name, task, isPaged));
+    for (auto input : task.run.getInputs().getAsRange<wave::ArgumentAttr>())
       hasRanks |= input.getKind() == wave::ArgumentKind::Duties;
-    std::string first = prefetches ? "\n          begin_streaming();" : "";
-    if (start)
-      first += "\n          " + name + "_start(arguments...);";
-    cases += llvm::formatv(R"(  case {0}:
-    run_stage<{1}>(worker, stage,
-        [](auto...{2}) HK_INLINED {{{3}},
-        [](auto... arguments) HK_INLINED {{ {4}(arguments...); })",
-                           number, level, start ? " arguments" : "",
-                           first.empty() ? "" : first + "\n        ", name);
-    for (auto [index, argument] : llvm::enumerate(task.getRegion().getArguments().drop_back()))
-      cases += llvm::formatv(",\n        argument<{0}>(stage, {1})", spellType(argument.getType()),
-                             index);
-    cases += ");\n    break;\n";
   }
-  if (!prefetcher.empty())
-    prefetcher =
-        "  if (is_prefetcher()) {\n    u32 turn = workgroup_id();\n" +
-        throughPlan(prefetcher + "  default:\n    prefetch_stage(turn, workgroups, stage);\n", 2) +
-        "    return wait_for_copies<0>();\n  }\n";
-  body.text +=
-      llvm::formatv(R"({0}
+  auto waveOf = [](StringRef test, StringRef own, StringRef end) {
+    return llvm::formatv(
+               "  if ({0}()) {{\n    u32 turn = workgroup_id();\n{1}    return{2};\n  }\n", test,
+               throughPlan(own, 2), end)
+        .str();
+  };
+  std::string others = isPaged ? "  Pages pages;\n" : "";
+  if (prefetches)
+    others += waveOf("is_prefetcher",
+                     prefetcher + "  default:\n    prefetch_stage(turn, workgroups, stage);\n",
+                     " wait_for_copies<0>()");
+  if (isPaged) {
+    helpers.try_emplace("PlannedMap");
+    others += waveOf("is_producer", producer, prefetches ? " begin_streaming()" : "") +
+              "  [[maybe_unused]] bool has_tasks;\n";
+  }
+  body.text += llvm::formatv(
+      R"({0}
 {1}(const u64 *plan, u32 *counters, u32 stages, u32 workgroups) {{
 {2}  Worker<{3}{4}> worker(counters, workgroups);
 {5}}
 )",
-                    kernelHead(frame.getWorkgroup()), body.symbol, prefetcher,
-                    byChiplets ? "BY_CHIPLETS" : "ONE_DOMAIN", hasRanks ? ", /*Ranks=*/true" : "",
-                    throughPlan(cases, 1) + (prefetcher.empty() ? "" : "  begin_streaming();\n"));
+      kernelHead(frame.getWorkgroup()), body.symbol, others,
+      byChiplets ? "BY_CHIPLETS" : "ONE_DOMAIN", hasRanks ? ", /*Ranks=*/true" : "",
+      throughPlan(cases, 1) + (prefetches && !isPaged ? "  begin_streaming();\n" : ""));
   body.lines.resize(llvm::count(body.text, '\n'), frame.getLoc());
   return enclose(frame.getWorkgroup(), prelude, helpers, body, preamble, notes);
 }

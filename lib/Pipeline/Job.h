@@ -24,8 +24,8 @@ public:
   mlir::FailureOr<Job> prefetchesOf(llvm::ArrayRef<std::string> tensors) const;
   /// Runs to the end, and fills in all of `lowered` but its source.
   mlir::FailureOr<wave::KernelOp> finish(LoweredKernel &lowered);
-  /// Then turns the wave kernel into a task of a persistent one. If it has a start that copies some
-  /// of the `constants`, that stands before it.
+  /// Then turns the wave kernel into a task of a persistent one. Before it stand its producer, and
+  /// its start that copies some of the `constants`, if it has those.
   mlir::LogicalResult makeTask(const MakeTaskPassOptions &task,
                                llvm::ArrayRef<std::string> constants = {});
 

@@ -44,6 +44,7 @@ FailureOr<Job> Job::prefetchesOf(ArrayRef<std::string> tensors) const {
 LogicalResult Job::makeTask(const MakeTaskPassOptions &task, ArrayRef<std::string> constants) {
   PassManager manager(module->getContext());
   manager.addNestedPass<wave::KernelOp>(createMakeTaskPass(task));
+  manager.addPass(createSplitProducerPass());
   manager.addNestedPass<wave::KernelOp>(createSimplifyWavePass());
   manager.addPass(createSplitStartPass({llvm::to_vector(constants)}));
   if (options.hooks.instrument)
@@ -53,7 +54,7 @@ LogicalResult Job::makeTask(const MakeTaskPassOptions &task, ArrayRef<std::strin
 
 static KernelArgument readArgument(wave::ArgumentAttr input, Type type) {
   using Kind = KernelArgument::Kind;
-  // In the order of `wave::ArgumentKind`. No launch passes a point.
+  // In the order of `wave::ArgumentKind`. No launch passes a page or a point.
   constexpr Kind kinds[] = {Kind::Pointer,   Kind::Stride, Kind::Value,  Kind::Workgroups,
                             Kind::TensorMap, Kind::World,  Kind::Duties, Kind::Bound};
   KernelArgument argument{.kind = kinds[size_t(input.getKind())], .dim = int(input.getDim())};

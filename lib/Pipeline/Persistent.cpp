@@ -9,8 +9,10 @@
 #include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Ordering.h"
+#include "hkc/Analysis/Tasks.h"
 #include "hkc/Emit/Source.h"
 
+#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -87,10 +89,10 @@ namespace {
 class ProgramLowering {
 public:
   ProgramLowering(tile::ProgramOp program, tile::SettingAttr launch, ArrayRef<TaskRequest> requests,
-                  const LoweringOptions &options)
+                  const LoweringOptions &options, bool mayProduce)
       : program(program), launch(launch), requests(requests), options(options),
-        target(*findTarget(options.target)), module(ModuleOp::create(program.getLoc())),
-        b(program.getContext()) {}
+        mayProduce(mayProduce), target(*findTarget(options.target)),
+        module(ModuleOp::create(program.getLoc())), b(program.getContext()) {}
 
   FailureOr<LoweredProgram> run() {
     SmallVector<Job, 0> natural;
@@ -105,7 +107,10 @@ public:
     for (auto [request, job] : llvm::zip(requests, natural))
       if (failed(addTask(request, std::move(job))))
         return failure();
-    if (failed(chooseWorkers()))
+    hasProducer = llvm::any_of(functions, [](TaskFunctions own) { return bool(own.producer); });
+    if (hasProducer && (occupancy > 1 || sharedBytes > target.sharedBytes - 2 * kWorkerBytes))
+      return ProgramLowering(program, launch, requests, options, /*mayProduce=*/false).run();
+    if (failed(chooseWorkers()) || (hasProducer && failed(moveToPages())))
       return failure();
     choosePrefetcher();
     if (failed(emit()))
@@ -128,25 +133,30 @@ private:
     if (failed(job))
       return failure();
     Kernel copy = job->kernel();
-    copy.op->setAttr(kTask, b.getUnitAttr());
+    markTask(copy, mayProduce ? findConstants(program, copy) : SmallVector<std::string>());
     SmallVector<Attribute> settings(copy->getSchedule().getValue());
     if (forcedWaves)
       settings.push_back(tile::SettingAttr::get(b.getContext(), "", "waves", "", "",
                                                 b.getI64IntegerAttr(forcedWaves),
                                                 b.getDictionaryAttr({}), launch.getPosition()));
     copy->setScheduleAttr(b.getArrayAttr(settings));
-    if (failed(checkNoProducer(copy)) || failed(job->runThrough("tile-bind-schedule")))
+    if (failed(job->runThrough("tile-bind-schedule")))
       return failure();
     return job;
   }
 
-  static LogicalResult checkNoProducer(Kernel kernel) {
+  /// A producer must know which tasks its worker will run, and have registers to spare.
+  LogicalResult settleProducer(Kernel kernel, bool isDealt) const {
+    bool has = mayProduce && isDealt && waves == kFedWaves && option("workers").value_or(1) == 1;
+    if (!has)
+      markTask(kernel);
     for (tile::SettingAttr s : kernel.settings())
       if (auto way = dyn_cast<StringAttr>(s.getValue());
-          way && (way == "producer" || (way == "pingpong" && kernel.target().tma)) &&
+          way && ((way == "producer" && !has) || (way == "pingpong" && target.tma)) &&
           s == kernel.setting("loop", s.getSubject(), "overlap"))
-        return emitError(s.getPosition()) << "a persistent program's workers have no producer; "
-                                             "'overlap = interleave' fits";
+        return emitError(s.getPosition())
+               << "this task can have no producer: that takes Hopper, one worker of 4 waves on "
+                  "each unit, and points of equal length; 'overlap = interleave' fits";
     return success();
   }
 
@@ -187,6 +197,9 @@ private:
     SmallVector<std::string> constants = findConstants(program, job.kernel());
     bool isUneven = GridTraffic(*job.kernel().body().getOps<tile::GridOp>().begin()).uneven;
     auto lower = [&] {
+      if (failed(settleProducer(job.kernel(), job.kernel().waves() == waves && !isUneven &&
+                                                  !presenceOf(job.kernel()).workgroups)))
+        return false;
       streams =
           option("streams").value_or(1) ? findStreams(job.kernel()) : SmallVector<std::string>();
       if (failed(job.runThrough("tile-map-grid")))
@@ -232,11 +245,19 @@ private:
     if ((!prefetched.empty() && failed(addPrefetches(*ahead, own, task.lowered))) ||
         failed(job.makeTask({level, unsigned(stride), streams, prefetched}, constants)))
       return failure();
-    if ((own.start = dyn_cast_if_present<wave::KernelOp>((*lanes)->getPrevNode())))
-      own.start->moveBefore(module->getBody(), module->getBody()->end());
-    (*lanes)->moveBefore(module->getBody(), module->getBody()->end());
+    auto named = [&](StringRef suffix) {
+      return (*lanes)->getParentOfType<ModuleOp>().lookupSymbol<wave::KernelOp>(
+          (lanes->getSymName() + suffix).str());
+    };
+    own.start = named("_start");
+    own.producer = named("_producer");
+    for (wave::KernelOp function : {own.start, own.producer, own.run})
+      if (function)
+        function->moveBefore(module->getBody(), module->getBody()->end());
     task.pointsAtOnce = onWaves ? waves : 1;
-    sharedBytes = std::max(sharedBytes, onWaves ? stride * waves : task.lowered.sharedBytes);
+    int bytes = onWaves ? stride * waves : task.lowered.sharedBytes;
+    sharedBytes = std::max(sharedBytes, bytes);
+    own.pageBytes = int(llvm::alignTo(bytes, kSharedAlignment));
     occupancy = std::max(occupancy, lanes->getWorkgroup().getOccupancy());
     result.tasks.push_back(std::move(task));
     return success();
@@ -265,16 +286,34 @@ private:
     return success();
   }
 
+  /// The producer counts what has been read, so the prefetcher follows only tasks that have one.
+  LogicalResult moveToPages() {
+    for (TaskFunctions &own : functions) {
+      if (!own.producer)
+        own.prefetches = {};
+      for (wave::KernelOp function : {own.start, own.run})
+        if (function)
+          function.walk([](wave::StreamedOp op) { op.erase(); });
+      PassManager manager(b.getContext(), wave::KernelOp::getOperationName());
+      manager.addPass(createMoveToPagePass());
+      for (wave::KernelOp function : {own.start, own.producer, own.run})
+        if (function && failed(manager.run(function)))
+          return failure();
+    }
+    sharedBytes = target.sharedBytes - kWorkerBytes;
+    return success();
+  }
+
   /// A further wave must take no registers from the others, and no room from a second worker.
   void choosePrefetcher() {
-    int bytes = int(llvm::alignTo(sharedBytes, kSharedAlignment)) + kPrefetcherBytes;
+    int bytes = int(llvm::alignTo(sharedBytes, kSharedAlignment)) + kWorkerBytes;
     hasPrefetcher =
         llvm::any_of(functions, [](TaskFunctions own) { return bool(own.prefetches); }) &&
         bytes <= target.sharedBytes && result.kernel.workgroupsPerUnit == 1 && occupancy == 1 &&
         target.registerBudget(waves + 1) == target.registerBudget(waves);
-    if (hasPrefetcher)
+    if (hasPrefetcher || hasProducer)
       sharedBytes = bytes;
-    else
+    if (!hasPrefetcher)
       for (TaskFunctions &own : functions) {
         own.prefetches = {};
         own.run.walk([](wave::StreamedOp op) { op.erase(); });
@@ -317,7 +356,7 @@ private:
     LoweredKernel &kernel = result.kernel;
     bool byChiplets = option("chiplets").value_or(1);
     result.domains = byChiplets && target.chiplets > 1 ? kChipletIds : 1;
-    kernel.threads = (waves + hasPrefetcher) * target.waveSize;
+    kernel.threads = (waves + hasPrefetcher + hasProducer) * target.waveSize;
     kernel.sharedBytes = sharedBytes;
     kernel.dynamicSharedBytes = target.dynamicShared ? sharedBytes : 0;
     kernel.loops = kernel.resident = true;
@@ -346,13 +385,14 @@ private:
   tile::SettingAttr launch;
   ArrayRef<TaskRequest> requests;
   const LoweringOptions &options;
+  bool mayProduce;
   const Target &target;
   OwningOpRef<ModuleOp> module;
   OpBuilder b;
   /// The scheduler passes one word through shared memory.
   int waves = 0, sharedBytes = sizeof(uint32_t);
   int64_t occupancy = 1;
-  bool hasMatrices = false, hasPrefetcher = false;
+  bool hasMatrices = false, hasPrefetcher = false, hasProducer = false;
   SmallVector<TaskFunctions> functions;
   LoweredProgram result;
 };
@@ -361,7 +401,7 @@ private:
 FailureOr<LoweredProgram> lowerPersistent(tile::ProgramOp program, tile::SettingAttr launch,
                                           ArrayRef<TaskRequest> tasks,
                                           const LoweringOptions &options) {
-  return ProgramLowering(program, launch, tasks, options).run();
+  return ProgramLowering(program, launch, tasks, options, findTarget(options.target)->tma).run();
 }
 
 } // namespace hkc

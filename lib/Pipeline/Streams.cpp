@@ -1,9 +1,8 @@
-// Follows a task's loads back to the grid, and its tensors back to the program.
+// Follows a task's loads back to the grid.
 
 #include "Streams.h"
 
 #include "hkc/Analysis/Index.h"
-#include "hkc/Dialect/Tile/Ranks.h"
 
 using namespace mlir;
 
@@ -53,27 +52,6 @@ SmallVector<std::string> findStreams(Kernel kernel) {
     if (isa<tile::TensorType>(tensor.getType()) && llvm::all_of(tensor.getUsers(), passesThrough))
       streams.push_back(kernel.parameter(tensor).getName().str());
   return streams;
-}
-
-SmallVector<std::string> findConstants(tile::ProgramOp program, Kernel kernel) {
-  SmallVector<std::string> constants;
-  for (BlockArgument tensor : kernel.body().getArguments()) {
-    bool isConstant = isa<tile::TensorType>(tensor.getType()), isPassed = false;
-    program.walk([&](tile::CallOp call) {
-      if (!isConstant || call.getCallee() != kernel->getSymName())
-        return;
-      Value whole = tile::baseOf(call.getInputs()[tensor.getArgNumber()]);
-      auto parameter = dyn_cast<BlockArgument>(whole);
-      isPassed = true;
-      isConstant =
-          parameter && parameter.getOwner()->getParentOp() == program &&
-          tile::parametersOf(program)[parameter.getArgNumber()].getRole() == tile::Role::In &&
-          !tile::isMarked(whole, tile::kSymmetric);
-    });
-    if (isConstant && isPassed)
-      constants.push_back(kernel.parameter(tensor).getName().str());
-  }
-  return constants;
 }
 
 } // namespace hkc

@@ -10,7 +10,7 @@ namespace hkc {
 #define GEN_PASS_DEF_BINDSCHEDULEPASS
 #include "hkc/Transforms/Passes.h.inc"
 
-/// Every side of a dot is padded to at least this, so that all of its atoms fit.
+/// The sides of a dot are padded to at least this, so that all of its atoms fit.
 constexpr int64_t kLeastGranule = 16;
 
 static void recordChoices(Kernel kernel) {
@@ -43,8 +43,12 @@ static void padAxes(Kernel kernel, const DotPlans &dots) {
     for (auto [axis, own] : {std::pair{plan.outerAxis, kOuterAxis},
                              {plan.innerAxis, kInnerAxis},
                              {plan.sumAxis, kSumAxis}})
-      granules[axis] = std::max({granules[axis], plan.atom->extent(own),
-                                 own == kSumAxis ? leastSum(*plan.atom) : kLeastGranule});
+      granules[axis] =
+          std::max({granules[axis], plan.atom->extent(own),
+                    own == kSumAxis ? leastSum(*plan.atom)
+                    : own == kInnerAxis && isNarrow(*plan.atom, kernel.axis(axis).getSize())
+                        ? 1
+                        : kLeastGranule});
   kernel->walk([&](tile::ScanOp scan) {
     auto whole = int64_t(llvm::PowerOf2Ceil(kernel.axis(scan.getAxis()).getSize()));
     granules[scan.getAxis()] = std::max(granules[scan.getAxis()], whole);

@@ -4,6 +4,7 @@
 
 #include "hkc/Analysis/Loops.h"
 #include "hkc/Analysis/Ordering.h"
+#include "hkc/Analysis/Tasks.h"
 #include "hkc/Transforms/Expr.h"
 
 using namespace mlir;
@@ -16,11 +17,10 @@ constexpr int64_t kSwizzledRows = 8, kLeastSlabRows = 4;
 
 bool isBox(Kernel kernel, Value tensor, ValueRange indices, Type type, size_t rank, bool asPairs) {
   TensorFacts facts = Kernel::facts(tensor);
-  // Its coordinates have 32 bits. A task has no waves to spare for a producer. Tensor maps
-  // describe this rank's tensors.
-  if (!kernel.target().tma || tensor != tile::baseOf(tensor) || kernel.isTask() ||
-      !kernel.narrow() || !facts.aligned || indices.size() < 2 || indices.size() > kMostBoxDims ||
-      tile::axesOf(type).size() != rank ||
+  // Its coordinates have 32 bits. Tensor maps describe this rank's tensors.
+  if (!kernel.target().tma || tensor != tile::baseOf(tensor) ||
+      (kernel.isTask() && !isFed(kernel, tensor)) || !kernel.narrow() || !facts.aligned ||
+      indices.size() < 2 || indices.size() > kMostBoxDims || tile::axesOf(type).size() != rank ||
       tile::elementOf(type).getIntOrFloatBitWidth() < (asPairs ? 4 : 8))
     return false;
   auto tiled =

@@ -129,7 +129,10 @@ Expected<CompiledVariant> describeTask(const Instance &instance, const VariantCh
   for (const KernelArgument &argument : task.lowered.arguments)
     variant.arguments.push_back({.kind = bundle::LaunchArgument::Kind(argument.kind),
                                  .parameter = entry.findParameter(argument.parameter).value_or(0),
-                                 .dim = argument.dim});
+                                 .dim = argument.dim,
+                                 .mapDims = argument.mapDims,
+                                 .box = argument.box,
+                                 .swizzleBytes = argument.swizzleBytes});
   // Workgroups that must be resident together overlap no other stage.
   bundle::Task &footprint = variant.task.emplace(
       task.lowered.resident ? bundle::Task{.isBarrier = true} : Footprint(*task.mapped).run());

@@ -109,11 +109,8 @@ Problem checkArgument(const Entry &entry, const Variant &variant, const LaunchAr
   return nullptr;
 }
 
-Problem checkTask(const Entry &entry, const Variant &variant, const Task &task) {
-  if (task.pointsAtOnce < 1 || task.pointsAtOnce > mostThreads ||
-      std::ranges::any_of(variant.arguments, [](const LaunchArgument &argument) {
-        return argument.kind == LaunchArgument::Kind::TensorMap;
-      }))
+Problem checkTask(const Entry &entry, const Task &task) {
+  if (task.pointsAtOnce < 1 || task.pointsAtOnce > mostThreads)
     return "a task cannot be run";
   for (const Access &access : task.accesses)
     if (!isTensor(entry, access.parameter) ||
@@ -125,7 +122,7 @@ Problem checkTask(const Entry &entry, const Variant &variant, const Task &task) 
 }
 
 Problem checkVariant(const Entry &entry, const Variant &variant) {
-  if (Problem problem = variant.task ? checkTask(entry, variant, *variant.task) : nullptr)
+  if (Problem problem = variant.task ? checkTask(entry, *variant.task) : nullptr)
     return problem;
   if (variant.threads < 1 || variant.threads > mostThreads || variant.dynamicSharedBytes < 0 ||
       variant.workgroupsPerUnit < 0 || variant.roles < 1 || variant.clusterSize < 1 ||

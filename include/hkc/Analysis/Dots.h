@@ -49,6 +49,10 @@ const MatrixAtom &deepestAtom(const Target &target, const DotPlan &plan, int64_t
 /// The shortest step along the sum. Lanes that multiply for themselves each hold a step of their
 /// rows and columns, so theirs is also the longest.
 int64_t leastSum(const MatrixAtom &atom);
+
+/// Whether the atom has just so many columns, and those are fewer than any has rows. A side of this
+/// size becomes the inner axis, and needs no padding.
+bool isNarrow(const MatrixAtom &atom, int64_t size);
 inline bool isOnLanes(const MatrixAtom &atom) { return atom.unit->isLanes; }
 
 /// How many of `waves` each take a part of the sum, in a loop that only adds a dot's `results` to

@@ -24,16 +24,16 @@ mlir::FailureOr<Source> emitSource(wave::KernelOp kernel, llvm::StringRef preamb
 struct TaskFunctions {
   /// Only `run` waits for earlier tasks. The others may be null, and take arguments that it has:
   /// `start` all of them.
-  wave::KernelOp run, start, prefetches;
+  wave::KernelOp run, start, prefetches, producer;
+  /// Its page, if any task has a producer.
+  int pageBytes = 0;
   /// Its points differ in length, so workers claim them as they become free.
   bool isUneven = false;
 };
 
-/// What a prefetcher takes at the end of shared memory.
-constexpr int kPrefetcherBytes = 1024;
-
 /// A persistent kernel. `frame` gives the name, the threads and the shared memory, and has an empty
-/// body. If any task has prefetches, its last wave is the prefetcher.
+/// body. Behind its computing waves come a prefetcher and a producer, if any task has work for
+/// them.
 mlir::FailureOr<Source> emitPersistent(wave::KernelOp frame, llvm::ArrayRef<TaskFunctions> tasks,
                                        bool byChiplets, llvm::StringRef preamble,
                                        llvm::ArrayRef<std::string> notes);

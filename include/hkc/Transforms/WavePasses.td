@@ -73,6 +73,25 @@ def MakeTaskPass : Wave_Pass<"wave-make-task"> {
   ];
 }
 
+def SplitProducerPass : Pass<"wave-split-producer", "::mlir::ModuleOp"> {
+  let summary = "Makes a task's producer a function of its own, which can run a task ahead";
+  let description = [{
+    ```mlir
+    wave.kernel @f { scf.if %p { wave.tma_load } else { wave.mma } {roles} }    // before
+
+    wave.kernel @f_producer { wave.tma_load }                                   // after
+    wave.kernel @f { wave.mma }
+    ```
+  }];
+}
+
+def MoveToPagePass : Wave_Pass<"wave-move-to-page"> {
+  let summary = "Makes the place of a task's shared memory an argument";
+  let description = [{
+    Two tasks can then be there at once: one that computes, and the next, which its producer fills.
+  }];
+}
+
 def SplitStartPass : Pass<"wave-split-start", "::mlir::ModuleOp"> {
   let summary = "Moves a task's first copies of constant tensors to a function that waits for nothing";
   let description = [{

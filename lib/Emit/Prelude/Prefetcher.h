@@ -20,10 +20,14 @@ HK_DEVICE shared_pointer<volatile Progress> progress() {
   return shared_pointer<volatile Progress>(u64(shared_base<SHARED_BYTES - 1024>()));
 }
 
+//: PRODUCER_COUNTS
+// A producer, if the worker has one, makes all the reads that are counted.
+constexpr bool PRODUCER_COUNTS = THREADS > (WAVES + 1) * LANES;
+
 //: begin_streaming
 // It is called once more at the end, which lets the prefetcher go whatever was counted.
 HK_DEVICE void begin_streaming() {
-  if (is_first_thread()) {
+  if (PRODUCER_COUNTS ? lane_id() == 0 : is_first_thread()) {
     progress()->streamed = 0;
     progress()->begun = progress()->begun + 1;
   }
@@ -31,7 +35,7 @@ HK_DEVICE void begin_streaming() {
 
 //: streamed
 HK_DEVICE void streamed(u32 bytes) {
-  shared_add(u32(u64(&progress()->streamed)), is_first_thread(), bytes);
+  shared_add(u32(u64(&progress()->streamed)), PRODUCER_COUNTS || is_first_thread(), bytes);
 }
 
 //: prefetch

@@ -185,16 +185,16 @@ HK_DEVICE void run_stage(Worker<ByChiplets, Ranks> &worker, const Stage &stage, 
   u32 awaited = ~0u, finished = 0, task = uniform(first + worker.turn);
 #pragma nounroll
   for (u32 next; task < end; task = next) {
-    start(arguments..., task);
+    start(task, arguments...);
     if (const u32 group = group_of(task, stage.wait_span); stage.waits > 0 && group != awaited)
       worker.await(waits + (awaited = group) * stage.waits, stage.waits);
     if constexpr (Level == ON_UNITS || Level == ON_DEMAND) {
-      run(arguments..., task);
+      run(task, arguments...);
     } else if constexpr (Level == ON_WAVES) {
       if (const u32 point = task * WAVES + wave_id(); point < stage.points)
-        run(arguments..., point);
+        run(point, arguments...);
     } else if (const u32 seat = task - (stage.points >> 16); seat < u16(stage.points)) {
-      run(arguments..., seat);
+      run(seat, arguments...);
     }
     ++finished;
     next = Level == ON_DEMAND && end - first > worker.peers

@@ -129,6 +129,7 @@ Target describeSm90a() {
   target.sharedBytes = 227 << 10;
   target.tma = &kTma;
   target.hasPrefetcher = true;
+  target.callFlags.push_back({"PlannedMap", "--cuda-feature=+ptx83"});
   target.atomicWidth = 4;
   target.speeds = &kHopperSpeeds;
   target.f8DotNoise = kF8DotNoise;

@@ -84,6 +84,11 @@ private:
   void acquire(block::AcquireOp op);
   void release(block::ReleaseOp op);
   void splitRoles(block::RoleOp op);
+  void splitKernel(block::RoleOp op);
+  void splitTask(block::RoleOp op);
+  void initialiseRings();
+  void lowerRole(Region &region, bool produces);
+  void prefetchMaps();
 
   Value tensorMap(Value tensor, ArrayRef<StringRef> axes, ArrayRef<Digit> box);
   /// A box's coordinates, in the order of its tensor map.
@@ -248,48 +253,81 @@ void TmaLowering::release(block::ReleaseOp op) {
         count);
 }
 
+void TmaLowering::initialiseRings() {
+  for (block::RingOp ring : kernel.body().getOps<block::RingOp>()) {
+    isCrew |= hasCopies(ring);
+    wave::RingInitOp::create(b, fragments.scalar(ring), ring.getSlots(),
+                             (ring.getBytes() > 0) +
+                                 hasCopies(ring) * Target::kProducerWaves * target.waveSize);
+  }
+}
+
+void TmaLowering::lowerRole(Region &region, bool produces) {
+  producing = produces;
+  for (block::RingOp ring : kernel.body().getOps<block::RingOp>())
+    b.set(b.u32(0), ringCounts[ring] = b.variable("uses", b.u32Type));
+  walker.lowerBlock(region.front());
+}
+
+void TmaLowering::prefetchMaps() {
+  for (Value argument : frame.result.getBody()->getArguments())
+    if (isa<wave::TensorMapType>(argument.getType()))
+      wave::PrefetchMapOp::create(b, argument);
+}
+
 void TmaLowering::splitRoles(block::RoleOp op) {
+  if (kernel.isTask())
+    splitTask(op);
+  else
+    splitKernel(op);
+}
+
+/// The worker has the producer's wave, which is there before the others and so sets up the rings.
+void TmaLowering::splitTask(block::RoleOp op) {
+  auto branch = scf::IfOp::create(b, Value(frame.wave >= kernel.waves()), true);
+  branch->setAttr(wave::kRoles, b.getUnitAttr());
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.thenBlock());
+  b.onlyIf(b.make<wave::ElectOp>(b.boolType), [&] {
+    initialiseRings();
+    auto opening = wave::BarrierOp::create(b, wave::BarrierKind::OpensPage);
+    lowerRole(op.getProducer(), /*produces=*/true);
+    b.setInsertionPointAfter(opening);
+    prefetchMaps();
+  });
+  b.setInsertionPointToStart(branch.elseBlock());
+  lowerRole(op.getConsumer(), /*produces=*/false);
+}
+
+void TmaLowering::splitKernel(block::RoleOp op) {
   RegisterShares shares = registerShares(kernel);
   frame.addProducer(shares.isPaired ? 2 * (kernel.waves() / Target::kProducerWaves + 1) : 1);
-  auto rings = kernel.body().getOps<block::RingOp>();
   Block *setUp = nullptr;
   b.onlyIf(frame.isOwner(nullptr), [&] {
     setUp = b.getInsertionBlock();
-    for (block::RingOp ring : rings) {
-      isCrew |= hasCopies(ring);
-      wave::RingInitOp::create(b, fragments.scalar(ring), ring.getSlots(),
-                               (ring.getBytes() > 0) +
-                                   hasCopies(ring) * Target::kProducerWaves * target.waveSize);
-    }
+    initialiseRings();
   });
   wave::BarrierOp::create(b, wave::BarrierKind::WithProducer);
 
   bool handsOver = shares.computing != shares.producing;
   auto branch = scf::IfOp::create(b, Value(frame.wave >= kernel.waves()), true);
   OpBuilder::InsertionGuard guard(b);
-  auto lowerRole = [&](Region &region) {
-    for (block::RingOp ring : rings)
-      b.set(b.u32(0), ringCounts[ring] = b.variable("uses", b.u32Type));
-    walker.lowerBlock(region.front());
-  };
-
   b.setInsertionPointToStart(branch.thenBlock());
-  producing = true;
   if (handsOver)
     wave::SetRegistersOp::create(b, shares.producing);
   if (isCrew) {
     llvm::SaveAndRestore own(frame.wave, (frame.wave % Target::kProducerWaves).named("producer"));
-    lowerRole(op.getProducer());
+    lowerRole(op.getProducer(), /*produces=*/true);
     wave::CommitCopiesOp::create(b);
     wave::WaitOp::create(b, wave::Counter::Copies, 0);
   } else {
     b.onlyIf(frame.wave.equals(kernel.waves()), [&] {
-      b.onlyIf(b.make<wave::ElectOp>(b.boolType), [&] { lowerRole(op.getProducer()); });
+      b.onlyIf(b.make<wave::ElectOp>(b.boolType),
+               [&] { lowerRole(op.getProducer(), /*produces=*/true); });
     });
   }
 
   b.setInsertionPointToStart(branch.elseBlock());
-  producing = false;
   if (handsOver)
     wave::SetRegistersOp::create(b, shares.computing, /*grows=*/true);
   bool turns = false;
@@ -297,7 +335,7 @@ void TmaLowering::splitRoles(block::RoleOp op) {
   if (turns)
     b.onlyIf(frame.wave >= kernel.waves() - Target::kProducerWaves,
              [&] { wave::TurnOp::create(b, b.u32(0), /*passes=*/true); });
-  lowerRole(op.getConsumer());
+  lowerRole(op.getConsumer(), /*produces=*/false);
   // Shared memory must outlive TMA's reads of it.
   if (op.walk([](block::StoreOp s) {
           return s.getStaging() ? WalkResult::interrupt() : WalkResult::advance();
@@ -305,9 +343,7 @@ void TmaLowering::splitRoles(block::RoleOp op) {
     wave::WaitOp::create(b, wave::Counter::TmaStores, 0);
 
   b.setInsertionPointToStart(setUp);
-  for (Value argument : frame.result.getBody()->getArguments())
-    if (isa<wave::TensorMapType>(argument.getType()))
-      wave::PrefetchMapOp::create(b, argument);
+  prefetchMaps();
 }
 
 } // namespace

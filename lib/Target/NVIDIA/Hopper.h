@@ -84,6 +84,12 @@ HK_DEVICE void ring_release(u32 slot) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0 + 8];" ::"r"(slot) : "memory");
 }
 
+//: ring_hand_over
+// The one thread that has filled a slot says so.
+HK_DEVICE void ring_hand_over(u32 slot) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(slot) : "memory");
+}
+
 //: ring_fill
 HK_DEVICE void ring_fill(u32 slot) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(slot) : "memory");
@@ -113,6 +119,17 @@ struct alignas(64) TensorMap {
 //: prefetch_map
 HK_DEVICE void prefetch_map(const TensorMap &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
+//: PlannedMap
+// A task's, which lies in the plan. An earlier launch may have had another one there.
+struct PlannedMap {
+  const TensorMap *map;
+  HK_DEVICE operator const TensorMap &() const { return *map; }
+};
+HK_DEVICE void prefetch_map(PlannedMap planned) {
+  asm volatile("fence.proxy.tensormap::generic.acquire.sys [%0], 128;" ::"l"(planned.map)
+               : "memory");
 }
 
 //: box_load

@@ -1,5 +1,5 @@
 hkc_generate_passes(WaveLevel Transforms/WavePasses)
 hkc_add_library(HkcWavePasses MLIR
-  SOURCES CountWaits.cpp MakeTask.cpp Simplify.cpp SplitStart.cpp
+  SOURCES CountWaits.cpp MakeTask.cpp MoveToPage.cpp Simplify.cpp SplitProducer.cpp SplitStart.cpp
   LINK HkcTransforms
   DEPENDS HkcWaveLevelGenerated)

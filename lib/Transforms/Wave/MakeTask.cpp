@@ -23,19 +23,24 @@ static void markStream(Value tensor) {
             [](auto read) { read.setStreams(true); });
 }
 
-/// Adds the bytes that a lane reads through a pointer, by the op outside all unrolled loops.
-static void countReads(Value pointer, llvm::MapVector<Operation *, int64_t> &bytes) {
+/// Adds the bytes that so many threads read through a pointer or a tensor map, by the op outside
+/// all unrolled loops.
+static void countReads(Value pointer, int64_t threads,
+                       llvm::MapVector<Operation *, int64_t> &bytes) {
   for (Operation *user : pointer.getUsers()) {
     if (auto further = dyn_cast<wave::AdvanceOp>(user))
-      countReads(further, bytes);
-    if (!isa<wave::CopyOp, wave::LoadOp>(user))
+      countReads(further, threads, bytes);
+    if (!isa<wave::CopyOp, wave::LoadOp, wave::TmaLoadOp>(user))
       continue;
     int64_t own = kVectorBytes;
     if (auto load = dyn_cast<wave::LoadOp>(user))
       own = wave::lengthOf(load.getType()) * block::bytesOf(getElementTypeOrSelf(load.getType()));
+    if (auto load = dyn_cast<wave::TmaLoadOp>(user))
+      own = load.getMap().getType().getSwizzle() *
+            llvm::product_of(load.getMap().getType().getBox().drop_front());
     for (; auto loop = dyn_cast<wave::UnrollOp>(user->getParentOp()); user = loop)
       own *= int64_t(loop.getCount());
-    bytes[user] += own;
+    bytes[user] += own * threads;
   }
 }
 
@@ -59,17 +64,19 @@ struct MakeTaskPass : impl::MakeTaskPassBase<MakeTaskPass> {
     llvm::MapVector<Operation *, int64_t> reads;
     for (auto [input, argument] : llvm::zip(kernel.getInputs().getAsRange<wave::ArgumentAttr>(),
                                             kernel.getBody()->getArguments())) {
+      if (input.getKind() == wave::ArgumentKind::TensorMap &&
+          llvm::is_contained(prefetched, input.getParameter().getValue()))
+        countReads(argument, 1, reads);
       if (input.getKind() != wave::ArgumentKind::Pointer)
         continue;
       if (llvm::is_contained(streams, input.getParameter().getValue()))
         markStream(argument);
       if (llvm::is_contained(prefetched, input.getParameter().getValue()))
-        countReads(argument, reads);
+        countReads(argument, kernel.getWorkgroup().getThreads(), reads);
     }
     for (auto [read, bytes] : reads) {
       ImplicitLocOpBuilder b(withName(read->getLoc(), {}), read);
-      wave::StreamedOp::create(
-          b, Expr(b, b.getIntegerType(32, false), bytes * kernel.getWorkgroup().getThreads()));
+      wave::StreamedOp::create(b, Expr(b, b.getIntegerType(32, false), bytes));
     }
     kernel.setTask(on);
     rewriteBody(onWaves);
@@ -88,8 +95,7 @@ struct MakeTaskPass : impl::MakeTaskPassBase<MakeTaskPass> {
     wave::KernelOp kernel = getOperation();
     SmallVector<Operation *> ops;
     kernel.getBody()->walk([&](Operation *op) { ops.push_back(op); });
-    // A task has no TMA, so only the tensor cores could read shared memory behind its back.
-    bool mustPublish = llvm::any_of(ops, llvm::IsaPred<wave::MmaGroupOp>);
+    bool mustPublish = llvm::any_of(ops, llvm::IsaPred<wave::MmaGroupOp, wave::TmaLoadOp>);
 
     auto b = ImplicitLocOpBuilder::atBlockBegin(withName(kernel.getLoc(), {}), kernel.getBody());
     Value point = addPoint(b);

@@ -38,6 +38,7 @@ def Wave_BarrierOp : Wave_EffectOp<"barrier", Wave_Orders> {
     | `with_producer` | every wave |
     | `to_compute` | the other half of a ping-pong, and then takes priority over it |
     | `to_load`, `to_load_after_reads` | that half, giving way; the second for its own reads too |
+    | `opens_page` | nothing: a task's producer lets the computing waves start it |
   }];
   let arguments = (ins Wave_BarrierKind:$kind);
   let assemblyFormat = "$kind attr-dict";

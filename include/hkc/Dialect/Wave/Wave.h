@@ -35,6 +35,8 @@ constexpr llvm::StringLiteral kExact = "exact";
 /// On an `scf.for`: the last step may take its variable past the largest value of its type; the
 /// loop is unrolled.
 constexpr llvm::StringLiteral kMayOverflow = "may_overflow", kUnrolled = "unrolled";
+/// On an `scf.if` of a task: its first block is the producer's, and its second the other waves'.
+constexpr llvm::StringLiteral kRoles = "roles";
 
 } // namespace hkc::wave
 

@@ -41,7 +41,8 @@ class Wave_Enum<string name, string summary, list<string> cases> : I32EnumAttr<n
 
 def Wave_Access : Wave_Enum<"Access", "who writes a tensor", ["written", "read", "constant"]>;
 def Wave_ArgumentKind : Wave_Enum<"ArgumentKind", "what a launch passes",
-  ["pointer", "stride", "value", "workgroups", "tensor_map", "world", "duties", "bound", "point"]>;
+  ["pointer", "stride", "value", "workgroups", "tensor_map", "world", "duties", "bound", "page",
+   "point"]>;
 def Wave_TaskLevel : Wave_Enum<"TaskLevel", "what runs one point of a task",
   ["workgroup", "wave", "seat"]>;
 def Wave_IdKind : Wave_Enum<"IdKind", "a number of the hardware's",
@@ -60,7 +61,7 @@ def Wave_HintKind : Wave_Enum<"HintKind", "a word to the compiler",
   ["rare_path", "end_block", "settle_matrices"]>;
 def Wave_BarrierKind : Wave_Enum<"BarrierKind", "who meets, and what has finished by then",
   ["shared", "global", "wave_shared", "wave_global", "with_producer", "to_compute", "to_load",
-   "to_load_after_reads"]>;
+   "to_load_after_reads", "opens_page"]>;
 def Wave_FenceKind : Wave_Enum<"FenceKind", "the side of a fence", ["acquire", "release"]>;
 def Wave_Scope : Wave_Enum<"Scope", "who can rely on an ordering",
   ["workgroup", "device", "system"]>;
