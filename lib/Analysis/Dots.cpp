@@ -209,7 +209,10 @@ private:
 
   bool chooseAtom(tile::DotOp dot, DotPlan &plan, StringRef sparseAxis = {}) const {
     auto score = [&](const MatrixAtom &atom) {
-      return std::tuple(atom.readsShared(), atom.truncates,
+      // A narrow dot is bound by its loads, which padded rows would add to.
+      bool pads =
+          isNarrow(atom, size(plan.innerAxis)) && size(plan.outerAxis) % atom.extent(kOuterAxis);
+      return std::tuple(atom.readsShared() ? (pads ? -1 : 1) : 0, atom.truncates,
                         (atom.extent(kOuterAxis) == kLargeSide) == large, -atom.extent(kSumAxis));
     };
     bool decodes = size(plan.innerAxis) <= kWidestBesideDecoded && sparseAxis.empty() &&

@@ -66,7 +66,8 @@ std::string calleeOf(Operation *op) {
       HKC_ROW(HintOp, stringifyEnum(op.getKind())),
 
       HKC_ROW(AdvanceOp, "advanced"),
-      HKC_ROW(LoadOp, with("global_load", spellType(op.getType()))),
+      HKC_ROW(LoadOp, with(op.getUnbranched() ? "unbranched_load" : "global_load",
+                           spellType(op.getType()))),
       HKC_ROW(StoreOp, "global_store"),
       HKC_ROW(AtomicOp,
               inScope((op.getFlag() ? "flag_" : "global_atomic_") + stringifyEnum(op.getKind()),
@@ -83,7 +84,7 @@ std::string calleeOf(Operation *op) {
                       : op.getStreams() ? "stream_to_shared"
                                         : "copy_to_shared"),
       HKC_ROW(BufferCopyOp, op.getStreams() ? "stream_to_shared" : "copy_to_shared"),
-      HKC_ROW(TmaLoadOp, "box_load"),
+      HKC_ROW(TmaLoadOp, op.getStreams() ? "box_stream" : "box_load"),
       HKC_ROW(TmaStoreOp, op.getAdds() ? "box_add" : "box_store"),
 
       HKC_ROW(MmaGroupOp, op.getCommits() ? "matrices_commit" : "matrices_begin"),
@@ -102,6 +103,7 @@ std::string calleeOf(Operation *op) {
       HKC_ROW(SetRegistersOp,
               with(op.getGrows() ? "grow_registers" : "shrink_registers", op.getCount())),
       HKC_ROW(RingInitOp, with("ring_initialise", op.getSlots(), op.getFillers())),
+      HKC_ROW(RingEndOp, with("ring_end", op.getSlots())),
       HKC_ROW(RingWaitOp, op.getBytes() ? "ring_reserve" : "ring_wait"),
       HKC_ROW(FenceOp, inScope(stringifyEnum(op.getKind()) + "_fence", op.getScope())),
       HKC_ROW(MeetOp, with(op.getWorkgroup() ? "open_run" : "close_launch", op.getFenced())),

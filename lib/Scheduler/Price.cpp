@@ -4,6 +4,7 @@
 
 #include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Pressure.h"
+#include "hkc/Analysis/Tasks.h"
 
 using namespace mlir;
 
@@ -46,6 +47,9 @@ constexpr double kProducerStart = 400;
 /// The bytes in a nanosecond that waves copy for themselves where they might have had TMA. They do
 /// nothing else meanwhile.
 constexpr double kOwnCopyBytes = 60;
+/// The bytes in a nanosecond that a task's producer draws from HBM. It takes most units to fill
+/// that.
+constexpr double kFedBytes = 40;
 /// Two groups in a chain at times both wait for their dots. A third works through this share of
 /// them.
 constexpr double kThirdGroupFills = 0.4;
@@ -97,6 +101,13 @@ public:
     // A worker drains its pipeline at the end of each task, and is alone on its unit.
     bool isAlone = staysResident || work.sharesChip || (work.isTask && isPipelined);
     point.waiting += work.isTask * (speeds.latency + speeds.turn);
+    if (work.isFed()) {
+      // Where two pages fit, the next task's fills while this one starts and ends.
+      double pages = (target.sharedBytes - 2 * kWorkerBytes) / (cost.sharedBytes + kWorkerBytes);
+      isRefused |= pages < 1;
+      point.waiting = pages < 2 ? point.waiting + speeds.prefetchLatency
+                                : std::max(point.waiting - cost.sharedBytes / kFedBytes, 0.0);
+    }
     cost.sharedBytes += hasProducer * waves * kStagingBytes;
     if (const Workload::Scope *split = work.splitScope())
       for (const Workload::PerElement &tile : split->carried)
@@ -145,6 +156,8 @@ private:
   bool readsShared(const Workload::Dot &dot) const {
     return dot.sharedAtom && waves >= groupOf(dot) &&
            !(dot.isDecoded && size(dot.inner) <= kWidestBesideDecoded) &&
+           (size(dot.inner) >= kLeastRows || !dot.registerAtom ||
+            candidate.sizes[dot.outer] % dot.sharedAtom->extent(kOuterAxis) == 0) &&
            2 * size(dot.outer) > double(dot.sharedAtom->extent(kOuterAxis));
   }
 
@@ -202,6 +215,8 @@ private:
     double matrix = 0, shared = 0, instructions = 0;
     /// Nanoseconds that the lanes wait, and that a producer spends on addresses.
     double waiting = 0, gathering = 0, registers = 0;
+    /// The bytes that a task's producer brings.
+    double fed = 0;
     bool loads = false, prefetches = false;
   };
 
@@ -238,8 +253,10 @@ private:
       step.reread += bytes;
     }
     bool isOperand = access.kind == Access::Operand;
-    if (!(candidate.isProduced && isOperand) && !(hasProducer && access.kind != Access::Load &&
-                                                  vector > 1 && (isOperand || access.bytes >= 1)))
+    tally.fed += access.isFed * (step.bytes - before);
+    if (!(candidate.isProduced && isOperand) && !access.isFed &&
+        !(hasProducer && access.kind != Access::Load && vector > 1 &&
+          (isOperand || access.bytes >= 1)))
       tally.instructions +=
           std::ceil(perLane(access.shape) / vector) *
           (speeds.accessInstructions + isOperand * access.gathered * kGatherInstructions);
@@ -277,6 +294,13 @@ private:
       tally.instructions += depth * (own + 2 * std::sqrt(own));
       tally.shared += depth * threads * 2 * std::sqrt(own) * dot.bytes;
       return;
+    }
+    // A narrow side becomes the inner one.
+    if (dot.outer == dot.varying && size(dot.outer) < kLeastRows) {
+      Workload::Dot turned = dot;
+      std::swap(turned.outer, turned.inner);
+      std::swap(turned.isComputed[0], turned.isComputed[1]);
+      return addDot(turned, inLoop, tally, after);
     }
     bool shared = readsShared(dot);
     isRefused |= !shared && !dot.registerAtom;
@@ -412,18 +436,20 @@ private:
     step.matrix = tally.matrix;
     double hidden = tally.matrix > 0 ? speeds.exposed : 0;
     step.busy += norm({tally.matrix, tally.shared / speeds.sharedBytes, fetch, tally.gathering,
-                       vector * (1 - hidden)}) +
+                       tally.fed / kFedBytes, vector * (1 - hidden)}) +
                  vector * hidden;
-    double copying =
-        tally.prefetches && target.tma && !hasProducer ? step.bytes / kOwnCopyBytes : 0;
+    double copying = tally.prefetches && target.tma && !hasProducer
+                         ? (step.bytes - tally.fed) / kOwnCopyBytes
+                         : 0;
     step.busy += copying;
     if (work.isChained && candidate.waves == kThreeGroups)
       step.busy -= kThirdGroupFills * std::min(tally.matrix, vector);
     // Few waves cannot issue as fast as the unit could.
     step.waiting += tally.waiting + vector * std::max(speeds.busyWaves / waves - 1, 0.0);
     if (tally.prefetches && !hasProducer && !candidate.isProduced)
-      step.waiting +=
-          speeds.stalled * std::min(fetch, step.busy - fetch / 2) / (takesTurns() ? 2 : 1);
+      step.waiting += speeds.stalled *
+                      std::min(fetch - tally.fed / speeds.fetchBytes, step.busy - fetch / 2) /
+                      (takesTurns() ? 2 : 1);
     if (tally.prefetches) {
       // A tile has the other stages' time to arrive. Without direct copies, registers are a stage.
       // Ping-pong refills each slice once it has been read.
@@ -468,7 +494,9 @@ Cost costOf(const Workload &work, const Candidate &candidate, const Speeds &spee
     return cost;
   for (const Workload::Scope &scope : work.scopes)
     for (const Workload::Dot &dot : scope.dots)
-      if (dot.outer != Workload::kNone && candidate.sizes[dot.outer] == kLeastRows)
+      if (dot.outer != Workload::kNone &&
+          (candidate.sizes[dot.outer] == kLeastRows ||
+           (dot.outer == dot.varying && candidate.sizes[dot.outer] < kLeastRows)))
         cost.hollowAxis = dot.outer;
   if (cost.hollowAxis != Workload::kNone)
     llvm::append_range(cost.hollowSteps,

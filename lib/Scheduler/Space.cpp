@@ -205,12 +205,17 @@ static SmallVector<Sizes> sizesForDots(const Workload &work) {
         continue;
       const MatrixAtom &atom = *(dot.sharedAtom ? dot.sharedAtom : dot.registerAtom);
       auto line = int64_t(work.target->stepBytes / dot.bytes);
+      auto allowSide = [&](int axis, Sizes sizes) {
+        if (int64_t narrow = atom.extent(kInnerAxis); axis == dot.varying && isNarrow(atom, narrow))
+          sizes.insert(sizes.begin(), narrow);
+        allow(axis, sizes);
+      };
       // A group of waves that reads shared memory takes 64 rows.
-      allow(dot.outer, work.target->tma ? Sizes{16, 32, 64, 128, kThreeGroupRows, 256}
-                                        : Sizes{16, 32, 48, 64, 96, 128, 160, 192, 256});
+      allowSide(dot.outer, work.target->tma ? Sizes{16, 32, 64, 128, kThreeGroupRows, 256}
+                                            : Sizes{16, 32, 48, 64, 96, 128, 160, 192, 256});
       bool takesBoxes = work.target->tma && !work.isTask;
-      allow(dot.inner, takesBoxes ? Sizes{16, 32, 64, 96, 128, 160, 192, 256}
-                                  : Sizes{16, 32, 48, 64, 80, 96, 128, 160, 192, 224, 256});
+      allowSide(dot.inner, takesBoxes ? Sizes{16, 32, 64, 96, 128, 160, 192, 256}
+                                      : Sizes{16, 32, 48, 64, 80, 96, 128, 160, 192, 224, 256});
       // A task takes longer steps, unless its waves stall until each copy has been taken.
       bool isLonger = work.isTask && !work.target->copiesInOrder();
       int64_t least = leastSum(atom),
@@ -262,6 +267,7 @@ void Space::enumerate() {
                                           : powersOfTwo(1, target.maxWaves());
   // What a prefetcher has brought to L2 comes quickly, but only to those who ask far enough ahead.
   Sizes stages = !hasAtoms                             ? Sizes{start.candidate.stages}
+                 : work.isFed()                        ? Sizes{3, 4, 5, 6}
                  : target.hasPrefetcher && work.isTask ? Sizes{4, 6}
                  : target.tma                          ? Sizes{2, 3, 4, 6, 8}
                  : target.asyncCopy                    ? Sizes{2, 3, 4}

@@ -8,6 +8,7 @@
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
 #include "hkc/Analysis/Scales.h"
+#include "hkc/Analysis/Tasks.h"
 
 using namespace mlir;
 using hkc::tile::MapKind;
@@ -237,6 +238,8 @@ private:
         !op->getBlock()->template getOps<tile::DotOp>().empty() && !dots.plans.empty() &&
         work.target->asyncCopy)
       access.kind = kind = Workload::Access::Operand;
+    access.isFed = kind == Workload::Access::Operand && work.target->tma && access.vector > 1 &&
+                   !access.gathered && isFed(kernel, tensor);
     if constexpr (std::same_as<Op, tile::AtomicOp>) {
       access.isRepeated = succeeded(invariantIndices(op, grid));
       access.isCombined = !work.isTask && atomics.gainsFromPersistence(op);
@@ -270,6 +273,13 @@ private:
             tile.amount = std::min(tile.amount, kDecodeInstructions);
       dot.isApart = !op->hasOneUse() || !isa<tile::MapOp>(*op->user_begin()) ||
                     cast<tile::MapOp>(*op->user_begin()).getKind() != MapKind::Add;
+      auto hasFed = [&](int axis) {
+        return llvm::any_of(scope.accesses, [&](const Workload::Access &access) {
+          return access.isFed && llvm::is_contained(access.shape, axis);
+        });
+      };
+      if (hasFed(dot.outer) != hasFed(dot.inner))
+        dot.varying = hasFed(dot.outer) ? dot.inner : dot.outer;
       dot.isPromoted = bool(promotionOf(op));
       work.isChained |= dot.feeds;
       if (plan.atom->isSparse())
@@ -402,6 +412,12 @@ std::optional<Workload> Workload::of(Kernel kernel, const LoopSplit *split) {
 const Workload::Scope *Workload::splitScope() const {
   const auto *found = llvm::find_if(scopes, [](const Scope &own) { return own.passesIfSplit > 0; });
   return found == scopes.end() ? nullptr : found;
+}
+
+bool Workload::isFed() const {
+  return llvm::any_of(scopes, [](const Scope &scope) {
+    return llvm::any_of(scope.accesses, std::mem_fn(&Access::isFed));
+  });
 }
 
 bool Workload::hasAtoms() const {

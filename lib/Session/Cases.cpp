@@ -5,6 +5,7 @@
 
 #include "Formula.h"
 #include "hkc/Analysis/Index.h"
+#include "hkc/Analysis/Tasks.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Host/Errors.h"
 #include "hkc/Pipeline/Persistent.h"
@@ -50,7 +51,7 @@ public:
   Error addPriced(std::vector<ScheduleCase> &cases) {
     bool isJoin = original->hasAttr(kSplitFrom);
     // A bundle's persistent kernel holds all the cases of all its tasks.
-    bool areAllJoined = surroundings.isTask && instance.mostCases == kCasesAheadOfTime;
+    bool areAllJoined = surroundings.persistent && instance.mostCases == kCasesAheadOfTime;
     int most = isJoin ? kCasesOfJoin : areAllJoined ? kCasesOfTask : instance.mostCases;
     if (most == 0 || cases.size() > 1 || !prepare(cases.front()))
       return Error::success();
@@ -124,8 +125,8 @@ private:
   bool prepare(const ScheduleCase &own) {
     module = isolate(original);
     applyCase(kernel().op, own);
-    if (surroundings.isTask)
-      kernel().op->setAttr(kTask, UnitAttr::get(original.getContext()));
+    if (surroundings.persistent)
+      markTask(kernel(), findConstants(surroundings.persistent, kernel()));
     ScopedDiagnosticHandler silence(original.getContext(), [](Diagnostic &) {});
     if (failed(runPipeline(*module, {.target = {instance.signatures.name},
                                      .startAfter = "tile-expand",
@@ -283,7 +284,7 @@ private:
             : kind < 0.4 ? leastShare * std::sqrt(draw())
                          : 1 + draw();
       // A program is mostly made persistent because it has few of those.
-      if (surroundings.isTask && !free.empty() && draw() < 0.7)
+      if (surroundings.persistent && !free.empty() && draw() < 0.7)
         shares[free.front()] = leastShare * draw() / 2;
       double logBytes = isJoin ? std::lerp(kLeastJoinLogBytes, kMostJoinLogBytes, draw())
                                : std::lerp(kLeastLogBytes, kMostLogBytes, draw());
@@ -329,9 +330,10 @@ Surroundings driver::surroundingsOf(Operation *entry, StringRef target) {
   if (auto program = dyn_cast<tile::ProgramOp>(entry)) {
     // What is wrong with the directive is reported later.
     ScopedDiagnosticHandler silence(entry->getContext(), [](Diagnostic &) {});
-    found.isTask = bool(findPersistentLaunch(program, target).value_or(tile::SettingAttr()));
+    if (findPersistentLaunch(program, target).value_or(tile::SettingAttr()))
+      found.persistent = program;
   }
-  found.maySplit = !found.isTask;
+  found.maySplit = !found.persistent;
   entry->walk([&](tile::CallOp call) { found.maySplit &= !call->hasAttr(tile::kTeam); });
   for (tile::ParameterAttr parameter : tile::parametersOf(entry))
     found.maySplit &= parameter.getName() != tile::rankParameter;

@@ -9,7 +9,8 @@ namespace hkc::driver {
 
 /// How the kernel is launched.
 struct Surroundings {
-  bool isTask = false;
+  /// The persistent program of which it is a task, if any.
+  tile::ProgramOp persistent;
   /// Whether one launch of it may become two.
   bool maySplit = true;
 };

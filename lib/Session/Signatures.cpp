@@ -155,7 +155,7 @@ public:
     };
     if (auto kernel = dyn_cast<tile::KernelOp>(op))
       HKC_RETURN_IF_ERROR(addCases(kernel, instance, surroundings, addProgram, entry, cases));
-    if (!surroundings.isTask)
+    if (!surroundings.persistent)
       prependShortCases(instance.shortCases.lookup(op), entry, cases);
     if (entry.findParameter(logParameter))
       addMessages();

@@ -59,6 +59,8 @@ struct Workload {
     bool isRepeated = false;
     /// An atomic that a persistent workgroup makes once, for all its points.
     bool isCombined = false;
+    /// An operand that a task's producer brings.
+    bool isFed = false;
   };
   struct Dot {
     Shape result;
@@ -71,6 +73,8 @@ struct Workload {
     int sparse = kNone;
     /// Of the outer and the inner operand: whether lanes work on it, or it is just loaded.
     std::array<bool, 2> isComputed{};
+    /// In a task, the side of the one operand that is no constant, which may be narrow.
+    int varying = kNone;
     /// Whether the outer one is decoded in pairs.
     bool isDecoded = false;
     /// Whether its result is a tile of its own, and not only added to another.
@@ -109,11 +113,12 @@ struct Workload {
   };
 
   bool hasAtoms() const;
+  bool isFed() const;
   /// The first scope that can be split, or null.
   const Scope *splitScope() const;
 
   const Target *target = nullptr;
-  /// A task has no producer.
+  /// A task's producer is its worker's, and brings only constants.
   bool isTask = false;
   /// The compute units that it gets, or that its largest role does.
   double units = 0;

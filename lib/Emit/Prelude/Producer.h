@@ -33,6 +33,8 @@ struct Pages {
     ring_wait(slot(number) + 8, (number / 2 + 1) % 2);
     if (overlaps)
       ring_wait(slot(number - 1) + 8, (number - 1) / 2 % 2);
+    if (fills)
+      publish_to_engines();
     shared_write(shared_base<4>(), slot(number));
     wave_barrier();
   }
@@ -41,10 +43,7 @@ struct Pages {
     turn(wanted);
     ring_wait(slot(number), number / 2 % 2);
   }
-  HK_DEVICE void close() const {
-    publish_to_engines();
-    ring_release(slot(number));
-  }
+  HK_DEVICE void close() const { ring_release(slot(number)); }
 };
 HK_DEVICE void open_page() { ring_hand_over(shared_read<u32, 1>(shared_base<4>())); }
 

@@ -297,6 +297,9 @@ void TmaLowering::splitTask(block::RoleOp op) {
   });
   b.setInsertionPointToStart(branch.elseBlock());
   lowerRole(op.getConsumer(), /*produces=*/false);
+  wave::BarrierOp::create(b, wave::BarrierKind::Shared);
+  for (block::RingOp ring : kernel.body().getOps<block::RingOp>())
+    wave::RingEndOp::create(b, fragments.scalar(ring), ring.getSlots());
 }
 
 void TmaLowering::splitKernel(block::RoleOp op) {

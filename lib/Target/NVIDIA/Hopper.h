@@ -84,6 +84,15 @@ HK_DEVICE void ring_release(u32 slot) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0 + 8];" ::"r"(slot) : "memory");
 }
 
+//: ring_end
+// The chip caches barriers, and would write one back over whatever came to lie there next.
+template <int Slots>
+HK_DEVICE void ring_end(u32 ring) {
+  if (wave_id() == WAVES - 1)
+    for (u32 i = lane_id(); i < 2 * Slots; i += 32)
+      asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(ring + 8 * i) : "memory");
+}
+
 //: ring_hand_over
 // The one thread that has filled a slot says so.
 HK_DEVICE void ring_hand_over(u32 slot) {
@@ -138,6 +147,15 @@ HK_DEVICE void prefetch_map(PlannedMap planned) {
   " [%0], [%1, {" corner "}], [%2];"
 HK_DEVICE void box_load(u32 address, const TensorMap &map, u32 slot, auto... corner) {
   HK_BOX(HK_BOX_LOAD);
+}
+
+//: box_stream
+// The constant is the policy that has L2 evict these lines first.
+#define HK_BOX_STREAM(rank, corner)                                                                \
+  "cp.async.bulk.tensor." rank "d.shared::cluster.global.mbarrier::complete_tx::bytes"             \
+  ".L2::cache_hint [%0], [%1, {" corner "}], [%2], 0x12F0000000000000;"
+HK_DEVICE void box_stream(u32 address, const TensorMap &map, u32 slot, auto... corner) {
+  HK_BOX(HK_BOX_STREAM);
 }
 
 //: hand_to_engine

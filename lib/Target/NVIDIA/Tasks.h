@@ -83,9 +83,19 @@ HK_DEVICE void stream_to_shared(u32 to, const void *base, u64 offset, bool live)
   copy_to_shared(to, base, offset, live);
 }
 
+//: unbranched_load
+// They are not constant, or the compiler would bring the branch back.
+alignas(16) __attribute__((device, used)) u32 masked_zeros[4];
+template <class V>
+HK_DEVICE V unbranched_load(const void *base, u64 offset, bool live) {
+  static_assert(sizeof(V) <= sizeof(masked_zeros));
+  using Global = __attribute__((address_space(1))) const V *;
+  return *(live ? Global(byte_at<V>(base, offset)) : Global(masked_zeros));
+}
+
 //: PREFETCH_LEAD
-// All workers' leads together are half of Hopper's L2.
-constexpr i32 PREFETCH_LEAD = 192 << 10;
+// All workers' leads together are three quarters of Hopper's L2.
+constexpr i32 PREFETCH_LEAD = 288 << 10;
 
 //: is_first_thread
 HK_DEVICE bool is_first_thread() { return __nvvm_read_ptx_sreg_tid_x() == 0; }

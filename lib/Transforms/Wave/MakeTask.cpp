@@ -1,6 +1,7 @@
 // Makes a kernel a task: a function of its point, which a persistent kernel calls again and again.
 
 #include "hkc/Analysis/Kernel.h"
+#include "hkc/Target/Target.h"
 #include "hkc/Transforms/Expr.h"
 #include "hkc/Transforms/WavePasses.h"
 
@@ -14,12 +15,12 @@ namespace hkc {
 #define GEN_PASS_DEF_MAKETASKPASS
 #include "hkc/Transforms/WavePasses.h.inc"
 
-/// Marks the reads that go straight through a pointer, or through its descriptor.
+/// Marks the reads that go straight through a pointer, its descriptor or its tensor map.
 static void markStream(Value tensor) {
   for (Operation *user : tensor.getUsers())
     TypeSwitch<Operation *>(user)
         .Case<wave::BufferOfOp, wave::AdvanceOp>([](auto further) { markStream(further); })
-        .Case<wave::CopyOp, wave::BufferCopyOp, wave::BufferLoadOp>(
+        .Case<wave::CopyOp, wave::BufferCopyOp, wave::BufferLoadOp, wave::TmaLoadOp>(
             [](auto read) { read.setStreams(true); });
 }
 
@@ -64,15 +65,13 @@ struct MakeTaskPass : impl::MakeTaskPassBase<MakeTaskPass> {
     llvm::MapVector<Operation *, int64_t> reads;
     for (auto [input, argument] : llvm::zip(kernel.getInputs().getAsRange<wave::ArgumentAttr>(),
                                             kernel.getBody()->getArguments())) {
-      if (input.getKind() == wave::ArgumentKind::TensorMap &&
-          llvm::is_contained(prefetched, input.getParameter().getValue()))
-        countReads(argument, 1, reads);
-      if (input.getKind() != wave::ArgumentKind::Pointer)
+      bool isMap = input.getKind() == wave::ArgumentKind::TensorMap;
+      if (input.getKind() != wave::ArgumentKind::Pointer && !isMap)
         continue;
       if (llvm::is_contained(streams, input.getParameter().getValue()))
         markStream(argument);
       if (llvm::is_contained(prefetched, input.getParameter().getValue()))
-        countReads(argument, kernel.getWorkgroup().getThreads(), reads);
+        countReads(argument, isMap ? 1 : kernel.getWorkgroup().getThreads(), reads);
     }
     for (auto [read, bytes] : reads) {
       ImplicitLocOpBuilder b(withName(read->getLoc(), {}), read);
@@ -95,6 +94,7 @@ struct MakeTaskPass : impl::MakeTaskPassBase<MakeTaskPass> {
     wave::KernelOp kernel = getOperation();
     SmallVector<Operation *> ops;
     kernel.getBody()->walk([&](Operation *op) { ops.push_back(op); });
+    bool isNvidia = findTarget(kernel.getTarget())->vendor == Target::Vendor::Nvidia;
     bool mustPublish = llvm::any_of(ops, llvm::IsaPred<wave::MmaGroupOp, wave::TmaLoadOp>);
 
     auto b = ImplicitLocOpBuilder::atBlockBegin(withName(kernel.getLoc(), {}), kernel.getBody());
@@ -113,6 +113,10 @@ struct MakeTaskPass : impl::MakeTaskPassBase<MakeTaskPass> {
             } else if (kind == IdKind::Lane || kind == IdKind::Wave) {
               id.setKind(kind == IdKind::Lane ? IdKind::TaskLane : IdKind::TaskWave);
             }
+          })
+          .Case([&](wave::LoadOp load) {
+            // A worker has no other waves to run while it waits in a branch.
+            load.setUnbranched(isNvidia && !matchPattern(load.getLive(), m_Constant()));
           })
           .Case([&](wave::PublishOp) {
             if (!mustPublish)

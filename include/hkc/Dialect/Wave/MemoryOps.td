@@ -27,7 +27,10 @@ def Wave_OnRankOp : Wave_EffectOp<"on_rank", [MemRead<Wave_Global>] # Wave_Stays
 
 def Wave_LoadOp : Wave_Op<"load", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "Reads global memory where `live`, and gives zero elsewhere";
-  let arguments = (ins Wave_PointerType:$base, UI64:$offset, I1:$live);
+  let description = [{
+    With `unbranched`, other lanes read that zero from memory, so no branch keeps loads apart.
+  }];
+  let arguments = (ins Wave_PointerType:$base, UI64:$offset, I1:$live, UnitAttr:$unbranched);
   let results = (outs Wave_Data:$result);
   let assemblyFormat = [{
     $base `[` $offset `]` `if` $live attr-dict `:` qualified(type($base)) `->` type($result)
@@ -209,7 +212,8 @@ def Wave_PrefetchMapOp : Wave_EffectOp<"prefetch_map", Wave_Stays> {
 
 def Wave_TmaLoadOp : Wave_EffectOp<"tma_load", Wave_Copies> {
   let summary = "Has TMA copy the box at `corner` to `address`, and count its bytes at `slot`";
-  let arguments = (ins UI32:$address, Wave_TensorMapType:$map, UI32:$slot, Variadic<UI32>:$corner);
+  let arguments = (ins UI32:$address, Wave_TensorMapType:$map, UI32:$slot, Variadic<UI32>:$corner,
+                       UnitAttr:$streams);
   let assemblyFormat = [{
     $map `[` $corner `]` `to` $address `signals` $slot attr-dict `:` qualified(type($map))
   }];

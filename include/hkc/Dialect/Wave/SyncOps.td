@@ -71,6 +71,12 @@ def Wave_RingInitOp : Wave_EffectOp<"ring_init", Wave_Orders> {
   let assemblyFormat = "$ring `slots` $slots attr-dict";
 }
 
+def Wave_RingEndOp : Wave_EffectOp<"ring_end", Wave_Orders> {
+  let summary = "Frees the memory of a ring's barriers for other uses, once no thread needs them";
+  let arguments = (ins UI32:$ring, Wave_Range<1, 255>:$slots);
+  let assemblyFormat = "$ring `slots` $slots attr-dict";
+}
+
 def Wave_RingWaitOp : Wave_EffectOp<"ring_wait", Wave_Orders> {
   let summary = "Waits until a slot is full; or until it is empty, and then expects `bytes` in it";
   let arguments = (ins UI32:$slot, UI32:$round, Optional<UI32>:$bytes);
