@@ -34,6 +34,9 @@ AHEAD = "tile m = 128, n = 128, k = 64; waves = 4; loop k: overlap = interleave,
             ("tile m = 192, n = 128; waves = 12", ("gfx950", "sm_90a")),
             # Waves lie along the sum.
             ("tile m = 16, n = 16, k = 256; waves = 4", ("gfx942", "gfx950", "gfx1201", "sm_90a")),
+            # A narrow side becomes the inner one.
+            ("tile m = 8, n = 48, k = 64; waves = 4", ("gfx950", "sm_90a")),
+            ("tile m = 128, n = 8", ("sm_80", "sm_90a")),
             ("tile m = 32, n = 48, k = 128; waves = 8; loop k: overlap = interleave", ("gfx950",)),
             (AHEAD.replace("64", "96"), ("gfx950", "sm_80")),
         ]

@@ -283,3 +283,59 @@ def streams(make, shift, n):
     third = second @ (wide(w[0]) @ wide(w[1]) % 3) % 3
     y = np.stack([first, second, third]).astype(x.dtype)
     return Data({"X": x, "W": w}, {"Y": y, "Sums": third[0].cumsum().astype(np.float32)})
+
+
+PAGES = """fn layer[t, n](X, W, Y, depth) {
+  var acc = $sum[t, n](0)
+  for k in tiles(depth) { acc += dot[k](X[t, k], W[n, k]) }
+  Y[t, n] = $kind(i32(acc) % 3)
+}
+kernel small(X: $kind[T, N], W: $kind[N, N], out Y: $kind[T, N]) {
+  grid t in tiles(T), n in tiles(N) { layer[t, n](X, W, Y, N) }
+}
+kernel large(X: $kind[T, N], W: $kind[N, N], out Y: $kind[T, N]) {
+  grid t in tiles(T), n in tiles(N) { layer[t, n](X, W, Y, N) }
+}
+kernel chosen(X: $kind[T, N], W: $kind[N, N], out Y: $kind[T, N]) {
+  grid t in tiles(T), n in tiles(N) { layer[t, n](X, W, Y, N) }
+}
+kernel turn(X: $kind[T, N], out Y: $kind[T, N]) {
+  grid t in tiles(T), n in tiles(N) { Y[t, n] = X[T - 1 - t, n] }
+}
+program pages(X: $kind[T, N], W: $kind[L, N, N], out Y: $kind[L, 5, T, N]) {
+  for l in L {
+    small(X, W[l], Y[l, 0])
+    chosen(Y[l, 0], W[L - 1 - l], Y[l, 1])
+    turn(Y[l, 1], Y[l, 2])
+    large(Y[l, 2], W[l], Y[l, 3])
+    small(Y[l, 3], W[0], Y[l, 4])
+  }
+}
+schedule pages { launch = persistent }
+schedule small on sm_90a { tile t = 8, n = $rows, k = 256; loop k: stages = 3 }
+schedule large on sm_90a { tile t = 16, n = 128, k = 128; loop k: stages = 5 }
+"""
+
+
+@cases(
+    PAGES,
+    {"kind": "bf16", "sum": "f32", "rows": 48, "t": 5, "n": 136, "targets": ("sm_90a",)},
+    long=[
+        {"kind": kind, "sum": total, "rows": rows, "t": t, "n": 2576, "targets": ("sm_90a",)}
+        for kind, total in [("bf16", "f32"), ("f16", "f32"), ("i8", "i32"), ("f8e4m3", "f32")]
+        for rows, t in [(16, 1), (32, 8), (64, 19)]
+    ],
+    kernel="pages",
+)
+def pages(make, kind, sum, rows, t, n):
+    """Producers fill pages that do and do not fit side by side, around a task that has none."""
+    x = make.small(kind, t, n, low=0, high=1)
+    w = make.small(kind, 4, n, n, low=0, high=1)
+    y = np.zeros((4, 5, t, n))
+    for index, own in enumerate(y):
+        own[0] = wide(x) @ wide(w[index]).T % 3
+        own[1] = own[0] @ wide(w[3 - index]).T % 3
+        own[2] = own[1][::-1]
+        own[3] = own[2] @ wide(w[index]).T % 3
+        own[4] = own[3] @ wide(w[0]).T % 3
+    return Data({"X": x, "W": w}, {"Y": y.astype(x.dtype)})
