@@ -36,7 +36,7 @@ static std::optional<std::pair<Form, Form>> lifeOf(Operation *op) {
     return {{Form::Placed, Form::Synchronised}};
   if (isa<block::SlotOp, block::RingOp, block::AcquireOp, block::ReleaseOp, block::ClusterOp>(op))
     return {{Form::Local, Form::Synchronised}};
-  if (isa<block::WorkgroupOp, block::BoundOp, block::CoordinateOp, block::MeetOp,
+  if (isa<block::WorkgroupOp, block::BoundOp, block::CoordinateOp, block::AfreshOp, block::MeetOp,
           block::PrefetchOp>(op))
     return {{Form::Mapped, Form::Synchronised}};
   if (isa<block::RoleOp, block::StaggerOp>(op))

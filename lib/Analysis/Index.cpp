@@ -286,7 +286,14 @@ bool isRepeatable(Operation *op) {
   if (auto load = dyn_cast<block::LoadOp>(op))
     return !mayChange(load.getTensor());
   return isa<tile::MapOp, tile::ConstantOp, tile::BroadcastOp, tile::OnOp, block::PositionOp,
-             block::LiveOp, block::CoordinateOp, block::WorkgroupOp, block::BoundOp>(op);
+             block::LiveOp, block::CoordinateOp, block::WorkgroupOp, block::BoundOp,
+             block::AfreshOp>(op);
+}
+
+std::array<Value, 3> sourcesOf(OpResult chosen) {
+  auto branch = cast<scf::IfOp>(chosen.getOwner());
+  return {branch.getCondition(), branch.thenYield().getOperand(chosen.getResultNumber()),
+          branch.elseYield().getOperand(chosen.getResultNumber())};
 }
 
 Positional::Positional(Operation *root) {

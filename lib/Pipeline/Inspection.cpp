@@ -4,6 +4,7 @@
 
 #include "Job.h"
 
+#include "hkc/Analysis/Index.h"
 #include "hkc/Dialect/Tile/Numbers.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -172,11 +173,23 @@ private:
       }
       tile::applyMap(map.getKind(), tile::formatOf(map.getInputs().back().getType()),
                      tile::formatOf(map.getType()), inputs.data(), column.data(), column.size());
+    } else if (auto afresh = dyn_cast_if_present<block::AfreshOp>(op)) {
+      return compute(afresh.getValue());
+    } else if (isa_and_present<scf::IfOp>(op)) {
+      auto [condition, whenTrue, otherwise] = sourcesOf(cast<OpResult>(value));
+      const Column *taken = evaluate(condition), *first = evaluate(whenTrue),
+                   *second = evaluate(otherwise);
+      if (!taken || !first || !second)
+        return {};
+      for (auto [own, isTaken, x, y] : llvm::zip(column, *taken, *first, *second))
+        own = isTaken ? x : y;
     } else if (auto workgroup = dyn_cast_if_present<block::WorkgroupOp>(op);
                workgroup && value == workgroup.getCount()) {
       llvm::fill(column, workgroups);
-    } else if (workgroup ||
-               (!op && value.getParentBlock()->getParentOp()->hasAttr(block::kParallel))) {
+    } else if (workgroup) {
+      for (auto [point, id] : llvm::enumerate(column))
+        id = point % workgroups;
+    } else if (!op && value.getParentBlock()->getParentOp()->hasAttr(block::kParallel)) {
       std::iota(column.begin(), column.end(), 0);
     } else if (auto argument = dyn_cast<BlockArgument>(value);
                argument && argument.getOwner() == &kernel.body() &&

@@ -31,11 +31,21 @@ bool isBox(Kernel kernel, Value tensor, ValueRange indices, Type type, size_t ra
          });
 }
 
+/// Whether a branch outside the kernel's own loops gives this scalar.
+static bool isChosenForPoint(Value value) {
+  auto branch = value.getDefiningOp<scf::IfOp>();
+  auto loop = branch ? branch->getParentOfType<LoopLikeOpInterface>() : nullptr;
+  return branch && !isa<tile::TileType>(value.getType()) &&
+         (!loop || loop->hasAttr(block::kParallel));
+}
+
 static bool areKnownToProducer(SetVector<Value> needed) {
   for (size_t next = 0; next < needed.size(); ++next) {
     Value value = needed[next];
     if (Operation *op = value.getDefiningOp(); op && isRepeatable(op))
       needed.insert_range(op->getOperands());
+    else if (isChosenForPoint(value))
+      needed.insert_range(sourcesOf(cast<OpResult>(value)));
     // A producer carries for itself which of the grid's points is next.
     else if (auto loop = dyn_cast<scf::ForOp>(value.getParentBlock()->getParentOp());
              !op && !stepsOf(value) && loop && loop->hasAttr(block::kParallel))

@@ -1,6 +1,6 @@
 hkc_generate_passes(Transforms Transforms/Passes)
 hkc_add_library(HkcTransforms MLIR
-  SOURCES AllocateShared.cpp BindSchedule.cpp Boxes.cpp CombineAtomics.cpp DeferSums.cpp Expr.cpp
+  SOURCES AllocateShared.cpp Balance.cpp BindSchedule.cpp Boxes.cpp CombineAtomics.cpp DeferSums.cpp Expr.cpp
           FinishDots.cpp FlattenLoops.cpp FoldQuotients.cpp FoldScales.cpp FuseAccumulators.cpp HoistIndices.cpp
           HoistLoads.cpp
           InsertBarriers.cpp InsertRings.cpp KeepPrefetches.cpp

@@ -3,6 +3,8 @@
 // Hardware deals workgroups to chiplets in rotation. Every order here is a chain of bijections on
 // the workgroup's number, so it can change what is cached but never what is computed.
 
+#include "Balance.h"
+
 #include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Index.h"
@@ -85,7 +87,8 @@ public:
     Expr own = Expr(b, id).to(number);
     if (persistent && !kernel.isTask() && !presence.workgroups && traffic.uneven &&
         order == GridOrder::HeadFirst)
-      own = backAndForth(own, total, Expr(b, workgroup.getCount()).to(number));
+      turns = {own, total, Expr(b, workgroup.getId()).to(number),
+               Expr(b, workgroup.getCount()).to(number)};
     if (unordered.empty())
       locate(own, total);
     else
@@ -247,13 +250,6 @@ private:
     return (id < total / round * round).select(moved, id).named("local");
   }
 
-  /// Reverses every other whole round, so that no resident workgroup always gets the longer loops.
-  static Expr backAndForth(Expr id, Expr total, Expr workgroups) {
-    Expr round = id / workgroups;
-    Expr reverses = (round % 2).equals(1) & (round < total / workgroups);
-    return reverses.select((round + 1) * workgroups - 1 - id % workgroups, id).named("balanced");
-  }
-
   /// Splits `id` into the indices `dims`, the last varying fastest.
   void split(Expr id, ArrayRef<unsigned> dims) {
     for (unsigned dim : llvm::reverse(dims)) {
@@ -286,6 +282,11 @@ private:
       perHead = isBlock ? perHead * counts[dim] : perHead;
     }
     bool headFirst = order == GridOrder::HeadFirst || order == GridOrder::NaiveHeadFirst;
+    // Pairs would scatter a head over the chiplets.
+    if (turns && chiplets == 1 && kernel.narrow())
+      id = inPairs(b, *turns, perHead);
+    else if (turns)
+      id = backAndForth(*turns);
     if (order == GridOrder::HeadFirst)
       id = inRuns(id, total, (total / (perHead * chiplets) * perHead).max(1));
     slow.insert(slow.end(), blocks.begin(), blocks.end());
@@ -409,6 +410,8 @@ private:
   GridOrder order = plan.getOrder();
   GridTraffic traffic;
   SmallVector<Expr> counts, indices;
+  /// If resident workgroups share points of unequal length.
+  std::optional<Turns> turns;
   DenseI64ArrayAttr shares;
 };
 } // namespace

@@ -90,6 +90,9 @@ sliceWithin(mlir::Operation *scope, mlir::ValueRange roots, mlir::Value argument
 /// Whether running `op` again, earlier or on other waves, gives the same result cheaply.
 bool isRepeatable(mlir::Operation *op);
 
+/// For a result of an `scf.if`: the condition, and the value that each side gives.
+std::array<mlir::Value, 3> sourcesOf(mlir::OpResult chosen);
+
 /// Whether a tile is computed from positions and scalars alone, and so needs no layout.
 class Positional {
 public:

@@ -190,6 +190,15 @@ struct LowerCoordinate : WavePattern<block::CoordinateOp> {
   }
 };
 
+struct LowerAfresh : WavePattern<block::AfreshOp> {
+  using WavePattern::WavePattern;
+
+  void lower(block::AfreshOp op) const override {
+    fragments.setScalar(op,
+                        b.afresh(fragments.scalar(op.getValue())).named(tile::nameOf(op.getLoc())));
+  }
+};
+
 /// For an op that leaves no code where it stands: its users, or its parent, look at it.
 template <class Op>
 struct PassOver : WavePattern<Op> {
@@ -200,7 +209,9 @@ struct PassOver : WavePattern<Op> {
 } // namespace
 
 void addControlFlowPatterns(RewritePatternSet &patterns, const Parts &parts) {
-  patterns.add<LowerFor, LowerIf, LowerWhile, LowerWorkgroup, LowerBound, LowerCoordinate>(parts);
+  patterns
+      .add<LowerFor, LowerIf, LowerWhile, LowerWorkgroup, LowerBound, LowerCoordinate, LowerAfresh>(
+          parts);
   patterns.add<PassOver<scf::YieldOp>, PassOver<scf::ConditionOp>, PassOver<tile::ConstantOp>,
                PassOver<tile::ShapeOp>, PassOver<tile::RequireOp>, PassOver<block::PositionOp>,
                PassOver<block::LiveOp>, PassOver<block::ScaledOp>, PassOver<block::SlotOp>>(parts);

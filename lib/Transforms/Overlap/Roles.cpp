@@ -94,6 +94,10 @@ private:
     if (!role->isAncestor(owner))
       return;
     need(owner);
+    if (isa<scf::IfOp>(owner) && !isa<tile::TileType>(value.getType())) {
+      values.insert_range(sourcesOf(cast<OpResult>(value)));
+      return;
+    }
     auto loop = dyn_cast<scf::ForOp>(owner);
     if (!loop && (!source || !(isRepeatable(source) || isa<block::SlotOp>(source))))
       obstacle = owner;
@@ -105,14 +109,31 @@ private:
                                         loop.getYieldedValues()[position]});
   }
 
+  /// The copies of those of `all` that stand for the needed results of `op`.
+  SmallVector<Value> keptFor(Operation *op, ValueRange all) const {
+    SmallVector<Value> some;
+    for (auto [value, result] : llvm::zip(all, op->getResults()))
+      if (values.contains(result))
+        some.push_back(copies.lookupOrDefault(value));
+    return some;
+  }
+
+  void copyBranch(scf::IfOp branch) {
+    SmallVector<Value> results = keptFor(branch, branch.getResults());
+    auto twin = scf::IfOp::create(b, branch.getLoc(), ValueRange(results).getTypes(),
+                                  copies.lookupOrDefault(branch.getCondition()));
+    OpBuilder::InsertionGuard guard(b);
+    for (auto [from, to] : llvm::zip(branch->getRegions(), twin->getRegions()))
+      if (!from.empty()) {
+        b.createBlock(&to);
+        copy(from.front());
+        scf::YieldOp::create(b, keptFor(branch, from.front().getTerminator()->getOperands()));
+      }
+    copies.map(results, twin.getResults());
+  }
+
   void copyLoop(scf::ForOp loop) {
-    auto kept = [&](ValueRange all) {
-      SmallVector<Value> some;
-      for (auto [value, result] : llvm::zip(all, loop.getResults()))
-        if (values.contains(result))
-          some.push_back(copies.lookupOrDefault(value));
-      return some;
-    };
+    auto kept = [&](ValueRange all) { return keptFor(loop, all); };
     auto body = [&](OpBuilder &at, Location, Value variable, ValueRange carried) {
       OpBuilder::InsertionGuard guard(b);
       b.setInsertionPointToEnd(at.getInsertionBlock());
@@ -142,14 +163,7 @@ private:
       if (auto loop = dyn_cast<scf::ForOp>(op)) {
         copyLoop(loop);
       } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
-        auto twin = scf::IfOp::create(b, op.getLoc(), copies.lookupOrDefault(branch.getCondition()),
-                                      !branch.getElseRegion().empty());
-        OpBuilder::InsertionGuard guard(b);
-        for (auto [from, to] : llvm::zip(op.getRegions(), twin->getRegions()))
-          if (!from.empty()) {
-            b.setInsertionPointToStart(&to.front());
-            copy(from.front());
-          }
+        copyBranch(branch);
       } else if (std::optional<block::Fill> fill = block::fillOf(&op)) {
         copyFill(&op, *fill);
       } else {

@@ -116,6 +116,19 @@ def test_gemm():
     assert "v_mfma" not in visit("grid m")["marked"]["assembly"]
 
 
+@pytest.mark.parametrize(("heads", "tiles"), [(111, 11), (97, 32), (60, 3)])
+def test_causal_tiles_are_shared_evenly(heads, tiles):
+    sizes = ["B=1", f"S={tiles * 128}", f"H={heads}", "HKV=1"]
+    schedule = ["--target=sm_90a", "--schedule", "tile i = 128; grid: persistent = 1"]
+    (kernel,) = explain(EXAMPLES / "attention.tile", "-DD=64", *sizes, *schedule)["kernels"]
+    grid = kernel["grid"]
+    points = list(zip(*grid["indices"], strict=True))
+    assert sorted(points) == [(0, h, i) for h in range(heads) for i in range(tiles)]
+    workgroups = grid["residents"]
+    steps = [sum(i + 1 for _, _, i in points[own::workgroups]) for own in range(workgroups)]
+    assert max(steps) <= sum(steps) / workgroups + max(tiles / 4, 2)
+
+
 def test_attention():
     explain(EXAMPLES / "attention.tile", "-DD=64", "B=1", "S=1024", "H=8", "HKV=2", "--chip=mi300x")
     seen = visit("softmax[j]")

@@ -21,11 +21,18 @@ THREE_GROUPS = "tile i = 192; waves = 12"
         "schedule": THREE_GROUPS + "; loop j: overlap = pingpong",
         "targets": ("sm_90a",),
     },
+    {
+        "D": 32,
+        "s": 100,
+        "h": 82,
+        "schedule": "tile i = 16; grid: persistent = 1",
+        "targets": ("gfx1151", "sm_90a"),
+    },
     long=[{"D": d, "CAUSAL": c, "s": s} for d in HEADS for c, s in [(0, 300), (1, 1), (1, 513)]],
 )
-def attention(make, D, s, CAUSAL=1):
+def attention(make, D, s, CAUSAL=1, h=4):
     batch = 2 if s < 100 else 1
-    q, k, v = (make.normal("bf16", batch, s, heads, D) for heads in (4, 2, 2))
+    q, k, v = (make.normal("bf16", batch, s, heads, D) for heads in (h, 2, 2))
     visible = np.tri(s, dtype=bool) | (not CAUSAL)
     o = np.stack([attend(*request, visible)[0] for request in zip(q, k, v, strict=True)])
     return Data({"Q": q, "K": k, "V": v}, {"O": attended(o)})

@@ -48,6 +48,30 @@ def gemm(make, m, n, k):
     return Data({"A": a, "B": b}, {"C": cast(wide(a) @ wide(b).T, "bf16")})
 
 
+@cases(
+    """kernel chosen(A: bf16[M, K], B: bf16[E, N, K], Table: i32[T], out C: f32[4, M, N]) {
+      grid g in 4, m in tiles(M), n in tiles(N) {
+        var e = 0
+        var shift = 1.0
+        if g < T {
+          e = Table[g]
+          shift = 2.0
+        } else if g % 2 == 0 {
+          e = E - 1
+        }
+        var acc = f32[m, n](0)
+        for k in tiles(K) { acc += dot[k](A[m, k], B[e, n, k]) }
+        C[g, m, n] = acc + shift
+      }
+    }""",
+    {"schedule": "tile m = 128; loop k: overlap = producer", "targets": ("gfx950", "sm_90a")},
+)
+def operand_chosen_by_a_branch(make):
+    a, b = make.small("bf16", 72, 200), make.small("bf16", 3, 136, 200)
+    c = [wide(a) @ wide(b[e]).T + shift for e, shift in [(2, 2), (1, 2), (2, 1), (0, 1)]]
+    return Data({"A": a, "B": b, "Table": np.int32([2, 1])}, {"C": cast(np.stack(c), "f32")})
+
+
 @cases("gemm_layouts.tile", *SOME, long=MORE, kernel="gemm_nn")
 def gemm_nn(make, m, n, k):
     a, b = make.small("bf16", m, k), make.small("bf16", k, n)

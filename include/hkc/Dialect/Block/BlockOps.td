@@ -155,6 +155,17 @@ def Block_CoordinateOp : Block_Op<"coordinate", [Pure]> {
   let hasVerifier = 0;
 }
 
+def Block_AfreshOp : Block_Op<"afresh", [Pure]> {
+  let summary = "`value`, as if it changed with `point`";
+  let description = [{
+    What is computed from it stays where it stands, and holds no register through the loop of points.
+  }];
+  let arguments = (ins UI32:$value, UI32:$point);
+  let results = (outs UI32:$result);
+  let assemblyFormat = "$value `at` $point attr-dict";
+  let hasVerifier = 0;
+}
+
 def Block_PositionOp : Block_Op<"position", [Pure]> {
   let summary = "0, 1, 2, ... along the result's axis";
   let results = (outs Tile_TileType:$result);
