@@ -38,6 +38,31 @@ def attention(make, D, s, CAUSAL=1, h=4):
     return Data({"Q": q, "K": k, "V": v}, {"O": attended(o)})
 
 
+SQUARE = {"schedule": "tile i = 128, j = 128", "targets": ("gfx950", "sm_90a")}
+
+
+@cases(
+    "attention.tile",
+    {"D": 64, "CAUSAL": 1} | SQUARE,
+    long=[{"D": d, "CAUSAL": 0} | SQUARE for d in (32, 64, 72)],
+)
+def attention_whose_peak_moves(make, D, CAUSAL, s=700):
+    # Scores rise, fall, leap at one key, or are all far from 0. Runs of rows fill a wave, and a few
+    # single rows differ from theirs.
+    q, k, v = (make.normal("f32", s, D) for _ in range(3))
+    keys = np.arange(s)
+    k[:, :4] = np.stack([keys // 8 / 16, keys == 300, keys == 517, keys >= 0], 1)
+    trends = np.zeros((12, 4))
+    trends[1:5, 0] = [1.5, 3, 12, -6]
+    trends[5:9, 1:3] = [[7, 0], [0, 12], [30, 60], [0, 200]]
+    trends[9:, 3] = [-100, 124, 1000]
+    kinds = np.where(keys % 50 == 7, keys // 50, 11 - keys // 16) % 12
+    q[:, :4] = trends[kinds] * D**0.5
+    q, k, v = (cast(x, "bf16")[None, :, None] for x in (q, k, v))
+    o = attend(q[0], k[0], v[0], np.tri(s, dtype=bool) | (not CAUSAL))[0]
+    return Data({"Q": q, "K": k, "V": v}, {"O": attended(o[None])})
+
+
 @cases(
     "local_attention.tile",
     {"D": 64, "WINDOW": 50, "CAP": 2},
