@@ -2,12 +2,16 @@
 //
 // A vector write replaces only the active lanes, so it ends a register's life only if all lanes
 // are active, or if no lane can become active between it and the uses.
+//
+// Compilers spill unrelated scalars to the lanes of one register, so a lane that is read by its
+// number lives by itself.
 
 #include "Profile/Slice.h"
 #include "Profile/Tracer.h"
 
 #include <algorithm>
 #include <bitset>
+#include <map>
 
 namespace hkc::sim {
 namespace {
@@ -57,7 +61,8 @@ private:
   };
   struct Live {
     Registers needed;
-    Registers inOtherLanes; ///< Those of which inactive lanes may be needed too.
+    Registers inOtherLanes;             ///< Those of which inactive lanes may be needed too.
+    std::map<unsigned, uint64_t> lanes; ///< By register: those that are needed by themselves.
     bool operator==(const Live &) const = default;
   };
 
@@ -77,6 +82,8 @@ private:
   void findMasks();
   Action choose(const Instruction &in, bool resultIsNeeded) const;
   void noteLoad(const Instruction &in);
+  uint64_t namedLane(const Instruction &in) const;
+  bool writesNeededLanes(const Instruction &in, Live &live) const;
   bool update(const Instruction &in);
 
   const Kernel &kernel;
@@ -193,16 +200,43 @@ void Slicer::noteLoad(const Instruction &in) {
   slice.wavesCommunicate = needsLds || slice.workgroupsCommunicate;
 }
 
+/// As a bit, or 0 unless the instruction reads or writes one lane that a constant names.
+uint64_t Slicer::namedLane(const Instruction &in) const {
+  bool namesOne = in.is(LaneAccess) && in.src[1].kind == Operand::Integer && !maySkipVectors;
+  return namesOne ? uint64_t(1) << in.src[1].value % in.lanes : 0;
+}
+
+/// Ends the life of a lane that is written by its number. Any other write needs the whole register.
+bool Slicer::writesNeededLanes(const Instruction &in, Live &live) const {
+  bool writesAny = false;
+  for (Span span : in.getWrites())
+    for (unsigned i = place(span.first); i < place(span.first) + span.count; ++i) {
+      auto found = live.lanes.find(i);
+      if (found == live.lanes.end())
+        continue;
+      uint64_t lane = namedLane(in), written = lane ? found->second & lane : found->second;
+      writesAny |= written != 0;
+      if (!lane)
+        live.needed[i] = live.inOtherLanes[i] = true;
+      if (!(found->second &= ~written))
+        live.lanes.erase(found);
+    }
+  return writesAny;
+}
+
 bool Slicer::update(const Instruction &in) {
   Live live;
   forEachSuccessor(in, [&](unsigned index) {
     live.needed |= lives[index].needed;
     live.inOtherLanes |= lives[index].inOtherLanes;
+    for (auto [number, lanes] : lives[index].lanes)
+      live.lanes[number] |= lanes;
   });
   // Caution about inactive lanes would take each earlier tenant of a register for an index.
-  bool isFull = masks[in.index].isFull || goal != Goal::Run, resultIsNeeded = false;
-  bool writesSomeLanes =
-      in.is(LaneAccess) || in.dpp != Dpp::None || (in.is(Loads) && in.unused == Unused::Preserve);
+  bool isFull = masks[in.index].isFull || goal != Goal::Run;
+  bool resultIsNeeded = writesNeededLanes(in, live);
+  bool writesSomeLanes = (in.is(LaneAccess) && (goal == Goal::Run || namedLane(in))) ||
+                         in.dpp != Dpp::None || (in.is(Loads) && in.unused == Unused::Preserve);
   // For a 32-bit result, compilers pair the addend with whatever register lies next to it.
   bool isLowHalf = goal != Goal::Run &&
                    (isNamed(in, "v_mad_u64_u32") || isNamed(in, "v_mad_co_u64_u32")) &&
@@ -226,6 +260,11 @@ bool Slicer::update(const Instruction &in) {
     for (Span span : in.getReads()) {
       if (action == Action::Locate && (span.role == Span::Data || span.first == reg::m0))
         continue;
+      if (uint64_t lane = namedLane(in); lane && span.first >= reg::firstVgpr) {
+        if (in.dst.kind == Operand::Scalar)
+          live.lanes[place(span.first)] |= lane;
+        continue;
+      }
       span.count = isLowHalf ? 1 : span.count;
       for (unsigned i = place(span.first); i < place(span.first) + span.count; ++i) {
         live.needed[i] = true;
@@ -234,7 +273,7 @@ bool Slicer::update(const Instruction &in) {
     }
   bool changed = action != slice.entries[in.index].action || !(live == lives[in.index]);
   slice.entries[in.index].action = action;
-  lives[in.index] = live;
+  lives[in.index] = std::move(live);
   return changed;
 }
 
