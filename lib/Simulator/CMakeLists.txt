@@ -10,7 +10,8 @@ add_library(hkc-sim SHARED
   Ops/ScalarOps.cpp Ops/WmmaOps.cpp
   Hip/DeviceApi.cpp Hip/MemoryApi.cpp Hip/ModuleApi.cpp Hip/Runtime.cpp Hip/StreamApi.cpp
   Profile/Banks.cpp Profile/Caches.cpp Profile/Costs.cpp Profile/Estimate.cpp Profile/Profiler.cpp
-  Profile/Report.cpp Profile/Skimmer.cpp Profile/Slice.cpp Profile/Tracer.cpp Profile/UnitModel.cpp
+  Profile/Report.cpp Profile/Skimmer.cpp Profile/Slice.cpp Profile/Stages.cpp Profile/Tracer.cpp
+  Profile/UnitModel.cpp
   Profile/Contacts.cpp Profile/Feeders.cpp Profile/Taxes.cpp)
 hkc_optimize(hkc-sim)
 target_include_directories(hkc-sim PRIVATE .)

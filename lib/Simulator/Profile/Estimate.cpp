@@ -4,6 +4,7 @@
 #include "Profile/Costs.h"
 #include "Profile/Fitted.h"
 #include "Profile/Profiler.h"
+#include "Profile/Stages.h"
 
 #include <algorithm>
 #include <cmath>
@@ -131,82 +132,12 @@ Estimate settleClock(const Launch &launch, const Profile &profile,
   return estimate;
 }
 
-/// Adds `seconds` of a timing. The shares are divided by the whole time later.
-void addPhase(Estimate &estimate, const UnitTiming &phase, double seconds) {
-  auto add = [&](auto &sums, const auto &shares) {
-    for (size_t i = 0; i < shares.size(); ++i)
-      sums[i] += shares[i] * seconds;
-  };
-  add(estimate.timing.busy, phase.busy);
-  add(estimate.timing.spent, phase.spent);
-  add(estimate.timing.shares, phase.shares);
-  estimate.seconds += seconds;
-}
-
-bool waitsForEvent(const Launch &launch, const WorkgroupTrace &stage) {
-  std::span<const Instruction> code = launch.code->getInstructions();
-  return !stage.paths.empty() && std::ranges::any_of(stage.paths.front(), [&](Run run) {
-    return std::ranges::any_of(code.subspan(run.first, run.count), polls);
-  });
-}
-
-Estimate modelStages(const Profile &profile, const Recording &recording, double hertz) {
-  const Launch &launch = recording.launch;
-  std::vector<Counts> means = getMeans(profile);
-  Estimate estimate;
-  UnitTiming &timing = estimate.timing;
-  timing.shares.resize(means.size());
-  size_t stages = recording.workgroups.begin()->second.stages.size();
-  double unhidden = 0;
-  for (size_t stage = 0; stage < stages; ++stage) {
-    std::vector<const WorkgroupTrace *> traces;
-    for (const auto &[id, trace] : recording.workgroups)
-      if (stage < trace.stages.size())
-        traces.push_back(&trace.stages[stage]);
-    const WorkgroupTrace &longest = **std::ranges::max_element(traces, {}, &WorkgroupTrace::work);
-    // What comes before the first mark or after the last is no stage, and the first stage waits for
-    // nothing. What a later one does before it polls runs while the event is on its way.
-    double event = stage < 2 || stage + 1 == stages ? 0 : fitted::eventSeconds;
-    if (!waitsForEvent(launch, longest))
-      unhidden += std::exchange(event, 0);
-    // As workgroups finish, the others get their share of the memory system.
-    constexpr unsigned parts = 4;
-    double part = longest.work / parts;
-    unsigned modelled = 0;
-    UnitTiming phase;
-    for (unsigned i = 0; i < parts && part > 0; ++i) {
-      double working = 0;
-      for (const WorkgroupTrace *trace : traces)
-        working += std::clamp(trace->work / part - i, 0.0, 1.0);
-      if (auto active = unsigned(std::lround(working)); std::exchange(modelled, active) != active) {
-        auto concurrent = unsigned(divideUp(active, launch.chip->computeUnits()));
-        phase = modelUnit({launch, longest.paths, means, profile.reach, concurrent, concurrent,
-                           unsigned(divideUp(active, concurrent)), hertz, event * hertz});
-      }
-      addPhase(estimate, phase, phase.cycles / hertz / parts);
-    }
-    constexpr size_t mostIntervals = 100'000;
-    for (Interval interval : phase.intervals)
-      if (auto start = float(timing.cycles); timing.intervals.size() < mostIntervals) {
-        interval.begin += start;
-        interval.end += start;
-        timing.intervals.push_back(interval);
-      }
-    timing.cycles += phase.cycles;
-  }
-  for (std::span<double> sums :
-       {std::span<double>(timing.busy), std::span<double>(timing.spent), std::span(timing.shares)})
-    for (double &sum : sums)
-      sum /= estimate.seconds;
-  estimate.seconds += unhidden;
-  return estimate;
-}
-
 } // namespace
 
 Estimate estimateStages(const Profile &profile, const Recording &recording) {
+  std::vector<Counts> means = getMeans(profile);
   return settleClock(recording.launch, profile,
-                     [&](double hertz) { return modelStages(profile, recording, hertz); });
+                     [&](double hertz) { return modelStages(profile, recording, means, hertz); });
 }
 
 Estimate estimateTime(const Launch &launch, const Profile &profile, const WorkgroupTrace &typical,

@@ -64,7 +64,7 @@ std::string profileLaunch(const Launch &launch, bool skims, Profile &profile, Re
 Estimate estimateTime(const Launch &launch, const Profile &profile, const WorkgroupTrace &typical,
                       std::span<const double> work);
 
-/// For a kernel that marks its stages. Each is taken to start when the one before has ended.
+/// For a kernel that marks its stages.
 Estimate estimateStages(const Profile &profile, const Recording &recording);
 
 } // namespace hkc::sim

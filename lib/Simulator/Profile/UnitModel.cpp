@@ -94,6 +94,8 @@ private:
   std::vector<TimedWave> waves;
   Simd simds[Chip::mostSimds];
   double freeAt[ResourceCount] = {}, cyclesPerLine[ResourceCount] = {};
+  /// The share of each resource that the background takes.
+  double taken[ResourceCount] = {};
   uint64_t started = 0, workgroups = 0, instructionsPerGroup = 0;
   double end = 0;
   struct Miss {
@@ -112,9 +114,12 @@ UnitModel::UnitModel(const UnitLoad &load)
   cyclesPerLine[L1Bandwidth] = line / l1BytesPerCycle;
   cyclesPerLine[L2Bandwidth] =
       line / std::min(unitBytesPerCycle, l2BytesPerCycle * chip.l2Channels * chip.chiplets / units);
-  cyclesPerLine[LlcBandwidth] = line * units * load.hertz / getLlcBytesPerSecond(chip);
-  cyclesPerLine[HbmBandwidth] =
-      line * units * load.hertz / (chip.memoryBytesPerSecond * fitted::hbmEfficiency);
+  auto share = [&](Resource level, double bytesPerSecond, double background) {
+    taken[level] = background / bytesPerSecond;
+    cyclesPerLine[level] = line * units * load.hertz / (bytesPerSecond - background);
+  };
+  share(LlcBandwidth, getLlcBytesPerSecond(chip), load.background.llc);
+  share(HbmBandwidth, chip.memoryBytesPerSecond * fitted::hbmEfficiency, load.background.hbm);
   cyclesPerLine[Atomics] = units * load.hertz * fitted::atomicSeconds;
   for (const Path &path : load.paths)
     for (Run run : path)
@@ -201,7 +206,8 @@ double UnitModel::makeRoom(double lines, double time) {
 double UnitModel::getLatency(const Reach &reach, double time) const {
   constexpr double warmUpCycles = 2000;
   auto getQueueing = [&](Resource level) {
-    return fitted::queueSeconds * std::min(timing.busy[level] / (time + warmUpCycles), 1.0);
+    double own = std::min(timing.busy[level] / (time + warmUpCycles), 1.0);
+    return fitted::queueSeconds * (taken[level] + (1 - taken[level]) * own);
   };
   return std::lerp(fitted::l1Cycles, fitted::l2Cycles, std::max(reach.l2, reach.awaitsLlc)) +
          load.hertz * (reach.awaitsLlc * (fitted::llcSeconds + getQueueing(LlcBandwidth)) +

@@ -36,6 +36,11 @@ enum Activity : uint8_t {
 const char *getName(Resource resource, const Chip &chip);
 const char *getName(Activity activity);
 
+/// The bytes that workgroups of another kind move each second.
+struct Background {
+  double llc = 0, hbm = 0;
+};
+
 struct UnitLoad {
   const Launch &launch;
   std::span<const Path> paths;   ///< Of the workgroup that stands for all.
@@ -47,6 +52,7 @@ struct UnitLoad {
   double hertz;
   /// No poll can succeed before this.
   double eventCycles = 0;
+  Background background = {};
 };
 
 struct Interval {
