@@ -8,7 +8,7 @@ hkc_optimize(HkcBundle)
 target_compile_options(HkcBundle PRIVATE -fno-exceptions -fno-semantic-interposition)
 
 add_library(hkc-runtime SHARED Api.cpp Collectives.cpp HostMemory.cpp Kernel.cpp Logs.cpp
-  Persistent.cpp Runs.cpp World.cpp
+  Persistent.cpp Prefetches.cpp Runs.cpp World.cpp
   Drivers/Blocks.cpp Drivers/Cuda.cpp Drivers/Device.cpp Drivers/Hip.cpp Drivers/Nccl.cpp
   Drivers/Occupancy.cpp Drivers/Waits.cpp)
 hkc_optimize(hkc-runtime)

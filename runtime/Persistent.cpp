@@ -4,6 +4,7 @@
 // that each chiplet has claimed, its events, and each chiplet's own counts of those.
 
 #include "Persistent.h"
+#include "Prefetches.h"
 
 #include <algorithm>
 #include <bit>
@@ -16,7 +17,8 @@ namespace {
 
 using namespace bundle;
 
-constexpr size_t headerWords = 4, lineWords = 16, keptGraphs = 16;
+constexpr size_t headerWords = 4, prefetchWords = 4, closingWords = 2, lineWords = 16,
+                 keptGraphs = 16;
 constexpr size_t mapWords = sizeof(TensorMap) / sizeof(uint64_t);
 /// The scheduler's arithmetic has 32 bits.
 constexpr int64_t mostPoints = int64_t(1) << 30;
@@ -181,7 +183,8 @@ std::string listBits(uint32_t bits) {
   return text;
 }
 
-void printGraph(std::span<const Stage> stages, std::span<const StageOrder> orders) {
+void printGraph(std::span<const Stage> stages, std::span<const StageOrder> orders,
+                std::span<const Prefetch> prefetches) {
   std::string text;
   for (size_t index = 0; index < stages.size(); ++index) {
     const StageOrder &order = orders[index];
@@ -193,6 +196,17 @@ void printGraph(std::span<const Stage> stages, std::span<const StageOrder> order
         text += concat("  tasks ", group * order.waitSpan, "-",
                        std::min((group + 1) * order.waitSpan, order.tasks) - 1, " wait for stage ",
                        wait.stage, ", events ", listBits(wait.events), "\n");
+    auto fetched = std::ranges::equal_range(prefetches, index, {}, &Prefetch::stage);
+    auto nameOf = [&](size_t stage, uint32_t parameter) {
+      return stages[stage].binding->entry->parameters[parameter].name;
+    };
+    if (CommonInput own = findCommonInput(stages[index], order, fetched); own.taskBytes > 0)
+      text += concat("  each task fetches ", own.taskBytes, " bytes of ",
+                     nameOf(index, own.parameter), " for all\n");
+    for (const Prefetch &own : fetched)
+      text +=
+          concat("  idle workers fetch ", (own.end - own.first) * Prefetch::chunkBytes >> 10,
+                 " KiB of ", nameOf(own.reader, own.parameter), " for stage ", own.reader, "\n");
   }
   std::fputs(text.c_str(), stderr);
 }
@@ -232,9 +246,9 @@ Status writeMaps(HkcDevice &device, std::span<const Stage> stages, std::vector<u
 }
 
 /// Adds all but the maps, which will lie at `maps`. Gives the word at which the counters start.
-size_t writePlan(const Stages &bound, std::span<const StageOrder> orders, uint32_t workers,
-                 const Variant &whole, const char *heap, const TensorMap *maps,
-                 std::vector<uint64_t> &words) {
+size_t writePlan(const Stages &bound, std::span<const StageOrder> orders,
+                 std::span<const Prefetch> prefetches, uint32_t workers, const Variant &whole,
+                 const char *heap, const TensorMap *maps, std::vector<uint64_t> &words) {
   uint32_t domains = whole.domains.value_or(1);
   std::span<const Stage> stages = bound.all();
   auto pair = [](uint32_t low, uint32_t high) { return uint64_t(high) << 32 | low; };
@@ -253,6 +267,8 @@ size_t writePlan(const Stages &bound, std::span<const StageOrder> orders, uint32
 
     size_t waits = std::ranges::max_element(order.waits, {}, &std::vector<Wait>::size)->size();
     size_t length = headerWords + stage.variant->arguments.size() + waits * order.waits.size();
+    auto fetched = std::ranges::equal_range(prefetches, index, {}, &Prefetch::stage);
+    length += prefetchWords * fetched.size() + closingWords;
     words.insert(words.end(),
                  {pair(stage.task->number, length), pair(bound.pointsOf(index), order.tasks),
                   pair(order.waitSpan, waits), pair(order.eventSpan, first)});
@@ -264,6 +280,14 @@ size_t writePlan(const Stages &bound, std::span<const StageOrder> orders, uint32
         words.push_back(pair(firstEvents[wait.stage], wait.events));
       words.resize(words.size() + waits - group.size());
     }
+    for (const Prefetch &own : fetched)
+      words.insert(words.end(),
+                   {own.address, pair(own.first, own.end), pair(own.height, own.pieceStep),
+                    pair(own.rowStep, own.columnStep)});
+    CommonInput common = findCommonInput(stage, order, fetched);
+    uint32_t idle = fetched.empty() ? 0 : workers - order.tasks;
+    words.insert(words.end(),
+                 {common.address, pair(idle << 16 | fetched.size(), common.taskBytes)});
   }
   size_t start =
       (words.size() + headerWords + waitingWords + lineWords - 1) / lineWords * lineWords;
@@ -286,6 +310,7 @@ Status measurePlan(const Target &target, const Binding &program, size_t &bytes) 
                                   mapWords * std::ranges::count_if(variant.arguments, isMap));
     words += headerWords + arguments + size_t(mostGroups) * recentStages +
              (claimCounters + countersFor(mostGroups, domains)) / 2;
+    words += prefetchWords * mostPrefetches + closingWords;
     return {};
   }));
   bytes = words * sizeof(uint64_t);
@@ -316,8 +341,6 @@ Status launchPersistent(HkcDevice &device, const Target &target, const Step &who
   if (world)
     HKC_TRY(bound.assignDuties(*world, program));
   PlanCache::Orders orders = findOrders(program, bound.all(), cache);
-  if (std::getenv("HKC_PRINT_TASKS"))
-    printGraph(bound.all(), *orders);
   if (workers == 0) {
     uint64_t useful = 0;
     for (const StageOrder &order : *orders)
@@ -325,6 +348,10 @@ Status launchPersistent(HkcDevice &device, const Target &target, const Step &who
                                            : std::max<uint64_t>(useful, order.tasks);
     workers = std::min<uint64_t>(useful, room);
   }
+  thread_local std::vector<Prefetch> prefetches;
+  planPrefetches(bound.all(), *orders, workers, device.computeUnits, prefetches);
+  if (std::getenv("HKC_PRINT_TASKS"))
+    printGraph(bound.all(), *orders, prefetches);
 
   thread_local std::vector<uint64_t> words;
   char *block = world ? world->heap : nullptr;
@@ -334,7 +361,7 @@ Status launchPersistent(HkcDevice &device, const Target &target, const Step &who
   words.clear();
   HKC_TRY(writeMaps(device, bound.all(), words));
   char *records = memory + words.size() * sizeof(uint64_t);
-  size_t start = writePlan(bound, *orders, workers, variant, block,
+  size_t start = writePlan(bound, *orders, prefetches, workers, variant, block,
                            reinterpret_cast<const TensorMap *>(memory), words);
   words[start - 2] = uintptr_t(block);
   words[start - 1] = needsEveryWorker ? 0 : rollNanoseconds;

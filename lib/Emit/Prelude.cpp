@@ -32,6 +32,9 @@ static const char kPrefetcher[] =
 static const char kProducer[] =
 #include "Prelude/Producer.h.inc"
     ;
+static const char kIdleWorkers[] =
+#include "Prelude/IdleWorkers.h.inc"
+    ;
 
 constexpr StringLiteral kMarker = "\n//:";
 
@@ -54,7 +57,7 @@ constexpr StringLiteral kReserved =
 Prelude::Prelude(const Target &target) : target(target) {
   SmallVector<StringRef> files(std::begin(kCommon), std::end(kCommon));
   append_range(files, target.preludes);
-  files.append({kRanks, kScheduler, kPrefetcher, kProducer});
+  files.append({kRanks, kScheduler, kPrefetcher, kProducer, kIdleWorkers});
   std::vector<Section> fresh;
   for (auto [number, file] : enumerate(files)) {
     SmallVector<StringRef> parts;

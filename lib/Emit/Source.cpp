@@ -394,14 +394,17 @@ static std::string runStage(StringRef name, TaskFunctions task, bool isPaged) {
     start = " begin_streaming();";
   if (task.start)
     start += llvm::formatv(" {0}_start({1});", name, passed);
-  std::string call = llvm::formatv(
-      R"(    run_stage<{0}>(worker, stage,
-        [&]({1}) HK_INLINED {{{2} },
-        [&](u32 point, auto... arguments) HK_INLINED {{
-          {3}({4});{5}
+  std::string run = llvm::formatv(R"([&](u32 point, auto... arguments) HK_INLINED {{
+          {0}({1});{2}
         })",
-      level, task.start ? "u32 point, auto... arguments" : "auto...", start, name, passed,
-      task.producer ? "\n          pages.close();" : "");
+                                  name, passed, task.producer ? "\n          pages.close();" : "");
+  if (task.hasStreams && on == wave::TaskLevel::Workgroup)
+    run = "with_common_input(stage, " + run + ")";
+  std::string call =
+      llvm::formatv(R"(    run_stage<{0}>(worker, stage,
+        [&]({1}) HK_INLINED {{{2} },
+        {3})",
+                    level, task.start ? "u32 point, auto... arguments" : "auto...", start, run);
   for (auto [index, argument] :
        llvm::enumerate(task.run.getRegion().getArguments().drop_back(1 + isPaged)))
     call += llvm::formatv(",\n        argument<{0}>(stage, {1})",
@@ -414,16 +417,16 @@ static std::string runStage(StringRef name, TaskFunctions task, bool isPaged) {
 }
 
 /// A loop through the plan, which begins at the given depth of braces.
-static std::string throughPlan(StringRef cases, size_t depth) {
+static std::string throughPlan(StringRef cases, size_t depth, StringRef first = {}) {
   std::string loop = llvm::formatv(R"(Stage next = stage_at(plan);
 #pragma nounroll
 for (u32 i = 0; i < stages; ++i) {{
   const Stage stage = next;
   next = stage_at(stage.record + stage.words);
-  switch (stage.task) {{
-{0}  }
+{0}  switch (stage.task) {{
+{1}  }
 })",
-                                   cases),
+                                   first, cases),
               text;
   for (StringRef line : llvm::split(loop, '\n'))
     text += std::string(2 * depth, ' ') + line.str() + "\n";
@@ -503,6 +506,9 @@ FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<TaskFunctions> t
     others += waveOf("is_producer", producer, prefetches ? " begin_streaming()" : "") +
               "  [[maybe_unused]] bool has_tasks;\n";
   }
+  StringRef ifIdle = llvm::any_of(tasks, std::mem_fn(&TaskFunctions::hasStreams))
+                         ? "  prefetch_if_idle(worker, stage);\n"
+                         : "";
   body.text += llvm::formatv(
       R"({0}
 {1}(const u64 *plan, u32 *counters, u32 stages, u32 workgroups) {{
@@ -511,7 +517,7 @@ FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<TaskFunctions> t
 )",
       kernelHead(frame.getWorkgroup()), body.symbol, others,
       byChiplets ? "BY_CHIPLETS" : "ONE_DOMAIN", hasRanks ? ", /*Ranks=*/true" : "",
-      throughPlan(cases, 1) + (prefetches && !isPaged ? "  begin_streaming();\n" : ""));
+      throughPlan(cases, 1, ifIdle) + (prefetches && !isPaged ? "  begin_streaming();\n" : ""));
   body.lines.resize(llvm::count(body.text, '\n'), frame.getLoc());
   return enclose(frame.getWorkgroup(), prelude, helpers, body, preamble, notes);
 }

@@ -255,6 +255,11 @@ private:
       if (function)
         function->moveBefore(module->getBody(), module->getBody()->end());
     task.pointsAtOnce = onWaves ? waves : 1;
+    // Chiplets share a cache behind their L2, so any worker can fetch for any other.
+    for (const std::string &name : streams)
+      if (target.chiplets > 1 && !task.lowered.resident && llvm::is_contained(constants, name))
+        task.streams.push_back(name);
+    own.hasStreams = !task.streams.empty();
     int bytes = onWaves ? stride * waves : task.lowered.sharedBytes;
     sharedBytes = std::max(sharedBytes, bytes);
     own.pageBytes = int(llvm::alignTo(bytes, kSharedAlignment));

@@ -23,12 +23,12 @@ namespace {
 /// its live elements, and a loop's variable for any of its values.
 class Footprint {
 public:
-  explicit Footprint(Kernel kernel) : kernel(kernel) {}
+  Footprint(Kernel kernel, ArrayRef<std::string> streams) : kernel(kernel), streams(streams) {}
 
   bundle::Task run() {
     kernel->walk([&](Operation *op) {
       if (auto load = dyn_cast<tile::LoadOp>(op))
-        addAccess(load.getTensor(), load.getIndices(), false);
+        addLoad(load);
       else if (auto store = dyn_cast<tile::StoreOp>(op))
         addAccess(store.getTensor(), store.getIndices(), true);
       else if (auto atomic = dyn_cast<tile::AtomicOp>(op))
@@ -57,6 +57,38 @@ private:
     task.accesses.push_back(std::move(access));
   }
 
+  void addLoad(tile::LoadOp load) {
+    addAccess(load.getTensor(), load.getIndices(), false);
+    Value tensor = load.getTensor();
+    if (isa<BlockArgument>(tensor) &&
+        llvm::is_contained(streams, kernel.parameter(tensor).getName().getValue()) &&
+        !load->getParentOfType<scf::IfOp>() && !load->getParentOfType<scf::WhileOp>())
+      task.accesses.back().streamDim = findStreamDim(task.accesses.back().indices);
+  }
+
+  /// The first dimension whose index follows a loop, if all indices are known and skip nothing.
+  std::optional<uint32_t> findStreamDim(ArrayRef<uint32_t> indices) const {
+    // Operands stand before their users.
+    const std::vector<bundle::Node> &all = task.indices.nodes;
+    llvm::BitVector isRange(all.size()), followsLoop(all.size()), isUnfit(all.size());
+    for (auto [number, node] : llvm::enumerate(all)) {
+      auto inherits = [&](const llvm::BitVector &bits) {
+        return llvm::any_of(node.operands, [&](uint32_t operand) { return bits[operand]; });
+      };
+      auto loop = loops.find(number);
+      bool skips = (loop != loops.end() && loop->second) ||
+                   ((node.op == Op::Mul || node.op == Op::Shl) && inherits(isRange));
+      isRange[number] = node.op == Op::Between || inherits(isRange);
+      followsLoop[number] = loop != loops.end() || inherits(followsLoop);
+      isUnfit[number] = node.op == Op::Unknown || skips || inherits(isUnfit);
+    }
+    auto found = llvm::find_if(indices, [&](uint32_t index) { return followsLoop[index]; });
+    if (found == indices.end() ||
+        llvm::any_of(indices, [&](uint32_t index) { return isUnfit[index]; }))
+      return std::nullopt;
+    return found - indices.begin();
+  }
+
   uint32_t add(Op op, std::vector<uint32_t> operands) {
     return task.indices.add({op, HKC_I64, std::move(operands), 0});
   }
@@ -81,8 +113,12 @@ private:
     if (auto point = value.getDefiningOp<block::CoordinateOp>())
       return add(Op::Add, {nodeOf(point.getLower()),
                            add(Op::Mul, {nodeOf(point.getIndex()), nodeOf(point.getStep())})});
-    if (auto steps = stepsOf(value))
-      return halfOpen(nodeOf(steps->lower), nodeOf(steps->upper));
+    if (auto steps = stepsOf(value)) {
+      uint32_t range = halfOpen(nodeOf(steps->lower), nodeOf(steps->upper));
+      loops[range] |= constantOf(steps->step) != 1 &&
+                      llvm::none_of(value.getUsers(), llvm::IsaPred<tile::AxisOp>);
+      return range;
+    }
     if (auto axis = value.getDefiningOp<tile::AxisOp>()) {
       uint32_t begin = nodeOf(axis.getBegin());
       uint32_t size = integer(kernel.axis(axis.getType().getAxes()[0]).getSize());
@@ -113,8 +149,11 @@ private:
   }
 
   Kernel kernel;
+  ArrayRef<std::string> streams;
   bundle::Task task;
   DenseMap<Value, uint32_t> nodes;
+  /// For the node of each loop's variable, whether it steps over elements.
+  DenseMap<uint32_t, bool> loops;
   unsigned depth = 0;
 };
 
@@ -134,8 +173,9 @@ Expected<CompiledVariant> describeTask(const Instance &instance, const VariantCh
                                  .box = argument.box,
                                  .swizzleBytes = argument.swizzleBytes});
   // Workgroups that must be resident together overlap no other stage.
-  bundle::Task &footprint = variant.task.emplace(
-      task.lowered.resident ? bundle::Task{.isBarrier = true} : Footprint(*task.mapped).run());
+  bundle::Task &footprint =
+      variant.task.emplace(task.lowered.resident ? bundle::Task{.isBarrier = true}
+                                                 : Footprint(*task.mapped, task.streams).run());
   footprint.number = number;
   footprint.pointsAtOnce = task.pointsAtOnce;
   variant.loops = true;

@@ -50,7 +50,7 @@ void forEachField(Record &r, Visitor field) {
   else if constexpr (std::same_as<T, Task>)
     inOrder(r.number, r.pointsAtOnce, r.isBarrier, r.indices, r.accesses);
   else if constexpr (std::same_as<T, Access>)
-    inOrder(r.parameter, r.writes, r.indices);
+    inOrder(r.parameter, r.writes, r.indices, r.streamDim);
   else if constexpr (std::same_as<T, Facts>)
     inOrder(r.tensors, r.narrow);
   else if constexpr (std::same_as<T, TensorFacts>)

@@ -114,6 +114,8 @@ Problem checkTask(const Entry &entry, const Task &task) {
     return "a task cannot be run";
   for (const Access &access : task.accesses)
     if (!isTensor(entry, access.parameter) ||
+        (access.streamDim && (*access.streamDim >= access.indices.size() ||
+                              entry.parameters[access.parameter].isWritten())) ||
         access.indices.size() != entry.parameters[access.parameter].shape.size() ||
         std::ranges::any_of(access.indices,
                             [&](uint32_t node) { return node >= task.indices.nodes.size(); }))

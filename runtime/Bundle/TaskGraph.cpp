@@ -181,6 +181,58 @@ std::vector<Box> boxesOf(const Stage &stage, const Task &task, Interval points) 
   return boxes;
 }
 
+int64_t narrow(Wide index, Wide least) {
+  return int64_t(std::clamp<Wide>(index, least, INT64_MAX));
+}
+
+Region regionOf(const Access &access, const IndexRanges &ranges) {
+  Region region{access.parameter};
+  for (size_t dim = 0; dim < access.indices.size(); ++dim) {
+    region.low[dim] = narrow(ranges[access.indices[dim]].low, 0);
+    region.high[dim] = narrow(ranges[access.indices[dim]].high, -1);
+  }
+  return region;
+}
+
+double countElements(const Region &region, const Access &access) {
+  double count = 1;
+  for (size_t dim = 0; dim < access.indices.size(); ++dim)
+    count *= double(region.high[dim]) - double(region.low[dim]) + 1;
+  return count;
+}
+
+void findStreams(const Stage &stage, const Task &task, StageOrder &order) {
+  if (stage.points == 0 ||
+      std::ranges::none_of(task.accesses, [](const Access &own) { return bool(own.streamDim); }))
+    return;
+  auto rangesOf = [&](Wide first, Wide count) {
+    return IndexRanges(task.indices, stage.binding->values,
+                       {first, std::min<Wide>(first + count, stage.points) - 1});
+  };
+  IndexRanges all = rangesOf(0, stage.points), firstTask = rangesOf(0, 1);
+  std::vector<IndexRanges> groups;
+  for (Wide first = 0, span = Wide(order.waitSpan) * task.pointsAtOnce; first < stage.points;
+       first += span)
+    groups.push_back(rangesOf(first, span));
+  for (const Access &access : task.accesses) {
+    Region region = regionOf(access, all);
+    if (access.streamDim) {
+      Interval loop = firstTask[access.indices[*access.streamDim]];
+      Stream stream{region, *access.streamDim, narrow(loop.high - loop.low + 1, 1)};
+      // Points that lie far apart read little of what lies between them.
+      bool isRead = countElements(regionOf(access, firstTask), access) * stage.points * 2 >=
+                    countElements(region, access);
+      if (isRead && std::ranges::find(order.streams, stream) == order.streams.end())
+        order.streams.push_back(stream);
+    } else if (!task.isBarrier && !stage.binding->entry->parameters[access.parameter].isWritten() &&
+               std::ranges::all_of(groups, [&](const IndexRanges &group) {
+                 return regionOf(access, group) == region;
+               })) {
+      order.commonInputs.push_back(region);
+    }
+  }
+}
+
 uint32_t divideUp(uint32_t a, uint32_t b) { return (uint64_t(a) + b - 1) / b; }
 
 struct Group {
@@ -204,6 +256,7 @@ public:
     StageOrder &order = orders.emplace_back();
     order.tasks = divideUp(stage.points, task.pointsAtOnce);
     order.waitSpan = divideUp(order.tasks, mostGroups);
+    findStreams(stage, task, order);
     Recent added{.isBarrier = task.isBarrier};
     Wide span = Wide(order.waitSpan) * task.pointsAtOnce;
     for (Wide first = 0; first < stage.points; first += span) {

@@ -99,6 +99,9 @@ struct Access {
   bool writes = false;
   /// For each dimension of the tensor, a node of the task's `indices`.
   std::vector<uint32_t> indices;
+  /// If it may be prefetched, the dimension that its loop goes along. Nothing then writes what it
+  /// reads, and its indices are known and skip nothing.
+  std::optional<uint32_t> streamDim;
 };
 
 /// A variant that is part of its program's persistent kernel, and so has no code of its own.

@@ -40,6 +40,24 @@ struct Wait {
   bool operator==(const Wait &) const = default;
 };
 
+/// What all of a stage's tasks read of a tensor. Both ends are included, and may lie past the
+/// tensor's.
+struct Region {
+  uint32_t parameter = 0;
+  std::array<int64_t, HKC_MAX_RANK> low{}, high{};
+
+  bool operator==(const Region &) const = default;
+};
+
+/// A region that any worker may prefetch at any time.
+struct Stream : Region {
+  /// The first task's loop goes along this dimension, and so far.
+  uint32_t dim = 0;
+  int64_t length = 0;
+
+  bool operator==(const Stream &) const = default;
+};
+
 struct StageOrder {
   uint32_t tasks = 0;
   /// Task `t` has `waits[t / waitSpan]` to wait for.
@@ -47,6 +65,10 @@ struct StageOrder {
   std::vector<std::vector<Wait>> waits;
   /// Task `t` counts towards event `t / eventSpan`. It is 0 where nothing waits for the stage.
   uint32_t eventSpan = 0;
+  std::vector<Stream> streams;
+  /// In a stage with streams, the regions that it only reads, and that every group waits for whole.
+  /// So any of its tasks may load any of their elements.
+  std::vector<Region> commonInputs;
 };
 
 /// The program's temps must have their addresses.

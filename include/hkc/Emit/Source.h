@@ -29,6 +29,8 @@ struct TaskFunctions {
   int pageBytes = 0;
   /// Its points differ in length, so workers claim them as they become free.
   bool isUneven = false;
+  /// The plan may ask idle workers to prefetch for it.
+  bool hasStreams = false;
 };
 
 /// A persistent kernel. `frame` gives the name, the threads and the shared memory, and has an empty

@@ -33,6 +33,8 @@ struct LoweredTask {
   int pointsAtOnce = 1;
   /// The kernel with its tiles sized and its grid mapped, for its accesses to be read from.
   mlir::OwningOpRef<tile::KernelOp> mapped;
+  /// The tensors that idle workers may prefetch.
+  llvm::SmallVector<std::string> streams;
 };
 
 struct LoweredProgram {

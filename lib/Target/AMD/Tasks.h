@@ -94,6 +94,34 @@ HK_DEVICE void release_and_add(u32 *counter, u32 amount) {
   __scoped_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE);
 }
 
+//: drop_word
+// It must have arrived by here.
+HK_DEVICE void drop_word(u32 word) { asm volatile("" ::"v"(word)); }
+
+//: touch_pieces
+// Loads a word of each 16 bytes of some runs of 1 KiB, and drops it. The loads are plain, since
+// `nt` would make their lines the first to leave the last-level cache.
+template <u32 Count>
+HK_DEVICE void touch_pieces(u64 start, u32 lane, u32 step) {
+  using Word = __attribute__((address_space(1))) const u32;
+  const auto *bytes = (__attribute__((address_space(1))) const char *)start;
+  u32 words[Count];
+#pragma unroll
+  for (u32 i = 0; i < Count; ++i)
+    words[i] = *(Word *)(bytes + (lane * 16 + i * step));
+  __builtin_amdgcn_sched_barrier(0);
+#pragma unroll
+  for (u32 i = Count; i-- > 0;)
+    drop_word(words[i]);
+}
+
+//: touch_within
+// Touches nothing unless the word lies within these bytes.
+HK_DEVICE u32 touch_within(u64 start, u32 bytes, u32 offset) {
+  return __builtin_amdgcn_raw_buffer_load_b32(
+      __builtin_amdgcn_make_buffer_rsrc((void *)start, 0, bytes, 0x20000), offset, 0, 0);
+}
+
 //: stream_to_shared
 // As `copy_to_shared`, with `nt`: the lines pass L1, and are the first to leave the other caches.
 HK_DEVICE void stream_to_shared(u32 to, Buffer from, u32 lane, u32 start) {

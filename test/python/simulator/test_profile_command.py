@@ -85,6 +85,22 @@ def test_a_kernel_gets_the_indices_that_an_earlier_one_computes(launch, tmp_path
     assert quick["used_bytes"] == pytest.approx(exact["used_bytes"], rel=0.01)
 
 
+def test_idle_workers_gain_time_but_no_bandwidth(tmp_path):
+    """The first GEMM has tasks for an eighth of the units, so latency bounds it."""
+    path = tmp_path / "layers.tile"
+    path.write_text(
+        f'import "{GEMM}"\n'
+        "program layers(X: bf16[T, K], W: bf16[N, K], V: bf16[8 * N, N], out Y: bf16[T, 8 * N]) {\n"
+        "  temp H: bf16[T, N]; gemm(X, W, H); gemm(H, V, Y) }"
+    )
+    words = [path, "--kernel=layers", "--chip=mi355x", "--json", "-DT=1", "-DK=16384", "-DN=1024"]
+    schedule = "--schedule=launch = persistent(streams = {}); tile m = 16, n = 32, k = 256"
+    fetched, alone = (profile(*words, schedule.format(streams)) for streams in (1, 0))
+    assert fetched["hbm_bytes"] == pytest.approx(2 * 1024 * (16384 + 8192), rel=0.05)
+    assert fetched["roofline_seconds"] < fetched["estimated_seconds"]
+    assert fetched["estimated_seconds"] < 0.95 * alone["estimated_seconds"]
+
+
 ROUTED = """program routed<K>(X: f32[T, K], Table: f32[K, 64], out Y: f32[T, 64]) {
   temp Score: f32[T, K]
   temp Best: i32[T]
