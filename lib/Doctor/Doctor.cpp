@@ -274,7 +274,7 @@ Error driver::timeForDoctor(const DoctorRequest &request, const std::string &fil
   HKC_RETURN_IF_ERROR(problem.arguments.fill(0));
   HKC_LET(code, compileFor(problem.instance, problem.arguments.binding()));
   auto judge = createDeviceJudge(device, problem.arguments, toleranceOf(problem.instance));
-  Candidate only{.bundle = code.bytes};
+  Contender only{.bundle = code.bytes};
   HKC_LET(seconds, judge->seconds(only, only, std::nullopt));
 
   double flops = check.flops ? check.flops(sizes) : 0, bytes = 0;

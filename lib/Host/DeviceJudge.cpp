@@ -21,7 +21,7 @@ public:
         (void)hkcFree(device, argument.as.tensor.data);
   }
 
-  Expected<double> seconds(const Candidate &candidate, const Candidate &baseline,
+  Expected<double> seconds(const Contender &candidate, const Contender &baseline,
                            std::optional<double> baselineSeconds) override {
     if (!expected) {
       HKC_RETURN_IF_ERROR(allocate());

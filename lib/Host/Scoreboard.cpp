@@ -65,7 +65,7 @@ Error Scoreboard::drop(StringRef label, StringRef reason) {
   return show(label, "dropped: " + reason.split('\n').first);
 }
 
-Expected<Standing> Scoreboard::score(const Candidate &candidate, Judge &judge) {
+Expected<Standing> Scoreboard::score(const Contender &candidate, Judge &judge) {
   Round &round = rounds.back();
   bool isBaseline = !round.baselineSeconds;
   if (isBaseline)

@@ -28,7 +28,7 @@ Error hkc::addPlanFiles(const TuningPlan &plan, StringRef folder, FileSet &files
   json::Array points;
   for (const auto &[point, candidates] : plan.points) {
     json::Array listed;
-    for (const Candidate &candidate : candidates) {
+    for (const Contender &candidate : candidates) {
       std::string path = bundlePath(folder, points.size(), listed.size());
       HKC_RETURN_IF_ERROR(claimOutput({path, "--stage"}, FileFormat::Bundle));
       files[path] = candidate.bundle;
@@ -52,13 +52,13 @@ Error hkc::addPlanFiles(const TuningPlan &plan, StringRef folder, FileSet &files
 namespace hkc {
 
 // llvm::json finds these by their arguments.
-static bool fromJSON(const json::Value &value, Candidate &candidate, json::Path path) {
+static bool fromJSON(const json::Value &value, Contender &candidate, json::Path path) {
   json::ObjectMapper fields(value, path);
   return fields && fields.map("label", candidate.label) &&
          fields.map("schedules", candidate.schedules);
 }
 
-static bool fromJSON(const json::Value &value, std::pair<SizePoint, std::vector<Candidate>> &point,
+static bool fromJSON(const json::Value &value, std::pair<SizePoint, std::vector<Contender>> &point,
                      json::Path path) {
   json::ObjectMapper fields(value, path);
   return fields && fields.map("sizes", point.first.sizes) &&
@@ -97,7 +97,7 @@ static Expected<TuningPlan> readPlan(StringRef folder) {
 }
 
 static Error measurePoint(const TuningPlan &plan, StringRef folder, const SizePoint &point,
-                          ArrayRef<Candidate> candidates, HkcDevice *device, Scoreboard &board) {
+                          ArrayRef<Contender> candidates, HkcDevice *device, Scoreboard &board) {
   bundle::Manifest manifest;
   HKC_RETURN_IF_ERROR(toError(bundle::readBundle(candidates.front().bundle, manifest)));
   HKC_LET(entry, findEntry(manifest, plan.target, ""));
@@ -110,7 +110,7 @@ static Error measurePoint(const TuningPlan &plan, StringRef folder, const SizePo
 
   std::unique_ptr<Judge> judge = createDeviceJudge(device, arguments, plan.tolerance);
   board.begin(point, arguments, plan.tolerance);
-  for (const Candidate &candidate : candidates)
+  for (const Contender &candidate : candidates)
     HKC_RETURN_IF_ERROR(board.score(candidate, *judge).takeError());
   return Error::success();
 }

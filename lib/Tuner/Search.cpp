@@ -25,9 +25,9 @@ Search::Search(Session &session, Request request, const Instance &instance,
       kernels[sourceName(instance, index)] = kernel.op;
 }
 
-Expected<Candidate> Search::compile(const Instance &scheduled) const {
+Expected<Contender> Search::compile(const Instance &scheduled) const {
   HKC_LET(code, compileFor(scheduled, binding));
-  Candidate candidate{.bundle = std::move(code.bytes)};
+  Contender candidate{.bundle = std::move(code.bytes)};
   HKC_LET(launches, launchesOf(scheduled, binding));
   const std::vector<bundle::Entry> &entries = code.manifest.targets.front().entries;
   for (auto [number, launch] : enumerate(launches)) {
@@ -57,7 +57,7 @@ Expected<Standing> Search::trySettings(const std::string &label, const Settings 
   changed.schedule += request.schedule;
 
   std::string reason;
-  auto build = [&]() -> Expected<Candidate> {
+  auto build = [&]() -> Expected<Contender> {
     mlir::ScopedDiagnosticHandler capture(&session.context(), [&](mlir::Diagnostic &message) {
       if (reason.empty() && message.getSeverity() == mlir::DiagnosticSeverity::Error)
         reason = message.str();
@@ -65,7 +65,7 @@ Expected<Standing> Search::trySettings(const std::string &label, const Settings 
     HKC_LET(scheduled, session.instantiate(changed, instance.signatures.name));
     return compile(scheduled);
   };
-  Expected<Candidate> candidate = build();
+  Expected<Contender> candidate = build();
   if (!candidate) {
     HKC_RETURN_IF_ERROR(refuse(label, reason + toString(candidate.takeError())));
     return Standing::Hopeless;

@@ -17,7 +17,7 @@ namespace hkc::driver {
 class Search {
 public:
   /// Told of each new candidate.
-  using Accept = std::function<llvm::Expected<Standing>(const Candidate &)>;
+  using Accept = std::function<llvm::Expected<Standing>(const Contender &)>;
   /// Told of each one that the compiler refused.
   using Refuse = std::function<llvm::Error(llvm::StringRef label, llvm::StringRef reason)>;
 
@@ -44,7 +44,7 @@ private:
   llvm::Expected<bool> tryKnob(const std::string &kernel, const std::string &knob);
   llvm::Expected<Standing> tryMoves(Settings settings, llvm::ArrayRef<Move> moves);
   llvm::Expected<Standing> trySettings(const std::string &label, const Settings &settings);
-  llvm::Expected<Candidate> compile(const Instance &scheduled) const;
+  llvm::Expected<Contender> compile(const Instance &scheduled) const;
   /// What to keep of the best candidate while changing something else.
   Settings startingPoint() const;
 

@@ -150,7 +150,7 @@ public:
                 std::unique_ptr<Judge> timer)
       : instance(instance), problem(std::move(problem)), device(device), timer(std::move(timer)) {}
 
-  Expected<double> seconds(const Candidate &candidate, const Candidate &baseline,
+  Expected<double> seconds(const Contender &candidate, const Contender &baseline,
                            std::optional<double> baselineSeconds) override {
     if (!expected) {
       HKC_LET(first, forSmallerSizes(baseline));
@@ -177,7 +177,7 @@ public:
 private:
   /// The code that hkc chose for a class of sizes is right for all, so it may take the small
   /// problem too. Only the user's own cases must still tell a kernel's variants apart.
-  Expected<CompiledBundle> forSmallerSizes(const Candidate &candidate) const {
+  Expected<CompiledBundle> forSmallerSizes(const Contender &candidate) const {
     CompiledBundle code;
     HKC_RETURN_IF_ERROR(toError(bundle::readBundle(candidate.bundle, code.manifest)));
     for (bundle::Entry &entry : code.manifest.targets.front().entries)
@@ -220,7 +220,7 @@ public:
   ModelJudge(const Arguments &arguments, std::string chip)
       : arguments(arguments), chip(std::move(chip)) {}
 
-  Expected<double> seconds(const Candidate &candidate, const Candidate &,
+  Expected<double> seconds(const Contender &candidate, const Contender &,
                            std::optional<double>) override {
     return estimateSeconds(candidate.bundle, arguments, chip);
   }
@@ -310,7 +310,7 @@ private:
     board.begin(pointAt(sizes, sweeps, instance), arguments, tolerance);
     return Search(
                *session, source, instance, arguments.binding(), request.budget,
-               [&](const Candidate &candidate) { return board.score(candidate, judge); },
+               [&](const Contender &candidate) { return board.score(candidate, judge); },
                [&](StringRef label, StringRef reason) { return board.drop(label, reason); })
         .descend();
   }
@@ -334,8 +334,8 @@ private:
           plan.assignments[name] = text;
         }
       }
-      std::vector<Candidate> candidates;
-      auto keep = [&](const Candidate &candidate) -> Expected<Standing> {
+      std::vector<Contender> candidates;
+      auto keep = [&](const Contender &candidate) -> Expected<Standing> {
         candidates.push_back(candidate);
         errs() << formatv("{0,4}  {1}\n", candidates.size(), candidate.label);
         return Standing::Behind;

@@ -20,7 +20,7 @@ struct SizePoint {
   std::map<std::string, std::string> conditions;
 };
 
-struct Candidate {
+struct Contender {
   /// What sets it apart.
   std::string label;
   /// By kernel: every choice, one directive to a line.
@@ -36,7 +36,7 @@ class Judge {
 public:
   virtual ~Judge() = default;
   /// The first candidate is the baseline. `baselineSeconds` is its time, once that is known.
-  virtual llvm::Expected<double> seconds(const Candidate &candidate, const Candidate &baseline,
+  virtual llvm::Expected<double> seconds(const Contender &candidate, const Contender &baseline,
                                          std::optional<double> baselineSeconds) = 0;
   /// Fails if nothing more can be judged.
   virtual llvm::Error checkHealth() { return llvm::Error::success(); }
@@ -58,7 +58,7 @@ public:
 
   void begin(const SizePoint &point, const Arguments &arguments, const Tolerance &tolerance);
   /// Fails if the search must end.
-  llvm::Expected<Standing> score(const Candidate &candidate, Judge &judge);
+  llvm::Expected<Standing> score(const Contender &candidate, Judge &judge);
   /// For a candidate that did not compile.
   llvm::Error drop(llvm::StringRef label, llvm::StringRef reason);
 
@@ -69,7 +69,7 @@ private:
   struct Round {
     SizePoint point;
     std::string key;
-    Candidate baseline, best;
+    Contender baseline, best;
     std::optional<double> baselineSeconds;
     double bestSeconds = 0;
     int count = 0;
@@ -89,7 +89,7 @@ struct TuningPlan {
   /// Scalars, and tensor files relative to the plan's folder.
   Assignments assignments;
   Tolerance tolerance;
-  std::vector<std::pair<SizePoint, std::vector<Candidate>>> points;
+  std::vector<std::pair<SizePoint, std::vector<Contender>>> points;
 };
 
 /// Claims and adds the plan and its bundles, under `folder`.
