@@ -106,7 +106,7 @@ def Wave_RepackOp : Wave_Op<"repack", [Pure]> {
   let description = [{
     | `kind` | Gives |
     |---|---|
-    | `convert_pair` | two `f32`, rounded into one register |
+    | `convert_pair` | two `f32` rounded to 16 bits, or four to 8 bits, in one register |
     | `part_of` | the elements of vector `a` from `b` on, in whole registers |
     | `nibble_at` | the half of byte `a` that holds the element numbered `b` |
     | `pack_nibbles`, `unpack_nibbles` | 4-bit elements two to a byte, or one to a byte again |
