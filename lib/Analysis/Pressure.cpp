@@ -23,7 +23,7 @@ constexpr int64_t kFewRegisters = 88;
 static bool streams(block::DotOp dot) {
   const Target &target = Kernel(dot->getParentOfType<tile::KernelOp>()).target();
   return findAtom(target, dot.getAtom())->unit->streams ||
-         (dot.getChained() && target.asyncCopy && !target.hasPingPong());
+         (dot.getChained() && target.prefersPairs());
 }
 
 static int64_t registersOf(Value value) {

@@ -25,9 +25,6 @@ constexpr int64_t kProducedStages = 4;
 /// Between joined dots, two of these are a tile's time to arrive, which covers a miss in L2.
 constexpr int64_t kJoinedStages = 4;
 
-/// Where nothing staggers one workgroup's waves, two small workgroups fill each other's gaps.
-static bool prefersPairs(const Target &target) { return target.asyncCopy && !target.hasPingPong(); }
-
 /// `schedule` with other tiles and waves.
 static ScheduleAttr resized(ScheduleAttr schedule, DictionaryAttr tiles, int64_t waves) {
   return ScheduleAttr::get(schedule.getContext(), tiles, waves, schedule.getSplit(),
@@ -139,7 +136,7 @@ void Defaults::sizeMatrices(const DotPlans &dots) {
     depth = isOnLanes(*plan.atom) ? least : plan.atom->splits && !dots.chained ? 2 * depth : depth;
     // Loaded operands are read a slice at a time, so a longer step takes no more registers.
     bool isSliced =
-        prefersPairs(kernel.target()) && !isOnLanes(*plan.atom) &&
+        kernel.target().prefersPairs() && !isOnLanes(*plan.atom) &&
         (dots.chained || llvm::all_of(op->getOperands().take_front(2), [&](Value operand) {
            return operand.getDefiningOp<tile::LoadOp>() &&
                   tile::elementOf(operand.getType()) == plan.input;
@@ -262,9 +259,9 @@ bool Defaults::freeShared() {
     return true;
   }
   // Registers hold the tile in flight where nothing copies past them, so one slot can do.
-  int64_t enough = prefersPairs(kernel.target()) ? kernel.target().stages
-                   : kernel.target().asyncCopy   ? 2
-                                                 : 1;
+  int64_t enough = kernel.target().prefersPairs() ? kernel.target().stages
+                   : kernel.target().asyncCopy    ? 2
+                                                  : 1;
   if (stages <= enough && halveLargest("It was halved to fit shared memory.")) {
     stages = kernel.target().asyncCopy ? mostStages : stages;
     return true;
@@ -290,7 +287,7 @@ bool Defaults::hasWideAccumulator(int64_t waves) const {
   return llvm::any_of(planDots(kernel).plans, [&](auto &dot) {
     const DotPlan &plan = dot.second;
     // Fewer rows are no relief, since each wave then holds all of an operand.
-    bool mayShrink = prefersPairs(target) && open.contains(plan.outerAxis);
+    bool mayShrink = target.prefersPairs() && open.contains(plan.outerAxis);
     int64_t rows = mayShrink ? kSquareSide : std::max(sizeOf(plan.outerAxis), kSquareSide);
     return !open.contains(plan.innerAxis) &&
            rows * sizeOf(plan.innerAxis) >=
@@ -337,7 +334,7 @@ int64_t Defaults::chooseWaves() const {
                      : results >= kMatrixSide * kMatrixSide / (isOnLanes(*plan.atom) ? 4 : 2) ||
                            (dots.chained && outer >= kMatrixSide);
     shortDots += plan.atom->readsShared() && !large;
-    waves = std::max(waves, large && !prefersPairs(target) ? kMatrixWaves : kMatrixWaves / 2);
+    waves = std::max(waves, large && !target.prefersPairs() ? kMatrixWaves : kMatrixWaves / 2);
   }
   // Two groups that split a short dot must exchange its result before the next.
   if (2 * shortDots > dots.plans.size())

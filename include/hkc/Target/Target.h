@@ -79,6 +79,9 @@ struct Target {
   /// Whether a loop can follow `overlap = pingpong`, and `overlap = producer`.
   bool hasPingPong() const { return tma || staggeredBarrier; }
   bool hasProducer() const { return tma || (staggeredBarrier && asyncCopy); }
+  /// Where nothing staggers one workgroup's waves, two small workgroups fill each other's gaps, and
+  /// the assembler mixes a chain's dots with the work around them.
+  bool prefersPairs() const { return asyncCopy && !hasPingPong(); }
   bool copiesInOrder() const { return asyncCopy && asyncCopy->landsInOrder; }
   /// The registers that each lane may use in a workgroup of `waves`.
   int registerBudget(int waves) const {

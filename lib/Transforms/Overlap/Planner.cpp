@@ -438,7 +438,7 @@ private:
     // An asynchronous dot starts first, and so hides the copies' address arithmetic. So does the
     // first of a chain, where the assembler mixes the two, if there are registers for both.
     Operation *hiding = first && (findAtom(kernel.target(), first.getAtom())->readsShared() ||
-                                  (first.getChained() && !kernel.target().hasPingPong() &&
+                                  (first.getChained() && kernel.target().prefersPairs() &&
                                    kernel.extent(first.getAxis()) < kDeepDot))
                             ? first.getOperation()
                             : nullptr;
