@@ -3,6 +3,7 @@
 #include "Defaults.h"
 
 #include "hkc/Analysis/Index.h"
+#include "hkc/Analysis/Quotients.h"
 #include "hkc/Analysis/Reasons.h"
 #include "hkc/Analysis/Sparse.h"
 
@@ -61,9 +62,9 @@ Defaults::Defaults(Kernel original, ScheduleAttr asked)
   // Within one block, a block's scale is one value.
   kernel->walk([&](tile::LoadOp load) {
     for (Value index : load.getIndices())
-      if (tile::MapOp quotient = mapOf(index, tile::MapKind::Div)) {
-        auto *entry = open.find(Affine(quotient.getInputs()[0]).soleAxis());
-        int64_t block = constantOf(quotient.getInputs()[1]).value_or(0);
+      if (auto quotient = AxisDivision::of(index, tile::MapKind::Div)) {
+        auto *entry = open.find(quotient->axis);
+        int64_t block = quotient->by;
         if (entry != open.end() && !dots.plans.empty() && block >= kMatrixSide / 2 &&
             llvm::isPowerOf2_64(block))
           entry->second.most = std::min(entry->second.most, block);

@@ -7,6 +7,7 @@
 #include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
+#include "hkc/Analysis/Quotients.h"
 #include "hkc/Analysis/Scales.h"
 #include "hkc/Analysis/Tasks.h"
 
@@ -40,29 +41,6 @@ static double instructionsFor(tile::MapOp map) {
 
 /// No tile of a dot is longer along any axis, so none lies in two groups of a multiple of this.
 constexpr int64_t kLongGroup = 256;
-
-/// The axis whose position `value` divides into long groups, by `Div` or by `Rem`; or nothing.
-static StringRef axisInLongGroups(Value value, MapKind kind) {
-  tile::MapOp map = mapOf(value, kind);
-  bool isLong = map && constantOf(map.getInputs()[1]).value_or(1) % kLongGroup == 0;
-  return isLong ? Affine(map.getInputs()[0]).soleAxis() : "";
-}
-
-/// Whether tile-fold-quotients will make a scalar of `value`.
-static bool becomesScalar(Value value, int depth = 4) {
-  Operation *op = value.getDefiningOp();
-  return !isa<tile::TileType>(value.getType()) || !axisInLongGroups(value, MapKind::Div).empty() ||
-         (depth > 0 && isa_and_present<tile::MapOp, tile::BroadcastOp>(op) &&
-          llvm::all_of(op->getOperands(), [&](Value v) { return becomesScalar(v, depth - 1); }));
-}
-
-/// The axis along which an index rises by one, within each tile.
-static StringRef risingAxis(Value index) {
-  Affine sum(index);
-  return sum.tiles.size() == 1 && sum.tiles.front().second == 1 && sum.positions.empty()
-             ? axisInLongGroups(sum.tiles.front().first, MapKind::Rem)
-             : adjacentAxis(index);
-}
 
 namespace {
 class Counter {
@@ -216,22 +194,20 @@ private:
                             .bytes = bytesOf(tensor.getType())};
     TensorFacts facts = Kernel::facts(tensor);
     if (facts.unitDim >= 0)
-      if (StringRef along = shares.contains(op) ? preferredAxis(tensor, op.getIndices())
-                                                : risingAxis(op.getIndices()[facts.unitDim]);
+      if (StringRef along = shares.contains(op)
+                                ? preferredAxis(tensor, op.getIndices())
+                                : risingAxisIn(op.getIndices()[facts.unitDim], kLongGroup);
           !along.empty()) {
         access.along = numbers.lookup(along);
         access.vector = facts.aligned ? vectorElements(tensor.getType()) : 1;
       }
     for (Value index : op.getIndices())
-      access.gathered += int(llvm::count_if(Affine(index).tiles, [](auto term) {
-        return !becomesScalar(term.first) && axisInLongGroups(term.first, MapKind::Rem).empty();
-      }));
+      access.gathered += gatheredTermsIn(index, kLongGroup);
     access.bytes *= shares.lookup_or(op, 1.0);
     for (Value index : op.getIndices())
-      if (tile::MapOp quotient = mapOf(index, MapKind::Div);
-          quotient && !shares.contains(op) && !Affine(quotient.getInputs()[0]).soleAxis().empty()) {
-        access.groupedAxis = numbers.lookup(Affine(quotient.getInputs()[0]).soleAxis());
-        access.group = constantOf(quotient.getInputs()[1]).value_or(1);
+      if (auto quotient = AxisDivision::of(index, MapKind::Div); quotient && !shares.contains(op)) {
+        access.groupedAxis = numbers.lookup(quotient->axis);
+        access.group = quotient->by;
       }
     if (kind == Workload::Access::Load && access.shape.size() == 2 && access.vector > 1 &&
         isa<scf::ForOp>(op->getParentOp()) &&

@@ -2,7 +2,7 @@
 // Where a quotient takes a few values in a tile, what it loads is loaded once for each.
 
 #include "hkc/Analysis/Dots.h"
-#include "hkc/Analysis/Index.h"
+#include "hkc/Analysis/Quotients.h"
 #include "hkc/Dialect/Tile/Builder.h"
 #include "hkc/Transforms/Expr.h"
 #include "hkc/Transforms/KernelPass.h"
@@ -62,14 +62,11 @@ private:
     if (tile::axesOf(load.getType()).size() == 1 && tile::elementOf(load.getType()).isInteger())
       return {};
     for (Value place : load.getIndices()) {
-      tile::MapOp quotient = mapOf(place, MapKind::Div);
+      std::optional<AxisDivision> quotient = AxisDivision::of(place, MapKind::Div);
       if (!quotient)
         continue;
-      Value dividend = quotient.getInputs()[0];
-      Affine sum(dividend);
-      StringRef axis = sum.soleAxis();
-      int64_t by = constantOf(quotient.getInputs()[1]).value_or(0);
-      int64_t groups = axis.empty() ? 0 : groupsIn(kernel.axis(axis).getSize(), by);
+      auto [dividend, axis, by] = *quotient;
+      int64_t groups = groupsIn(kernel.axis(axis).getSize(), by);
       if (groups < 2 || !startsAtMultiple(dividend, by) ||
           llvm::any_of(
               load.getIndices(),
@@ -78,7 +75,7 @@ private:
                        llvm::is_contained(block::axisNames(other.getType()), axis);
               }))
         continue;
-      Expr first = scalarPart(b, sum), own = (Expr(b, dividend) - first) / by;
+      Expr first = scalarPart(b, Affine(dividend)), own = (Expr(b, dividend) - first) / by;
       Value chosen = narrowed(b, load, place, first / by);
       for (int64_t group = 1; group < groups; ++group)
         chosen =
@@ -90,19 +87,18 @@ private:
 
   Value fold(tile::Builder &b, tile::MapOp map) {
     bool divides = map.getKind() == MapKind::Div || map.getKind() == MapKind::Rem;
-    int64_t by = divides ? constantOf(map.getInputs()[1]).value_or(0) : 0;
-    if (by < 1 || !tile::elementOf(map.getType()).isSignlessInteger(64))
+    auto division = divides ? AxisDivision::of(map, map.getKind()) : std::nullopt;
+    if (!division || !tile::elementOf(map.getType()).isSignlessInteger(64))
       return {};
-    Affine sum(map.getInputs()[0]);
-    StringRef axis = sum.soleAxis();
-    int64_t size = axis.empty() ? 0 : kernel.axis(axis).getSize();
-    if (size == 0 || by % size != 0 || !startsAtMultiple(map.getInputs()[0], size))
+    auto [dividend, axis, by] = *division;
+    int64_t size = kernel.axis(axis).getSize();
+    if (!division->isUniformIn(size) || !startsAtMultiple(dividend, size))
       return {};
-    Expr first = scalarPart(b, sum);
+    Expr first = scalarPart(b, Affine(dividend));
     if (map.getKind() == MapKind::Div)
       return first / by;
     // In this form it is plainly a multiple of the tile, and within the divisor.
-    return Expr(b, map.getInputs()[0]) - first + first / size % (by / size) * size;
+    return Expr(b, dividend) - first + first / size % (by / size) * size;
   }
 
   void replace(tile::Builder &b, Operation *op, Value value) {
