@@ -2,7 +2,7 @@
 
 #include "hkc/Analysis/Grid.h"
 
-#include "hkc/Analysis/Index.h"
+#include "hkc/Analysis/Evaluate.h"
 #include "hkc/Analysis/Splitting.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 
@@ -49,15 +49,13 @@ ArrayRef<Attribute> indexNames(tile::GridOp grid) {
 }
 
 bool mayRunInRole(Operation *op, tile::GridOp grid, int64_t role) {
-  for (; op != grid; op = op->getParentOp()) {
-    auto branch = dyn_cast<scf::IfOp>(op->getParentOp());
-    tile::MapOp test = branch ? mapOf(branch.getCondition(), tile::MapKind::Eq) : nullptr;
-    if (!test || test.getInputs()[0] != grid.getBody()->getArgument(0))
-      continue;
-    if (std::optional<int64_t> named = constantOf(test.getInputs()[1]);
-        named && (*named == role) != (op->getBlock() == branch.thenBlock()))
-      return false;
-  }
+  KnownScalars evaluate;
+  evaluate.assume(grid.getBody()->getArgument(0), role);
+  for (; op != grid; op = op->getParentOp())
+    if (auto branch = dyn_cast<scf::IfOp>(op->getParentOp()))
+      if (std::optional<tile::Bits> holds = evaluate(branch.getCondition());
+          holds && bool(*holds) != (op->getBlock() == branch.thenBlock()))
+        return false;
   return true;
 }
 

@@ -4,6 +4,7 @@
 // the workgroup's number, so it can change what is cached but never what is computed.
 
 #include "Balance.h"
+#include "IdlePoints.h"
 
 #include "hkc/Analysis/Dots.h"
 #include "hkc/Analysis/Grid.h"
@@ -41,7 +42,6 @@ public:
          releases = meets && leavesWritesUnreleased(kernel);
     takeBoundsFromLaunch();
     SmallVector<int64_t> unordered = findRolesWithoutOrder();
-    auto limits = llvm::map_to_vector(unordered, [&](int64_t role) { return limitOf(role); });
     Value role = takeOutRoles();
     traffic = GridTraffic(grid);
     recordOrder();
@@ -71,12 +71,10 @@ public:
       dealSteps(*ragged, Expr(b, id), Expr(b, stride));
       return success();
     }
+    scf::ForOp loop;
     if (loops) {
       Expr end = (kernel.narrow() ? total.min(1 << 30) : total).to(b.getI64Type());
-      for (auto [number, limit] : llvm::zip(unordered, limits))
-        if (limit)
-          end = Expr(b, role).equals(number).select(end.min(pointsBelow(limit)), end);
-      auto loop = scf::ForOp::create(b, id, Value(end), stride);
+      loop = scf::ForOp::create(b, id, Value(end), stride);
       if (meets)
         block::MeetOp::create(b, /*closes=*/true, releases);
       loop->setAttr(block::kParallel, b.getUnitAttr());
@@ -93,7 +91,13 @@ public:
       locate(own, total);
     else
       locateByRole(own, total, Expr(b, role), unordered);
-    inlineBody(llvm::map_to_vector(llvm::seq(rank), [&](unsigned d) { return coordinateOf(d); }));
+    auto coordinates =
+        llvm::map_to_vector(llvm::seq(rank), [&](unsigned d) { return coordinateOf(d); });
+    inlineBody(coordinates);
+    if (loop && rank > 0)
+      for (int64_t number : llvm::seq(std::ssize(shares)))
+        if (order == GridOrder::Linear || llvm::is_contained(unordered, number))
+          skipIdlePoints(loop, coordinates.front(), role, number);
     return success();
   }
 
@@ -132,10 +136,9 @@ private:
   /// An order lets dots share their operands, and a role that waits may count on meeting another at
   /// the same point. Any other role has no use for it.
   SmallVector<int64_t> findRolesWithoutOrder() {
-    auto all = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles);
-    if (!all || order == GridOrder::Linear)
+    if (order == GridOrder::Linear)
       return {};
-    return llvm::filter_to_vector(llvm::seq<int64_t>(all.size()), [&](int64_t role) {
+    return llvm::filter_to_vector(llvm::seq(std::ssize(shares)), [&](int64_t role) {
       auto usesOrder = [&](Operation *op) {
         auto atomic = dyn_cast<tile::AtomicOp>(op);
         bool mayWait = atomic && (atomic.getKind() == tile::AtomicKind::Wait || !op->use_empty());
@@ -147,49 +150,27 @@ private:
     });
   }
 
-  /// If all that a role does is one loop, from the number of the first index's tile up to a bound
-  /// that is the same at every point: that bound. Later tiles have nothing to do.
-  Value limitOf(int64_t role) {
-    SmallVector<Operation *> work;
-    grid.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
-      if (isa<scf::IfOp>(op))
-        return WalkResult::advance();
-      if (!isMemoryEffectFree(op) && !isa<tile::AxisOp>(op) && mayRunInRole(op, grid, role))
-        work.push_back(op);
-      return WalkResult::skip();
-    });
-    auto loop = work.size() == 1 ? dyn_cast<scf::ForOp>(work.front()) : nullptr;
-    tile::MapOp tile = loop ? mapOf(loop.getLowerBound(), tile::MapKind::Div) : nullptr;
-    if (!tile || rank < 2 || tile.getInputs()[0] != grid.getBody()->getArgument(1) ||
-        constantOf(grid.getLower()[1]) != 0 || !constantOf(grid.getSteps()[1]) ||
-        constantOf(tile.getInputs()[1]) != constantOf(grid.getSteps()[1]))
-      return {};
-    Value bound = loop.getUpperBound();
-    // A loop with a step that is not positive ends where it starts.
-    if (tile::MapOp guard = mapOf(bound, tile::MapKind::Select);
-        guard && guard.getInputs()[2] == loop.getLowerBound())
-      bound = guard.getInputs()[1];
-    auto slice = sliceWithin(grid, bound, {}, llvm::IsaPred<tile::MapOp, tile::ConstantOp>);
-    if (failed(slice))
-      return {};
-    IRMapping copies;
-    for (Operation *op : *slice) // NOLINT(bugprone-unchecked-optional-access)
-      b.clone(*op, copies);
-    return copies.lookupOrDefault(bound);
-  }
-
-  /// How many points, as they are written, come before this tile of the first index.
-  Expr pointsBelow(Value tile) {
-    Expr points = Expr(b, tile).max(0).min(counts.front().to(b.getI64Type())).to(number);
+  /// For a role that takes the points as they are written: ends its loop with the last that may
+  /// have work.
+  void skipIdlePoints(scf::ForOp loop, Value first, Value role, int64_t which) {
+    b.setInsertionPoint(loop);
+    Expr bound = boundOfWork(b, kernel, loop, first, role, which);
+    if (!bound)
+      return;
+    auto range = first.getDefiningOp<block::CoordinateOp>();
+    Expr points = (bound.max(range.getLower()).min(range.getUpper()) - range.getLower())
+                      .max(0)
+                      .cdiv(Expr(b, range.getStep()).max(0))
+                      .to(number);
     for (Expr count : llvm::drop_begin(counts))
       points = points * count;
-    return points.to(b.getI64Type());
+    Expr end(b, loop.getUpperBound());
+    loop.setUpperBound(Expr(b, role).equals(which).select(end.min(points.to(b.getI64Type())), end));
   }
 
   /// Takes the role out of the grid's indices. Returns what stands for it until it is known.
   Value takeOutRoles() {
-    shares = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles);
-    if (!shares)
+    if (shares.empty())
       return {};
     Value role = block::WorkgroupOp::create(b, b.getI64Type(), b.getI64Type()).getId();
     grid.getBody()->getArgument(0).replaceAllUsesWith(role);
@@ -209,10 +190,10 @@ private:
   Value divideAmongRoles(Value placeholder, Value &id, Value &count) {
     Expr own(b, id), all(b, count), start(b, b.getI64Type(), 0);
     Expr role = start, first = start, last = all;
-    int64_t total = llvm::sum_of(shares.asArrayRef()), before = 0;
-    for (int64_t next = 1; next < shares.size(); ++next) {
+    int64_t total = llvm::sum_of(shares), before = 0;
+    for (int64_t next = 1; next < std::ssize(shares); ++next) {
       before += shares[next - 1];
-      start = (all * before / total).min(all - (shares.size() - next)).max(start + 1);
+      start = (all * before / total).min(all - (std::ssize(shares) - next)).max(start + 1);
       Expr isPast = own >= start;
       role = role + isPast.to(b.getI64Type());
       first = isPast.select(start, first);
@@ -412,7 +393,8 @@ private:
   SmallVector<Expr> counts, indices;
   /// If resident workgroups share points of unequal length.
   std::optional<Turns> turns;
-  DenseI64ArrayAttr shares;
+  DenseI64ArrayAttr written = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles);
+  ArrayRef<int64_t> shares = written ? written.asArrayRef() : ArrayRef<int64_t>();
 };
 } // namespace
 
