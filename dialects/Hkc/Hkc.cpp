@@ -2,6 +2,8 @@
 
 #include "hkc/Dialect/Hkc/Hkc.h"
 
+#include "hkc/Dialect/Tile/Ranks.h"
+
 #include "mlir/IR/DialectImplementation.h"
 
 using namespace mlir;
@@ -90,7 +92,10 @@ LogicalResult LoopAttr::verify(Error error, StringRef, int64_t stages, Overlap) 
 }
 
 LogicalResult GridAttr::verify(Error error, GridOrder, int64_t window, int64_t chunk, StringAttr,
-                               BoolAttr, bool) {
+                               BoolAttr, bool, DenseI64ArrayAttr shares) {
+  for (int64_t share : shares ? shares.asArrayRef() : ArrayRef<int64_t>())
+    if (failed(verifyRange(error, "shares", share, 1, tile::largestShare)))
+      return failure();
   return success(succeeded(verifyRange(error, "window", window, 0, kLargestRun)) &&
                  succeeded(verifyRange(error, "chunk", chunk, 0, kLargestRun)));
 }

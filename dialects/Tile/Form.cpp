@@ -160,10 +160,18 @@ private:
       return op->emitError("flags can only be added to and waited for");
     auto grid = dyn_cast<GridOp>(op);
     auto shares = op->getAttrOfType<DenseI64ArrayAttr>(kRoles);
+    auto names = op->getAttrOfType<ArrayAttr>(kRoleNames);
+    if (grid && op->hasAttr(kRoleNames) &&
+        !(names && shares && std::ssize(names) == shares.size() &&
+          llvm::all_of(names, llvm::IsaPred<StringAttr>) &&
+          SetVector<Attribute>(llvm::from_range, names).size() == names.size() &&
+          llvm::count(shares.asArrayRef(), 0) == shares.size()))
+      return op->emitError("named roles must have distinct names, and shares of 0");
     if (grid && shares &&
         (shares.empty() || grid.getUpper().empty() || constantInteger(grid.getLower()[0]) != 0 ||
          constantInteger(grid.getUpper()[0]) != shares.size() ||
-         constantInteger(grid.getSteps()[0]) != 1 || *llvm::min_element(shares.asArrayRef()) < 1))
+         constantInteger(grid.getSteps()[0]) != 1 ||
+         (!names && *llvm::min_element(shares.asArrayRef()) < 1)))
       return op->emitError("the first index must count the roles, whose shares are positive");
     return success();
   }

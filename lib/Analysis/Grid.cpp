@@ -10,7 +10,7 @@ using namespace mlir;
 
 namespace hkc {
 
-static uint64_t dependences(Value value, tile::GridOp grid) {
+uint64_t gridIndicesOf(Value value, tile::GridOp grid) {
   uint64_t found = 0;
   SetVector<Value> values;
   values.insert(value);
@@ -34,10 +34,10 @@ GridTraffic::GridTraffic(tile::GridOp grid) {
   grid.walk([&](Operation *op) {
     auto load = dyn_cast<tile::LoadOp>(op);
     if (load && tile::axesOf(load.getType()).size() > 1 && op->getParentOfType<scf::ForOp>())
-      streamed |= dependences(load, grid);
+      streamed |= gridIndicesOf(load, grid);
     if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      lengthening |= dependences(loop.getUpperBound(), grid);
-      uneven |= lengthening || dependences(loop.getLowerBound(), grid);
+      lengthening |= gridIndicesOf(loop.getUpperBound(), grid);
+      uneven |= lengthening || gridIndicesOf(loop.getLowerBound(), grid);
     }
   });
   // Each part of a split loop has a stretch of its own.
@@ -46,6 +46,14 @@ GridTraffic::GridTraffic(tile::GridOp grid) {
 
 ArrayRef<Attribute> indexNames(tile::GridOp grid) {
   return grid.getNames().getValue().drop_front(grid->hasAttr(tile::kRoles));
+}
+
+ArrayRef<int64_t> sharesOf(tile::GridOp grid, GridAttr plan) {
+  auto written = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles);
+  if (!written)
+    return {};
+  DenseI64ArrayAttr planned = plan ? plan.getShares() : nullptr;
+  return written[0] == 0 && planned && planned.size() == written.size() ? planned : written;
 }
 
 bool mayRunInRole(Operation *op, tile::GridOp grid, int64_t role) {

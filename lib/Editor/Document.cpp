@@ -21,7 +21,7 @@ constexpr StringRef topLevelWords = "kernel program fn extern let schedule impor
 constexpr StringRef statementWords =
     "let var axis temp grid for in while if else break continue return require and or not";
 constexpr StringRef scheduleWords =
-    "on when tile waves loop grid occupancy launch stages overlap order "
+    "on when tile waves loop grid share occupancy launch stages overlap order "
     "persistent separate none interleave pingpong producer linear chiplet window chunk head_first "
     "naive_head_first block_first swizzled_block_first ragged accumulate fast parts batch "
     "invariant";

@@ -326,15 +326,23 @@ bool Generator::generateGrid(const Stmt &stmt) {
   if (!inScope([&] { return llvm::all_of(stmt.iterations, addRange); }))
     return false;
   Block &body = createGrid(stmt.position, names, ranges).getRegion().front();
-  if (hasRoles)
+  SmallVector<Name> roles;
+  if (hasRoles) {
+    for (const Expr *role : first.arguments())
+      roles.push_back(role->label ? role->label : Name{role->name, role->position});
     body.getParentOp()->setAttr(tile::kRoles, builder.getDenseI64ArrayAttr(shares));
+    if (shares.front() == 0)
+      body.getParentOp()->setAttr(
+          tile::kRoleNames,
+          builder.getStrArrayAttr(llvm::map_to_vector(roles, [](Name role) { return role.text; })));
+  }
   entry.firstGridSlot = slotInfo.size();
   auto generate = [&] {
     for (auto [name, range, index] : llvm::zip(names, ranges, body.getArguments()))
       if (!bindIndex(name, range, index))
         return false;
-    for (size_t role = 0; role < shares.size(); ++role)
-      if (!declare(first.arguments()[role]->label, Item::of(constant(role))))
+    for (auto [number, role] : llvm::enumerate(roles))
+      if (!declare(role, Item::of(constant(number))))
         return false;
     return generateBlock(stmt.body);
   };

@@ -12,7 +12,7 @@ using tile::AtomicKind;
 using tile::Order;
 using tile::Scope;
 
-constexpr int64_t mostRoles = 16, largestShare = 1 << 16;
+constexpr int64_t mostRoles = 16;
 
 //===- Tensors ------------------------------------------------------------------------------===//
 
@@ -231,23 +231,26 @@ Item Generator::callFence(const Expr &expr, Name name) {
 
 std::optional<int64_t> Generator::evaluateShare(const Expr &expr) {
   std::optional<int64_t> share = evaluateConstant(expr, "a share");
-  if (!share || (*share >= 1 && *share <= largestShare))
+  if (!share || (*share >= 1 && *share <= tile::largestShare))
     return share;
-  error(Diag::BadRange, expr.position, "a share is from 1 to {0}, and this is {1}", largestShare,
-        *share);
+  error(Diag::BadRange, expr.position, "a share is from 1 to {0}, and this is {1}",
+        tile::largestShare, *share);
   return std::nullopt;
 }
 
 bool Generator::evaluateRoles(const Expr &expr, Range &range, SmallVector<int64_t> &shares) {
   ArrayRef<const Expr *> roles = expr.arguments();
+  bool areOpen = llvm::all_of(
+      roles, [](const Expr *role) { return !role->label && role->kind == Expr::Kind::Name; });
   if (roles.empty() || int64_t(roles.size()) > mostRoles ||
-      llvm::any_of(roles, [](const Expr *role) { return !role->label; }))
+      (!areOpen && llvm::any_of(roles, [](const Expr *role) { return !role->label; })))
     return error(Diag::Arguments, expr.position,
-                 "'roles' names up to {0} roles with their shares of the workgroups, as in "
-                 "'roles(compute = 16, send = 3)'",
+                 "'roles' names up to {0} roles, as in 'roles(compute, send)', or gives each its "
+                 "share of the workgroups, as in 'roles(compute = 16, send = 3)'",
                  mostRoles);
-  for (const Expr *role : roles)
-    if (shares.emplace_back(evaluateShare(*role).value_or(0)) == 0)
+  shares.resize(roles.size());
+  for (auto [role, share] : llvm::zip(roles, shares))
+    if (!areOpen && (share = evaluateShare(*role).value_or(0)) == 0)
       return false;
   range = {constant(0), constant(roles.size()), constant(1)};
   return true;

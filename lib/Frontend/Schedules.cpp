@@ -3,6 +3,8 @@
 #include "Generator.h"
 #include "Lexer.h"
 
+#include "hkc/Dialect/Tile/Ranks.h"
+
 using namespace mlir;
 
 namespace hkc::frontend {
@@ -29,9 +31,14 @@ bool concerns(tile::SettingAttr setting, tile::KernelOp kernel) {
                                                       : WalkResult::advance();
         })
         .wasInterrupted();
-  if (directive != "grid")
+  if (directive != "grid" && directive != "share")
     return true;
-  ArrayAttr indices = cast<tile::GridOp>(kernel.getRegion().front().back()).getNames();
+  auto grid = cast<tile::GridOp>(kernel.getRegion().front().back());
+  if (directive == "share") {
+    auto roles = grid->getAttrOfType<ArrayAttr>(tile::kRoleNames);
+    return roles && llvm::is_contained(roles.getAsValueRange<StringAttr>(), setting.getKey());
+  }
+  ArrayAttr indices = grid.getNames();
   return llvm::all_of(setting.getOptions(), [&](NamedAttribute option) {
     return !isa<UnitAttr>(option.getValue()) || llvm::is_contained(indices, option.getName());
   });

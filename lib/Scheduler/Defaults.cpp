@@ -1,6 +1,7 @@
 // Chooses default tile sizes, waves and overlap from the roles that axes play.
 
 #include "Defaults.h"
+#include "Shares.h"
 
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Quotients.h"
@@ -35,7 +36,10 @@ static ScheduleAttr resized(ScheduleAttr schedule, DictionaryAttr tiles, int64_t
 }
 
 Defaults::Defaults(Kernel original, ScheduleAttr asked)
-    : copy(original->clone()), kernel(*copy), asked(asked) {
+    : copy(original->clone()), kernel(*copy), asked(asked), grid(asked.getGrid()),
+      choosesShares(hasOpenShares(original)) {
+  if (choosesShares)
+    grid = withShares(grid, Builder(kernel.op).getDenseI64ArrayAttr(roughShares(kernel)));
   // Sizes are chosen as if there were waves enough for any atom.
   kernel.op->setAttr(kSchedule, resized(asked, asked.getTiles(), 0));
   kernel.setSizes(asked.getTiles());
@@ -232,8 +236,21 @@ void Defaults::prefer(ScheduleAttr preferred) {
       if (auto *rows = open.find(plan.outerAxis); rows != open.end())
         rows->second.least = rows->second.size;
   chosenOverlap = preferred.getOverlap();
+  if (GridAttr planned = preferred.getGrid(); planned && planned.getShares() && choosesShares)
+    grid = withShares(grid, planned.getShares());
   if (preferred.getStages())
     stages = mostStages = preferred.getStages();
+}
+
+bool Defaults::roundUp() {
+  bool changed = false;
+  for (auto &[axis, entry] : open)
+    if (!llvm::isPowerOf2_64(entry.size)) {
+      entry.size = int64_t(llvm::PowerOf2Ceil(entry.size));
+      entry.change = "It was rounded up, which takes fewer registers for addresses.";
+      changed = true;
+    }
+  return changed;
 }
 
 bool Defaults::halveLargest(StringRef why) {
@@ -393,7 +410,7 @@ ScheduleAttr Defaults::propose() const {
   return builder.getAttr<ScheduleAttr>(
       tiles, waves, asked.getSplit(), choosesStages ? stages : asked.getStages(), overlap,
       choosesStages && joinedStages > stages ? joinedStages : asked.getJoinedStages(),
-      doubles ? 2 : asked.getExchangeSlots(), asked.getLoops(), chooseGrid(kernel, asked.getGrid()),
+      doubles ? 2 : asked.getExchangeSlots(), asked.getLoops(), chooseGrid(kernel, grid),
       asked.getOccupancy(), asked.getAccumulate());
 }
 

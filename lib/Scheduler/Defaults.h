@@ -12,8 +12,10 @@ public:
   /// Starts from the largest that can pay, and works on a copy of the kernel.
   Defaults(Kernel original, ScheduleAttr asked);
 
-  /// Starts from these tiles, waves and stages instead, as far as they are given.
+  /// Starts from these tiles, waves, stages and shares instead, as far as they are given.
   void prefer(ScheduleAttr preferred);
+  /// Makes every open size a power of two. False if they all are.
+  bool roundUp();
   /// The present candidate. It keeps all that was asked.
   ScheduleAttr propose() const;
   /// Tells `explained` why that is as it is.
@@ -36,6 +38,9 @@ private:
   mlir::OwningOpRef<tile::KernelOp> copy;
   Kernel kernel;
   ScheduleAttr asked;
+  /// What was asked of the grid, with shares if those were left open.
+  GridAttr grid;
+  bool choosesShares;
   /// The axes that are left to us, with their sizes and the least and most that make sense.
   struct Open {
     int64_t size = 1, least = 1, most = 1 << 16, weight = 1;

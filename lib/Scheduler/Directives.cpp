@@ -3,6 +3,9 @@
 
 #include "hkc/Scheduler/Scheduler.h"
 
+#include "Shares.h"
+
+#include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Target/Names.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -26,9 +29,9 @@ public:
 
   LogicalResult check() {
     StringRef directive = setting.getDirective(), key = setting.getKey();
-    if (failed(
-            among(directive, "a directive",
-                  {"tile", "waves", "loop", "grid", "occupancy", "accumulate", "batch", "launch"})))
+    if (failed(among(directive, "a directive",
+                     {"tile", "waves", "loop", "grid", "share", "occupancy", "accumulate", "batch",
+                      "launch"})))
       return failure();
     if (directive != "loop" && !setting.getSubject().empty())
       return error() << "'" << directive << "' takes no name before its settings";
@@ -42,6 +45,8 @@ public:
       return checkLoop();
     if (directive == "grid")
       return checkGrid();
+    if (directive == "share")
+      return checkShare();
     if (!key.empty())
       return error() << "write '" << directive << " = VALUE'";
     if (directive == "occupancy")
@@ -163,6 +168,19 @@ private:
                  llvm::to_vector(grid.getNames().getAsValueRange<StringAttr>()));
   }
 
+  LogicalResult checkShare() {
+    SmallVector<StringRef> roles = roleNames(kernel);
+    if (roles.empty())
+      return error() << "'" << kernel->getSymName()
+                     << "' has no roles whose shares are open, as in 'roles(send, multiply)'";
+    if (failed(among(setting.getKey(), ("a role of '" + kernel->getSymName() + "'").str(), roles)))
+      return failure();
+    for (StringRef role : roles)
+      if (!kernel.setting("share", "", role))
+        return error() << "'" << role << "' needs a share too";
+    return number(setting.getValue(), "a share", 1, tile::largestShare);
+  }
+
   Kernel kernel;
   tile::SettingAttr setting;
 };
@@ -192,9 +210,14 @@ static GridAttr readGrid(Kernel kernel) {
       heads = option.getName();
   }
   bool stays = integerOf(persistent);
+  SmallVector<int64_t> shares;
+  for (StringRef role : roleNames(kernel))
+    if (tile::SettingAttr share = kernel.setting("share", "", role))
+      shares.push_back(integerOf(share));
   return builder.getAttr<GridAttr>(symbolizeGridOrder(wordOf(order)).value_or(GridOrder::Open),
                                    window, chunk, heads,
-                                   persistent ? builder.getBoolAttr(stays) : BoolAttr(), stays);
+                                   persistent ? builder.getBoolAttr(stays) : BoolAttr(), stays,
+                                   shares.empty() ? nullptr : builder.getDenseI64ArrayAttr(shares));
 }
 
 LogicalResult readDirectives(Kernel kernel) {

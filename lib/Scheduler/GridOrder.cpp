@@ -34,13 +34,24 @@ static bool staysResident(Kernel kernel, const DotPlans &dots) {
   return stays || combines;
 }
 
-static int64_t windowFor(Kernel kernel, tile::GridOp grid) {
-  Value step = indexNames(grid).size() < 2 ? Value() : grid.getSteps().drop_back().back();
-  auto size = step ? step.getDefiningOp<tile::SizeOp>() : nullptr;
-  int64_t tall = size   ? kernel.axis(size.getAxis()).getSize()
-                 : step ? constantOf(step).value_or(1)
-                        : 1;
-  return std::clamp<int64_t>(kWindowElements / std::max<int64_t>(tall, 1), 1, kTallestWindow);
+static int64_t windowFor(Kernel kernel, tile::GridOp grid, ArrayRef<int64_t> shares) {
+  if (indexNames(grid).size() < 2)
+    return kTallestWindow;
+  auto extentOf = [&](Value step) {
+    auto size = step.getDefiningOp<tile::SizeOp>();
+    return std::max<int64_t>(
+        size ? kernel.axis(size.getAxis()).getSize() : constantOf(step).value_or(1), 1);
+  };
+  int64_t tall = extentOf(grid.getSteps().drop_back().back());
+  if (shares.empty())
+    return std::clamp<int64_t>(kWindowElements / tall, 1, kTallestWindow);
+  // What shares an L2 is the largest role's workgroups on one chiplet. They fetch least as a
+  // square.
+  const Target &target = kernel.target();
+  double together = double(target.computeUnits * *llvm::max_element(shares)) /
+                    double(target.chiplets * llvm::sum_of(shares));
+  double side = std::sqrt(together * double(extentOf(grid.getSteps().back())) / double(tall));
+  return int64_t(llvm::bit_floor(uint64_t(std::clamp<double>(side, 1, kTallestWindow))));
 }
 
 /// The steps of a GEMM all take as long. A loop that a directive names stays a loop.
@@ -56,7 +67,8 @@ static bool isDealtEvenly(Kernel kernel, const RaggedLoop &ragged, const DotPlan
 GridAttr chooseGrid(Kernel kernel, GridAttr asked) {
   Builder builder(kernel.op);
   if (!asked)
-    asked = builder.getAttr<GridAttr>(GridOrder::Open, 0, 0, StringAttr(), BoolAttr(), false);
+    asked = builder.getAttr<GridAttr>(GridOrder::Open, 0, 0, StringAttr(), BoolAttr(), false,
+                                      DenseI64ArrayAttr());
   auto grid = *kernel.body().getOps<tile::GridOp>().begin();
   ArrayRef<Attribute> names = indexNames(grid);
   DotPlans dots = planDots(kernel);
@@ -86,7 +98,7 @@ GridAttr chooseGrid(Kernel kernel, GridAttr asked) {
   StringAttr heads;
   if (order == GridOrder::Chiplet) {
     bool hasChiplets = kernel.target().chiplets > 1 && !kernel.isTask();
-    window = asked.getWindow() ? asked.getWindow() : windowFor(kernel, grid);
+    window = asked.getWindow() ? asked.getWindow() : windowFor(kernel, grid, sharesOf(grid, asked));
     chunk = asked.getChunk() ? asked.getChunk() : hasChiplets ? kChunk : 1;
   } else if (order != GridOrder::Linear && order != GridOrder::Ragged) {
     heads = llvm::is_contained(names, asked.getHeads())
@@ -96,7 +108,7 @@ GridAttr chooseGrid(Kernel kernel, GridAttr asked) {
   BoolAttr stays = builder.getBoolAttr(staysResident(kernel, dots) || order == GridOrder::Ragged);
   return builder.getAttr<GridAttr>(order, window, chunk, heads,
                                    asked.getPersistent() ? asked.getPersistent() : stays,
-                                   asked.getOrdered());
+                                   asked.getOrdered(), asked.getShares());
 }
 
 } // namespace hkc

@@ -34,6 +34,8 @@ constexpr double kMostTurned = 8192;
 constexpr double kGatherTime = 8, kGatherInstructions = 4;
 /// What the two ends of a loop that decodes cost beyond its steps, in steps.
 constexpr double kEdgeSteps = 5;
+/// What a pipeline loses, beyond its first tile's way, when it starts again.
+constexpr double kRestartSteps = 1;
 /// The bins that a histogram is taken to fill.
 constexpr double kBins = 256;
 /// The rate of a dot of 32 bits or more, and of one that is split, against one of 16.
@@ -81,28 +83,29 @@ public:
     SmallVector<double> carried, buffers;
     for (auto [scope, step] : llvm::zip(work.scopes, cost.steps)) {
       // Loops that follow each other use the same shared memory, unless a producer runs ahead.
-      if (scope.parent != Workload::kNone && !hasProducer && !candidate.isProduced)
+      // So do roles.
+      if (!scope.isLoop())
+        cost.sharedBytes = 0;
+      else if (!hasProducer && !candidate.isProduced)
         cost.sharedBytes = buffers[scope.parent];
       deal(scope);
-      carried.push_back(scope.parent == Workload::kNone ? kOverhead : carried[scope.parent]);
+      carried.push_back(scope.isLoop() ? carried[scope.parent] : kOverhead);
       for (const Workload::PerElement &tile : scope.carried)
         carried.back() += perLane(tile.shape) * std::max(tile.amount, 4.0) / 4;
       cost.registers = std::max(cost.registers, carried.back() + price(scope, step));
       buffers.push_back(cost.sharedBytes);
     }
     cost.sharedBytes = *llvm::max_element(buffers);
-    Cost::Step &point = cost.steps.front();
-    point.busy += speeds.dispatch * !staysResident;
-    point.busy +=
-        candidate.isProduced * Target::kProducerWaves * speeds.pointInstructions * speeds.issue;
-    point.waiting += staysResident
-                         ? speeds.turn
-                         : speeds.prefetchLatency * isPipelined + hasProducer * kProducerStart;
-    // A worker drains its pipeline at the end of each task, and is alone on its unit.
+    // The fitted speeds allow for the room that a join takes, but shares count on each workgroup.
+    if (work.roles.size() > 1)
+      cost.sharedBytes = std::max(cost.sharedBytes, joinBytes);
+    for (const Workload::Role &role : work.roles)
+      addStart(cost.steps[role.scopes.front()], role.hasDots);
+    // A worker is alone on its unit.
     bool isAlone = staysResident || work.sharesChip || (work.isTask && isPipelined);
-    point.waiting += work.isTask * (speeds.latency + speeds.turn);
     if (work.isFed()) {
       // Where two pages fit, the next task's fills while this one starts and ends.
+      Cost::Step &point = cost.steps.front();
       double pages = (target.sharedBytes - 2 * kWorkerBytes) / (cost.sharedBytes + kWorkerBytes);
       isRefused |= pages < 1;
       point.waiting = pages < 2 ? point.waiting + speeds.prefetchLatency
@@ -134,6 +137,18 @@ public:
 
 private:
   double norm(std::initializer_list<double> limits) const { return blurred(limits, speeds.blur); }
+
+  /// What a point costs before its work begins.
+  void addStart(Cost::Step &point, bool hasDots) const {
+    point.busy += speeds.dispatch * !staysResident;
+    point.busy +=
+        candidate.isProduced * Target::kProducerWaves * speeds.pointInstructions * speeds.issue;
+    point.waiting += staysResident ? speeds.turn
+                                   : speeds.prefetchLatency * (isPipelined && hasDots) +
+                                         hasProducer * kProducerStart;
+    // A worker drains its pipeline at the end of each task.
+    point.waiting += work.isTask * (speeds.latency + speeds.turn);
+  }
 
   double size(int axis) const { return double(candidate.sizes[axis]); }
 
@@ -217,7 +232,7 @@ private:
     double waiting = 0, gathering = 0, registers = 0;
     /// The bytes that a task's producer brings.
     double fed = 0;
-    bool loads = false, prefetches = false;
+    bool loads = false, prefetches = false, sends = false, fetches = false;
   };
 
   void addAccess(Access access, bool inLoop, Tally &tally, Cost::Step &step) {
@@ -237,6 +252,9 @@ private:
                       : bytes;
     if (llvm::is_contained(access.shape, hollowAxis))
       step.bytes = before;
+    else if (access.isRemote)
+      step.remoteBytes += bytes;
+    (access.kind == Access::Store ? tally.sends : tally.fetches) |= access.isRemote;
     if (access.kind == Access::Atomic) {
       vector = std::min(vector, double(target.atomicWidth));
       double updates = access.isCombined && !access.isRepeated ? kBins : count / vector;
@@ -339,6 +357,7 @@ private:
     if (deep > 1) {
       after.instructions += own * (1 + deep);
       after.waiting += 2 * speeds.barrier;
+      joinBytes = std::max(joinBytes, results * deep * sizeof(float));
     }
     // A slice of a promoted product takes the place of the whole.
     double product = shared && dot.isPromoted && !splits && own >= kLeastSliced
@@ -409,7 +428,7 @@ private:
 
   /// Returns the registers that the scope needs beyond those that loops carry.
   double price(const Workload::Scope &scope, Cost::Step &step) {
-    bool isLoop = scope.parent != Workload::kNone;
+    bool isLoop = scope.isLoop();
     Tally tally{.instructions = isLoop ? speeds.stepInstructions : speeds.pointInstructions}, after;
     for (const Access &access : scope.accesses)
       addAccess(access, isLoop, tally, step);
@@ -457,6 +476,22 @@ private:
                      !target.asyncCopy;
       double own = step.busy + step.waiting, arrival = speeds.prefetchLatency + fetch + copying;
       step.waiting += ahead > 0 ? norm({own, arrival / ahead}) - own : arrival;
+      // Nothing is prefetched across a wait, so the pipeline fills and drains again after each.
+      if (work.scopes[scope.parent].waits)
+        cost.steps[scope.parent].waiting += arrival + kRestartSteps * own;
+    }
+    // Each step that fetches makes a round trip, and so does each burst of stores.
+    double trip = 2 * target.links.latency;
+    if (tally.fetches)
+      step.waiting = std::max(step.waiting, trip - step.busy);
+    if (tally.sends) {
+      Cost::Step &burst = cost.steps[work.burstOf(int(&step - cost.steps.data()))];
+      // The longer one peer's stores take to issue, the less they overlap the next one's. That
+      // counts where only a role's few workgroups send.
+      if (&burst != &step && work.roles.size() > 1)
+        step.waiting += std::min((step.busy + step.waiting) / trip, 1.0) *
+                        (trip + step.remoteBytes / target.links.bytes);
+      burst.waiting += trip;
     }
     if (tally.loads)
       step.waiting +=
@@ -479,6 +514,8 @@ private:
   double waves, threads;
   bool isPipelined = false, hasProducer = false, staysResident = false, isRefused = false;
   int sharedInner = Workload::kNone;
+  /// The shared memory in which waves join their parts of a sum.
+  double joinBytes = 0;
   /// The tile that was last dealt, and by axis the lanes and the waves that lie along it.
   Shape dealt;
   SmallVector<double, 4> lanesAlong, wavesAlong;
@@ -486,6 +523,14 @@ private:
 };
 
 } // namespace
+
+Candidate candidateOf(const Workload &work, ScheduleAttr schedule) {
+  Candidate candidate{.waves = schedule.getWaves(), .stages = schedule.getStages()};
+  for (const Workload::Axis &axis : work.axes)
+    candidate.sizes.push_back(axis.size ? axis.size
+                                        : schedule.getTiles().getAs<IntegerAttr>(axis.id).getInt());
+  return candidate;
+}
 
 Cost costOf(const Workload &work, const Candidate &candidate, const Speeds &speeds) {
   Cost cost = Pricer(work, candidate, speeds).run();

@@ -6,8 +6,11 @@
 #include "hkc/Scheduler/Scheduler.h"
 
 #include "Defaults.h"
+#include "Shares.h"
 
+#include "hkc/Analysis/Ordering.h"
 #include "hkc/Analysis/Pressure.h"
+#include "hkc/Analysis/Reasons.h"
 #include "hkc/Scheduler/Space.h"
 
 using namespace mlir;
@@ -126,8 +129,13 @@ static Trial pairUp(Kernel kernel, Trial alone, Defaults &defaults, TrialRunner 
 /// left.
 static FailureOr<Trial> search(Kernel kernel, TrialRunner runner, int shrink) {
   Defaults defaults(kernel, kernel.schedule());
-  if (ScheduleAttr preferred = preferenceFor(kernel))
+  if (ScheduleAttr preferred = preferenceFor(kernel)) {
     defaults.prefer(preferred);
+    // Roles were shared out for the points of this tile, and half of it would take them a further
+    // round. A side that is no power of two may spill where the next larger one does not.
+    if (shrink > 0 && presenceOf(kernel).roles > 1 && defaults.roundUp())
+      --shrink;
+  }
   // Where fixed axes fill the registers, smaller tiles free too few of them to be worth having.
   constexpr double worthFreeing = 0.9;
   std::optional<Trial> largest;
@@ -227,6 +235,13 @@ static LogicalResult checkRegisters(Kernel kernel, const Trial &trial) {
   return error;
 }
 
+static ScheduleAttr with(ScheduleAttr schedule, GridAttr grid, int64_t occupancy) {
+  return ScheduleAttr::get(schedule.getContext(), schedule.getTiles(), schedule.getWaves(),
+                           schedule.getSplit(), schedule.getStages(), schedule.getOverlap(),
+                           schedule.getJoinedStages(), schedule.getExchangeSlots(),
+                           schedule.getLoops(), grid, occupancy, schedule.getAccumulate());
+}
+
 /// Workgroups that stay, and only stream, hide each other's loads. NVIDIA's assembler takes the
 /// registers that it is allowed, and a few too many would leave one alone on its unit.
 static ScheduleAttr leaveRoomForTwo(const Trial &trial) {
@@ -241,11 +256,20 @@ static ScheduleAttr leaveRoomForTwo(const Trial &trial) {
       !schedule.getGrid().getPersistent().getValue() ||
       trial.pressure.registers > target.simdRegisters / occupancy)
     return schedule;
-  return ScheduleAttr::get(schedule.getContext(), schedule.getTiles(), schedule.getWaves(),
-                           schedule.getSplit(), schedule.getStages(), schedule.getOverlap(),
-                           schedule.getJoinedStages(), schedule.getExchangeSlots(),
-                           schedule.getLoops(), schedule.getGrid(), occupancy,
-                           schedule.getAccumulate());
+  return with(schedule, schedule.getGrid(), occupancy);
+}
+
+/// Shares that no preference has given follow from the tiles that were found to fit.
+static ScheduleAttr settleShares(Kernel kernel, ScheduleAttr schedule) {
+  if (!hasOpenShares(kernel))
+    return schedule;
+  giveReason(kernel, "share",
+             "Roles that only move data get what it takes to keep the links busy, and the others "
+             "share the rest by their work.");
+  if (ScheduleAttr preferred = preferenceFor(kernel); preferred && preferred.getGrid())
+    return schedule;
+  auto shares = Builder(kernel.op).getDenseI64ArrayAttr(usualShares(kernel, schedule));
+  return with(schedule, withShares(schedule.getGrid(), shares), schedule.getOccupancy());
 }
 
 LogicalResult completeSchedule(Kernel kernel, TrialRunner runner, int shrink) {
@@ -266,7 +290,7 @@ LogicalResult completeSchedule(Kernel kernel, TrialRunner runner, int shrink) {
   }
   if (!trial->sharedFits())
     return refuseShared(kernel, *trial, runner);
-  kernel.op->setAttr(kSchedule, leaveRoomForTwo(*trial));
+  kernel.op->setAttr(kSchedule, settleShares(kernel, leaveRoomForTwo(*trial)));
   return success();
 }
 

@@ -3,14 +3,17 @@
 #include "hkc/Scheduler/Space.h"
 
 #include "Defaults.h"
+#include "Shares.h"
 
 #include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Ordering.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <map>
+#include <set>
 
 using namespace mlir;
 
@@ -36,6 +39,8 @@ constexpr int64_t kThreeGroupRows = 192;
 constexpr size_t kTrialSamples = 12;
 /// Only so many plans are priced on all samples: those that come nearest the best on the first few.
 constexpr size_t kMostRivals = 700, kNarrowingSamples = 64;
+/// For each of those samples, so many plans are kept with the shares that suit it.
+constexpr size_t kMostShared = 48;
 constexpr double kShortLength = 3, kLongLength = 1 << 17;
 
 bool isBatchInvariant(Kernel kernel) {
@@ -95,35 +100,22 @@ static bool loopsEndWithTile(Kernel kernel) {
   return llvm::any_of(slice, llvm::IsaPred<tile::SizeOp>);
 }
 
-static Candidate candidateOf(const Workload &work, ScheduleAttr schedule) {
-  Candidate candidate{.waves = schedule.getWaves(), .stages = schedule.getStages()};
-  for (const Workload::Axis &axis : work.axes)
-    candidate.sizes.push_back(axis.size ? axis.size
-                                        : schedule.getTiles().getAs<IntegerAttr>(axis.id).getInt());
-  return candidate;
-}
-
 std::optional<Space> Space::of(Kernel kernel, const LoopSplit *split) {
   const Target &target = kernel.target();
   ScheduleAttr asked = kernel.schedule();
   if (!target.speeds || !asked.getTiles().empty() || asked.getWaves() || asked.getLoops() ||
       asked.getOccupancy() || isBatchInvariant(kernel) || showsTileSizes(kernel))
     return std::nullopt;
-  // The model knows nothing of links, over which smaller tiles would fetch more.
-  auto isRemote = [](tile::LoadOp load) {
-    return load.getTensor().getDefiningOp<tile::OnOp>() ? WalkResult::interrupt()
-                                                        : WalkResult::advance();
-  };
-  if (kernel->walk(isRemote).wasInterrupted())
-    return std::nullopt;
   std::optional<Workload> work = Workload::of(kernel, split);
-  if (!work)
+  // Without roles, a kernel that loads from other ranks keeps the largest tiles, which fetch least.
+  if (!work || (work->roles.size() == 1 && work->roles.front().fetches))
     return std::nullopt;
   Space space;
   space.work = std::move(*work);
   space.context = kernel->getContext();
   if (split)
     space.splitLoop = split->loop->getAttrOfType<StringAttr>(block::kLoopName).str();
+  space.choosesShares = hasOpenShares(kernel);
   space.start = space.settle(kernel, nullptr);
   if (space.start.cost.resident == 0)
     return std::nullopt;
@@ -145,6 +137,11 @@ Plan Space::settle(Kernel kernel, ScheduleAttr preferred) const {
   } while (plan.cost.resident == 0 &&
            (plan.cost.sharedBytes > work.target->sharedBytes ? defaults.freeShared()
                                                              : defaults.freeRegisters()));
+  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+  plan.candidate.shares = Shares(sharesOf(grid, kernel.schedule().getGrid()));
+  if (choosesShares && plan.cost.resident > 0)
+    plan.candidate.shares =
+        cheapestShares(work, plan.candidate, plan.cost, work.nominalLengths()).shares;
   return plan;
 }
 
@@ -345,13 +342,15 @@ double Space::priceOf(const Plan &plan, const Sample &sample) const {
   return timeOf(Counts<double>{work, plan.candidate, sample}, plan.cost, *work.target->speeds);
 }
 
-std::vector<const Plan *> Space::shortlist(ArrayRef<Sample> samples) const {
+std::vector<Plan> Space::shortlist(ArrayRef<Sample> samples) const {
   std::map<Sizes, std::vector<const Plan *>> groups;
   for (const Plan &plan : plans) {
     Sizes key{plan.candidate.fill > 0,
               plan.candidate.waves + plan.candidate.isProduced * Target::kProducerWaves};
     for (const Workload::Range &range : work.scopes.front().ranges)
       key.push_back(range.axis == Workload::kNone ? 0 : plan.candidate.sizes[range.axis]);
+    // Whether more resident workgroups are of use depends on shares that are yet to be chosen.
+    key.push_back(choosesShares ? int64_t(plan.cost.resident) : 0);
     groups[key].push_back(&plan);
   }
   SetVector<const Plan *> kept;
@@ -362,7 +361,30 @@ std::vector<const Plan *> Space::shortlist(ArrayRef<Sample> samples) const {
           llvm::map_to_vector(group, [&](const Plan *plan) { return priceOf(*plan, sample); });
       kept.insert(group[llvm::min_element(prices) - prices.begin()]);
     }
-  return {kept.begin(), kept.end()};
+  auto best = llvm::make_pointee_range(kept);
+  std::vector<Plan> rivals(best.begin(), best.end());
+  return choosesShares ? chooseShares(rivals, samples) : rivals;
+}
+
+std::vector<Plan> Space::chooseShares(ArrayRef<Plan> rivals, ArrayRef<Sample> samples) const {
+  std::set<std::pair<size_t, Shares>> kept;
+  std::set<Sample> distinct;
+  for (const Sample &sample : samples.take_front(kNarrowingSamples))
+    distinct.insert(sample);
+  for (const Sample &sample : distinct) {
+    std::vector<std::tuple<double, size_t, Shares>> priced;
+    for (auto [number, rival] : llvm::enumerate(rivals)) {
+      auto [shares, price] = cheapestShares(work, rival.candidate, rival.cost, sample);
+      priced.emplace_back(price, number, shares);
+    }
+    llvm::sort(priced);
+    for (const auto &[price, number, shares] : ArrayRef(priced).take_front(kMostShared))
+      kept.emplace(number, shares);
+  }
+  std::vector<Plan> shared;
+  for (const auto &[number, shares] : kept)
+    shared.emplace_back(rivals[number]).candidate.shares = shares;
+  return shared;
 }
 
 void Space::keepNearBest(std::vector<const Plan *> &rivals, ArrayRef<Sample> samples) const {
@@ -389,7 +411,9 @@ std::vector<Plan> Space::cover(ArrayRef<Sample> samples, int most, bool besideUs
       return double(std::log(float(priceOf(plan, sample) * share)));
     });
   };
-  std::vector<const Plan *> rivals = shortlist(samples);
+  std::vector<Plan> listed = shortlist(samples);
+  auto pointers = llvm::make_pointer_range(listed);
+  std::vector<const Plan *> rivals(pointers.begin(), pointers.end());
   keepNearBest(rivals, samples);
   auto prices = llvm::map_to_vector<0>(rivals, [&](const Plan *plan) { return logPrices(*plan); });
   SmallVector<double, 0> least = logPrices(start), lowest = least;
@@ -430,7 +454,9 @@ std::vector<Plan> Space::cover(ArrayRef<Sample> samples, int most, bool besideUs
 }
 
 std::vector<Plan> Space::cheapest(const Sample &sample, size_t most) const {
-  std::vector<const Plan *> rivals = shortlist(sample);
+  std::vector<Plan> listed = shortlist(sample);
+  auto pointers = llvm::make_pointer_range(listed);
+  std::vector<const Plan *> rivals(pointers.begin(), pointers.end());
   llvm::sort(rivals, [&](const Plan *a, const Plan *b) {
     return std::pair(priceOf(*a, sample), a) < std::pair(priceOf(*b, sample), b);
   });
@@ -464,6 +490,9 @@ std::string Space::directivesFor(Kernel kernel, const Candidate &candidate,
   if (candidate.fill)
     settings["loop " + splitLoop + ": parts"] =
         std::min(int64_t(Counts<double>{work, candidate, sample}.parts()), kMostParts);
+  if (choosesShares)
+    for (auto [name, share] : llvm::zip(roleNames(kernel), candidate.shares))
+      settings["share " + name.str()] = share;
   std::string text;
   for (const auto &[key, value] : settings)
     text += llvm::formatv("{0} = {1}\n", key, value);
@@ -476,11 +505,13 @@ ScheduleAttr Space::preferenceFor(const Candidate &candidate) const {
   for (auto [number, axis, size] : llvm::enumerate(work.axes, candidate.sizes))
     if (work.isChained ? int(number) == chainAxis : !axis.size)
       tiles.set(axis.id, builder.getI64IntegerAttr(size));
+  GridAttr grid =
+      choosesShares ? withShares({}, builder.getDenseI64ArrayAttr(candidate.shares)) : nullptr;
   return builder.getAttr<ScheduleAttr>(
       tiles.getDictionary(context),
       work.isChained && candidate.waves != kThreeGroups ? 0 : candidate.waves,
       builder.getDictionaryAttr({}), work.isChained ? 0 : candidate.stages,
-      candidate.isProduced ? Overlap::Producer : Overlap::Open, 0, 1, ArrayAttr(), GridAttr(), 0,
+      candidate.isProduced ? Overlap::Producer : Overlap::Open, 0, 1, ArrayAttr(), grid, 0,
       Accumulate::Open);
 }
 

@@ -2,8 +2,11 @@
 
 #include "hkc/Scheduler/Workload.h"
 
+#include "Contacts.h"
+
 #include "hkc/Analysis/Atomics.h"
 #include "hkc/Analysis/Dots.h"
+#include "hkc/Analysis/Evaluate.h"
 #include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Analysis/Ordering.h"
@@ -69,18 +72,18 @@ public:
       addTensor(shape);
     for (auto &[op, plan] : dots.plans)
       spareDecoding(cast<tile::DotOp>(op), *plan.atom);
-    work.scopes.emplace_back();
-    for (auto [lower, upper, step] : llvm::zip(grid.getLower(), grid.getUpper(), grid.getSteps()))
-      work.scopes[0].ranges.push_back(rangeOf(lower, upper, step));
-    // The largest role sets the pace, on its share of the chip.
-    if (auto roles = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles)) {
-      ArrayRef<int64_t> all = roles.asArrayRef();
-      const int64_t *largest = llvm::max_element(all);
-      role = largest - all.begin();
-      work.units *= double(*largest) / double(llvm::sum_of(all));
-      work.scopes[0].ranges.erase(work.scopes[0].ranges.begin());
+    bool hasRoles = grid->hasAttr(tile::kRoles);
+    Workload::Scope body;
+    for (auto [lower, upper, step] :
+         llvm::drop_begin(llvm::zip(grid.getLower(), grid.getUpper(), grid.getSteps()), hasRoles))
+      body.ranges.push_back(rangeOf(lower, upper, step));
+    for (size_t number : llvm::seq(std::max<size_t>(sharesOf(grid, nullptr).size(), 1))) {
+      role = hasRoles ? std::optional(number) : std::nullopt;
+      firstRead.clear();
+      work.roles.emplace_back();
+      visit(*grid.getBody(), addScope(std::exchange(body, {})));
     }
-    visit(*grid.getBody(), 0);
+    contacts.orderRoles();
     // Workgroups share out the steps of such a loop.
     if (RaggedLoop::of(kernel) && !dots.plans.empty() && work.scopes.size() > 2)
       work.scopes[0].ranges.push_back(std::exchange(work.scopes[1].ranges.front(), {}));
@@ -95,7 +98,7 @@ private:
 
   static double bytesOf(Type type) { return tile::elementOf(type).getIntOrFloatBitWidth() / 8.0; }
 
-  /// Whether the launch can compute `value` from sizes.
+  /// Whether the launch can compute `value` from sizes and the number of ranks.
   bool isSized(Value value) {
     auto [known, isNew] = sized.try_emplace(value, false);
     if (!isNew || value.getParentBlock() != &kernel.body())
@@ -103,7 +106,8 @@ private:
     Operation *op = value.getDefiningOp();
     bool answer = op ? isa<tile::ConstantOp, tile::MapOp>(op) &&
                            llvm::all_of(op->getOperands(), [&](Value v) { return isSized(v); })
-                     : kernel.parameter(value).getRole() == tile::Role::Size;
+                     : kernel.parameter(value).getRole() == tile::Role::Size ||
+                           kernel.parameter(value).getName() == tile::ranksParameter;
     return sized[value] = answer;
   }
 
@@ -140,6 +144,39 @@ private:
     work.axes[number].isCounted = true;
     work.axes[number].length = length->index == Workload::kNone ? int64_t(length->factor) : 0;
     return {*length, number};
+  }
+
+  /// For a role's loop that starts at a place of its point's, and strides by a size or by a number
+  /// of tiles. So many points share out its range.
+  bool addStride(scf::ForOp loop, Workload::Scope &scope) {
+    if (work.scopes[scope.parent].isLoop() || !role || !gridIndicesOf(loop.getLowerBound(), grid) ||
+        loop.getStep().getDefiningOp<tile::SizeOp>())
+      return false;
+    Value upper = loop.getUpperBound(), stride = loop.getStep();
+    // These guard against a step that is not positive.
+    if (tile::MapOp guard = mapOf(upper, MapKind::Select);
+        guard && guard.getInputs()[2] == loop.getLowerBound())
+      upper = guard.getInputs()[1];
+    if (tile::MapOp guard = mapOf(stride, MapKind::Max); guard && constantOf(guard.getInputs()[1]))
+      stride = guard.getInputs()[0];
+    int axis = Workload::kNone;
+    if (tile::MapOp tiles = mapOf(stride, MapKind::Cdiv))
+      if (auto size = tiles.getInputs()[1].getDefiningOp<tile::SizeOp>()) {
+        axis = numbers.lookup(size.getAxis());
+        stride = tiles.getInputs()[0];
+      }
+    std::optional<Workload::Length> length = lengthOf(upper), by = lengthOf(stride);
+    if (!length || !by)
+      return false;
+    scope.ranges.push_back({*length});
+    scope.stride = {*by, axis};
+    return true;
+  }
+
+  int addScope(const Workload::Scope &scope) {
+    work.roles.back().scopes.push_back(int(work.scopes.size()));
+    work.scopes.push_back(scope);
+    return work.roles.back().scopes.back();
   }
 
   void addTensor(tile::ShapeOp shape) {
@@ -225,8 +262,15 @@ private:
         if (whole != access.shape)
           work.scopes[scope].reductions.push_back({whole, access.shape, access.isCombined});
       }
-    } else if (kind == Workload::Access::Load && scope > 0) {
+    } else if (kind == Workload::Access::Load && work.scopes[scope].isLoop()) {
       access.isRepeated = firstRead.try_emplace(tensor, scope).first->second != scope;
+    }
+    if constexpr (std::same_as<Op, tile::AtomicOp>)
+      contacts.addAtomic(op, scope);
+    if (auto on = tensor.getDefiningOp<tile::OnOp>(); on && !tile::isMarked(on, tile::kFlags)) {
+      access.isRemote = true;
+      work.ranks = lengthOf(on.getRanks()).value_or(Workload::Length());
+      contacts.addTransfer(on, std::same_as<Op, tile::LoadOp>, scope);
     }
     work.scopes[scope].accesses.push_back(access);
   }
@@ -274,6 +318,7 @@ private:
         scope.exchanged.push_back({shapeOf(type), bytesOf(type)});
     }
     scope.dots.push_back(dot);
+    work.roles.back().hasDots = true;
   }
 
   static bool isDeferred(tile::ReduceOp reduce) {
@@ -291,21 +336,23 @@ private:
   }
 
   void addLoop(Operation *op, int parent) {
-    int own = int(work.scopes.size());
     auto loop = dyn_cast<scf::ForOp>(op);
     Workload::Scope scope{.parent = parent};
-    scope.ranges.push_back(loop
-                               ? rangeOf(loop.getLowerBound(), loop.getUpperBound(), loop.getStep())
-                               : Workload::Range{{kUnknownSteps}});
+    if (!loop)
+      scope.ranges.push_back({{kUnknownSteps}});
+    else if (!addStride(loop, scope))
+      scope.ranges.push_back(rangeOf(loop.getLowerBound(), loop.getUpperBound(), loop.getStep()));
     if (split && loop && (loop == split->loop || llvm::is_contained(split->followers, loop)))
       scope.passesIfSplit = 1 + (loop == split->loop && split->hasEffects && loop.getNumResults());
     for (OpResult result : op->getResults()) {
       // What the loop around it hands on, and has no other use for, is counted there.
       Value start = loop ? loop.getTiedLoopInit(result)->get() : Value();
-      if (!start || !isa<BlockArgument>(start) || !start.hasOneUse() || parent == 0)
+      if (!start || !isa<BlockArgument>(start) || !start.hasOneUse() ||
+          !work.scopes[parent].isLoop())
         add(scope.carried, shapeOf(result.getType()), bytesOf(result.getType()));
     }
-    work.scopes.push_back(scope);
+    int own = addScope(scope);
+    contacts.enterLoop(op, own);
     for (Region &region : op->getRegions())
       visit(region.front(), own);
   }
@@ -367,9 +414,10 @@ private:
   DenseMap<Operation *, double> shares;
   DenseSet<Value> truncated;
   tile::GridOp grid;
-  /// The role that is counted.
+  /// The role that is being counted.
   std::optional<int64_t> role;
   Workload work;
+  Contacts contacts{work, grid};
   llvm::StringMap<int> numbers;
   DenseMap<Value, bool> sized;
   /// By tensor, the first loop that reads it.
@@ -393,6 +441,24 @@ const Workload::Scope *Workload::splitScope() const {
 bool Workload::isFed() const {
   return llvm::any_of(scopes, [](const Scope &scope) {
     return llvm::any_of(scope.accesses, std::mem_fn(&Access::isFed));
+  });
+}
+
+int Workload::burstOf(int scope) const {
+  int loop = scopes[scope].peerLoop;
+  return loop == kNone ? scope : scopes[loop].parent;
+}
+
+SmallVector<double, 4> Workload::nominalLengths() const {
+  constexpr int nominalSize = 4096, nominalRanks = 8;
+  KnownScalars evaluate;
+  return llvm::map_to_vector<4>(lengths, [&](Value length) {
+    Kernel kernel = cast<tile::KernelOp>(length.getParentBlock()->getParentOp());
+    for (Value argument : kernel.body().getArguments())
+      evaluate.assume(argument, kernel.parameter(argument).getName() == tile::ranksParameter
+                                    ? nominalRanks
+                                    : nominalSize);
+    return std::max(double(int64_t(evaluate(length).value_or(1))), 1.0);
   });
 }
 

@@ -27,6 +27,8 @@ constexpr int kSamples = 384, kCasesOfTask = 6, kCasesOfJoin = 4;
 /// Samples span from 2^this many bytes to 2^that many. What a join reads is bounded by the chip.
 constexpr double kLeastLogBytes = 20, kMostLogBytes = 31, kLeastJoinLogBytes = 13,
                  kMostJoinLogBytes = 25, kMostLogParts = 9;
+/// A full host is the most common, and one rank has no links.
+constexpr std::array kRankCounts = {8, 4, 8, 2, 8, 4, 8, 1};
 /// What the temps of a split that a directive asks for may take.
 constexpr double kMostTempBytes = 1 << 30;
 /// Where no tile size is known, a stretch of a loop is a multiple of this.
@@ -301,6 +303,8 @@ private:
         if (std::optional<uint32_t> index = entry.findParameter(kPartsParameter.str());
             index && isJoin)
           sizes[*index] = bundle::Word(parts);
+        if (std::optional<uint32_t> index = entry.findParameter(tile::ranksParameter))
+          sizes[*index] = kRankCounts[number % kRankCounts.size()];
         for (const auto &[index, expr] : tied)
           sizes[index] = expr.evaluate(sizes);
         lengths = llvm::map_to_vector<4>(exprs, [&](const bundle::Expr &expr) {

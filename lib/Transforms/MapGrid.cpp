@@ -36,6 +36,8 @@ public:
       return emitError(kernel.blame("grid", "", "order"),
                        "'ragged' needs a grid that ends in a loop of independent steps, whose "
                        "bounds are loaded from a tensor; 'order = linear' fits");
+    if (llvm::is_contained(shares, 0))
+      return grid.emitError("the schedule must give a share to each of these roles");
     Presence presence = presenceOf(kernel);
     bool meets = kernel.op->hasAttr(tile::kMeets);
     bool acquires = meets && readsPeersAtOnce(kernel),
@@ -172,6 +174,9 @@ private:
   Value takeOutRoles() {
     if (shares.empty())
       return {};
+    if (auto names = grid->getAttrOfType<ArrayAttr>(tile::kRoleNames))
+      for (auto [name, share] : llvm::zip(names.getAsValueRange<StringAttr>(), shares))
+        kernel.record("share", "", name, share);
     Value role = block::WorkgroupOp::create(b, b.getI64Type(), b.getI64Type()).getId();
     grid.getBody()->getArgument(0).replaceAllUsesWith(role);
     grid.getBody()->eraseArgument(0);
@@ -393,8 +398,7 @@ private:
   SmallVector<Expr> counts, indices;
   /// If resident workgroups share points of unequal length.
   std::optional<Turns> turns;
-  DenseI64ArrayAttr written = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles);
-  ArrayRef<int64_t> shares = written ? written.asArrayRef() : ArrayRef<int64_t>();
+  ArrayRef<int64_t> shares = sharesOf(grid, plan);
 };
 } // namespace
 

@@ -4,6 +4,7 @@
 
 #include "Externs.h"
 #include "hkc/Analysis/Fallbacks.h"
+#include "hkc/Analysis/Grid.h"
 #include "hkc/Analysis/Index.h"
 #include "hkc/Dialect/Tile/Ranks.h"
 #include "hkc/Host/Errors.h"
@@ -297,12 +298,12 @@ Expected<bundle::Variant> driver::describeVariant(const Instance &instance,
     HKC_LET(step, hostExpression(by, lowered.tileSizes));
     variant.grid.push_back({lower, upper, step});
   }
-  auto shares = grid->getAttrOfType<DenseI64ArrayAttr>(tile::kRoles);
+  ArrayRef<int64_t> shares = sharesOf(grid, cast<ScheduleAttr>(lowered.settled).getGrid());
   bool readsBounds = llvm::any_of(lowered.arguments, [](const KernelArgument &argument) {
     return argument.kind == KernelArgument::Kind::Bound;
   });
-  if (shares && !readsBounds && !lowered.pointsResident)
-    variant.grid = {workgroupsForRoles(variant.grid, shares.asArrayRef(),
+  if (!shares.empty() && !readsBounds && !lowered.pointsResident)
+    variant.grid = {workgroupsForRoles(variant.grid, shares,
                                        findTarget(instance.signatures.name)->computeUnits)};
   return variant;
 }

@@ -1,6 +1,7 @@
 // Checks a variant's assumptions against actual arguments, and so picks the variant to run.
 
 #include "hkc/Bundle/Binding.h"
+#include "hkc/Bundle/World.h"
 
 #include <algorithm>
 #include <atomic>
@@ -156,7 +157,8 @@ uint32_t choiceFor(const Binding &binding) {
   // Pricing every variant takes longer than a launch, and most launches repeat recent sizes.
   uint64_t hash = 1;
   for (size_t index = 0; index < entry.parameters.size(); ++index)
-    if (entry.parameters[index].role == HKC_ROLE_SIZE) {
+    if (const Parameter &own = entry.parameters[index];
+        own.role == HKC_ROLE_SIZE || own.name == ranksParameter) {
       hash = (hash + binding.values[index]) * 0x9E3779B97F4A7C15;
       hash ^= hash >> 29;
     }

@@ -111,6 +111,7 @@ void propose(llvm::json::Object &row, StringRef target, size_t count, MLIRContex
     row["stages"] = candidate.stages;
     row["fill"] = candidate.fill;
     row["produced"] = candidate.isProduced;
+    row["shares"] = llvm::json::Array(candidate.shares);
     row["schedule"] = pinned->space.directivesFor(pinned->kernel, candidate, {});
     llvm::outs() << llvm::json::Value(llvm::json::Object(row)) << "\n";
   }
@@ -138,6 +139,10 @@ std::vector<Problem> readProblems(const llvm::MemoryBuffer &file, StringRef targ
     for (const Workload::Axis &axis : problem.work.axes)
       candidate.sizes.push_back(
           std::max<int64_t>(tiles->getInteger(pinned->nameOf(axis)).value_or(axis.size), 1));
+    candidate.shares = pinned->space.usual().candidate.shares;
+    if (const llvm::json::Array *shares = row.getArray("shares"))
+      for (auto [own, share] : llvm::zip(candidate.shares, *shares))
+        own = std::max<int64_t>(share.getAsInteger().value_or(own), 1);
     problem.candidates.push_back(candidate);
     problem.times.push_back(1000 * row.getNumber("microseconds").value_or(0));
   });

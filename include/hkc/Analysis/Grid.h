@@ -3,7 +3,7 @@
 #ifndef HKC_ANALYSIS_GRID_H
 #define HKC_ANALYSIS_GRID_H
 
-#include "hkc/Dialect/Tile/Tile.h"
+#include "hkc/Dialect/Hkc/Hkc.h"
 
 namespace hkc {
 
@@ -22,6 +22,12 @@ struct GridTraffic {
 
 /// The names of the grid's indices, without that of a role.
 llvm::ArrayRef<mlir::Attribute> indexNames(tile::GridOp grid);
+
+/// The grid's indices that `value` is computed from, as in `GridTraffic`.
+uint64_t gridIndicesOf(mlir::Value value, tile::GridOp grid);
+
+/// Each role's share of the workgroups: as it is written, or else as `plan` has it, or else 0.
+llvm::ArrayRef<int64_t> sharesOf(tile::GridOp grid, GridAttr plan);
 
 /// False if `op` lies in a branch on the grid's role that this one does not take.
 bool mayRunInRole(mlir::Operation *op, tile::GridOp grid, int64_t role);

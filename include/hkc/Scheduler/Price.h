@@ -1,7 +1,8 @@
 // The cost model: the time of a workload under one candidate schedule.
 //
 // It has two halves. `costOf` needs only the candidate, and gives what one step of each loop costs
-// a compute unit. `timeOf` adds the sizes, and is simple enough for a launch to evaluate.
+// a compute unit. `timeOf`, in Timeline.h, adds the sizes, and is simple enough for a launch to
+// evaluate.
 
 #ifndef HKC_SCHEDULER_PRICE_H
 #define HKC_SCHEDULER_PRICE_H
@@ -21,9 +22,14 @@ struct Candidate {
   int64_t fill = 0;
   /// Where a producer is a choice, whether there is one.
   bool isProduced = false;
+  /// With several roles, each one's share of the workgroups.
+  llvm::SmallVector<int64_t, 0> shares;
 
   bool operator==(const Candidate &) const = default;
 };
+
+/// The tiles, waves and stages of a complete schedule.
+Candidate candidateOf(const Workload &work, ScheduleAttr schedule);
 
 struct Cost {
   /// Of one pass through a scope, without the loops in it.
@@ -35,6 +41,8 @@ struct Cost {
     double bytes = 0, reread = 0, atomics = 0;
     /// The part of `busy` that the matrix units work.
     double matrix = 0;
+    /// Bytes to and from tensors on other ranks.
+    double remoteBytes = 0;
   };
   llvm::SmallVector<Step, 2> steps;
   /// An axis whose tile is the least that an atom takes, and the steps if nothing is fetched along
@@ -66,13 +74,19 @@ struct Counts {
                                            : lengths[length.index] * length.factor;
   }
 
-  Number stepsOf(const Workload::Scope &scope) const {
+  double sizeOf(const Workload::Range &range) const {
+    return range.axis == Workload::kNone ? range.step : double(candidate.sizes[range.axis]);
+  }
+
+  Number stepsOf(const Workload::Range &range) const {
     using std::ceil;
+    return ceil(lengthOf(range.length) / sizeOf(range));
+  }
+
+  Number stepsOf(const Workload::Scope &scope) const {
     Number count(1);
     for (const Workload::Range &range : scope.ranges)
-      count = count * ceil(lengthOf(range.length) / (range.axis == Workload::kNone
-                                                         ? range.step
-                                                         : double(candidate.sizes[range.axis])));
+      count = count * stepsOf(range);
     return count;
   }
 
@@ -111,88 +125,6 @@ Number blurred(std::initializer_list<Number> limits, double blur) {
     largest = max(largest, limit);
   }
   return blur == 1 ? sqrt(sqrt(sum)) : sqrt(sqrt(sum)) * blur + largest * (1 - blur);
-}
-
-template <class Number>
-Number timeOf(const Counts<Number> &counts, const Cost &cost, const Speeds &speeds) {
-  using std::ceil, std::max, std::min;
-  const Workload &work = counts.work;
-  auto bound = [&](std::initializer_list<Number> limits) { return blurred(limits, speeds.blur); };
-  std::optional<Number> hollow;
-  for (const Workload::Range &range : work.scopes.front().ranges)
-    if (range.axis != Workload::kNone && range.axis == cost.hollowAxis)
-      hollow = max(Number(1) -
-                       counts.lengthOf(range.length) / double(counts.candidate.sizes[range.axis]),
-                   Number(0));
-
-  bool isSplit = counts.candidate.fill > 0;
-  llvm::SmallVector<Number, 4> passes;
-  Number parts = counts.parts(), points = counts.stepsOf(work.scopes.front()) * parts;
-  Number busy(0), waiting(0), bytes(0), reread(0), atomics(0), matrix(0);
-  for (auto [number, scope, step] : llvm::enumerate(work.scopes, cost.steps)) {
-    auto live = [&](double Cost::Step::*part) {
-      return hollow ? Number(step.*part) - *hollow * (step.*part - cost.hollowSteps[number].*part)
-                    : Number(step.*part);
-    };
-    Number count = passes.empty() ? Number(1) : counts.stepsOf(scope);
-    if (isSplit && scope.passesIfSplit) {
-      count = ceil(count / parts) * double(scope.passesIfSplit);
-      if (scope.passesIfSplit > 1)
-        reread = reread + count * (step.bytes / 4);
-    }
-    if (!passes.empty())
-      count = count * passes[scope.parent];
-    passes.push_back(count);
-    busy = busy + count * live(&Cost::Step::busy);
-    waiting = waiting + count * live(&Cost::Step::waiting);
-    bytes = bytes + count * live(&Cost::Step::bytes);
-    matrix = matrix + count * step.matrix;
-    reread = reread + count * step.reread;
-    atomics = atomics + count * step.atomics;
-  }
-
-  // TMA fills the rows beyond a tensor's end far more slowly than it copies the others.
-  if (work.target->tma && work.hasAtoms() && !work.isChained && !work.isTask) {
-    constexpr double deadByteTime = 3.0 / 128;
-    Number dead(0);
-    double rows = 1;
-    for (const Workload::Range &range : work.scopes.front().ranges)
-      if (range.axis != Workload::kNone) {
-        auto size = double(counts.candidate.sizes[range.axis]);
-        Number length = max(counts.lengthOf(range.length), Number(1));
-        dead = dead + Number(size) - length / ceil(length / size);
-        rows += size;
-      }
-    busy = busy + bytes * dead * (deadByteTime / rows);
-  }
-
-  double units = work.units;
-  Number share = ceil(points / units), rounds = ceil(share / cost.resident);
-  Number unit = rounds * busy + bound({(share - rounds) * busy, rounds * waiting});
-  if (speeds.sustained < 1)
-    unit = bound({unit, points * matrix / (units * speeds.sustained)});
-  Number traffic = points * bytes, present = min(points, Number(units * cost.resident));
-  // What resident workgroups will read again stays in L2 only if it all fits.
-  Number evicted = min(present * reread / speeds.l2Capacity, Number(1));
-  Number fromHbm = min(counts.footprint(), traffic) + points * reread * evicted;
-  Number time =
-      bound({unit, traffic / speeds.l2Bytes, fromHbm / speeds.hbmBytes, points * atomics}) +
-      present * cost.lastAtomics + speeds.launch;
-  // A chain's padded rows take the registers and the shared memory that longer steps would have.
-  constexpr double paddingCost = 0.7;
-  for (const Workload::Range &range : work.scopes.front().ranges)
-    if (work.isChained && range.axis != Workload::kNone) {
-      Number tiles = max(counts.lengthOf(range.length), Number(1)) /
-                     double(counts.candidate.sizes[range.axis]);
-      time = time * (Number(1 + paddingCost) - tiles / ceil(tiles) * paddingCost);
-    }
-  if (!isSplit)
-    return time;
-  // With one part nothing bounds the temp, so that is priced out.
-  constexpr double prohibitive = 1e30;
-  return time + max(Number(2) - parts, Number(0)) * prohibitive +
-         (cost.partialBytes > 0 ? speeds.launch + speeds.latency : 0) +
-         points * (2 * cost.partialBytes / speeds.hbmBytes);
 }
 
 } // namespace hkc

@@ -3,7 +3,7 @@
 #ifndef HKC_SCHEDULER_SPACE_H
 #define HKC_SCHEDULER_SPACE_H
 
-#include "hkc/Scheduler/Price.h"
+#include "hkc/Scheduler/Timeline.h"
 
 namespace hkc {
 
@@ -57,13 +57,16 @@ private:
   /// Adds a plan, and its forms with a split loop.
   void add(const Plan &plan);
   double priceOf(const Plan &plan, const Sample &sample) const;
-  std::vector<const Plan *> shortlist(llvm::ArrayRef<Sample> samples) const;
+  std::vector<Plan> shortlist(llvm::ArrayRef<Sample> samples) const;
+  /// The cheapest rivals at each sample, with the shares that are cheapest there.
+  std::vector<Plan> chooseShares(llvm::ArrayRef<Plan> rivals, llvm::ArrayRef<Sample> samples) const;
   void keepNearBest(std::vector<const Plan *> &rivals, llvm::ArrayRef<Sample> samples) const;
 
   mlir::MLIRContext *context = nullptr;
   std::string splitLoop;
   /// Of a chain: the axis that its first dot gives to waves, if that is open.
   int chainAxis = Workload::kNone;
+  bool choosesShares = false;
   Plan start;
   std::vector<Plan> plans;
 };

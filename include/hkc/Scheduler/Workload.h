@@ -61,6 +61,8 @@ struct Workload {
     bool isCombined = false;
     /// An operand that a task's producer brings.
     bool isFed = false;
+    /// Whether it reaches the copy of a tensor on some rank, which is mostly another.
+    bool isRemote = false;
   };
   struct Dot {
     Shape result;
@@ -94,10 +96,20 @@ struct Workload {
     Shape shape;
     double amount = 0;
   };
-  /// The grid's body, which is first, or a loop's. What is in a branch counts as if it always ran.
+  /// The grid's body as one role runs it, or a loop's. The first has the grid's ranges. What is in
+  /// a branch counts as if it always ran.
   struct Scope {
+    bool isLoop() const { return parent != kNone; }
+
     int parent = kNone;
     llvm::SmallVector<Range, 1> ranges;
+    /// Of a loop whose steps the grid's points take in turn: the range whose count it strides by.
+    std::optional<Range> stride;
+    /// Whether its remote accesses go to several ranks, and the loop that picks one, if any does.
+    bool spreads = false;
+    int peerLoop = kNone;
+    /// Whether it waits for a flag.
+    bool waits = false;
     /// If its steps can be shared among workgroups, how often they then run: twice for a scan.
     int passesIfSplit = 0;
     llvm::SmallVector<Access, 0> accesses;
@@ -105,6 +117,24 @@ struct Workload {
     llvm::SmallVector<Reduction, 0> reductions;
     /// Instructions; bytes that are permuted through shared memory; bytes that the loop carries.
     llvm::SmallVector<PerElement, 0> instructions, exchanged, carried;
+  };
+  struct Wait {
+    /// Where it stands, and the role's loops that have ended before it first passes.
+    int scope = 0;
+    llvm::SmallVector<int, 2> earlier;
+    /// Whether each point has flags of its own. If not, it waits for all that its sources do.
+    bool isOfPoint = false;
+    /// The roles that signal those flags, as far as they come before its own in `order`.
+    llvm::SmallVector<size_t, 1> sources;
+  };
+  /// A grid without roles has one.
+  struct Role {
+    /// Its part of the grid's body, and then its loops.
+    llvm::SmallVector<int, 4> scopes;
+    llvm::SmallVector<Wait, 0> waits;
+    bool hasDots = false;
+    /// Whether it moves data between ranks, and whether by loads.
+    bool crossesLinks = false, fetches = false;
   };
   struct Tensor {
     llvm::SmallVector<Length> dims;
@@ -116,11 +146,15 @@ struct Workload {
   bool isFed() const;
   /// The first scope that can be split, or null.
   const Scope *splitScope() const;
+  /// The scope each pass of which makes one burst of a scope's stores to other ranks.
+  int burstOf(int scope) const;
+  /// The values of `lengths` for a large problem on a full host, for where sizes are not sampled.
+  llvm::SmallVector<double, 4> nominalLengths() const;
 
   const Target *target = nullptr;
   /// A task's producer is its worker's, and brings only constants.
   bool isTask = false;
-  /// The compute units that it gets, or that its largest role does.
+  /// The compute units that it gets.
   double units = 0;
   /// Beside other kernels, it has one workgroup on each of those.
   bool sharesChip = false;
@@ -130,8 +164,13 @@ struct Workload {
   bool isPrecise = true;
   llvm::SmallVector<Axis, 0> axes;
   llvm::SmallVector<Scope, 0> scopes;
+  llvm::SmallVector<Role, 1> roles;
+  /// The roles, each after those that it waits for, unless they wait for each other.
+  llvm::SmallVector<size_t, 1> order;
   llvm::SmallVector<Tensor, 0> tensors;
-  /// The values that are known only at the launch, all computed from sizes alone.
+  /// Of a kernel that crosses links.
+  Length ranks;
+  /// The values that are known only at the launch, all computed from sizes and the number of ranks.
   llvm::SmallVector<mlir::Value> lengths;
 };
 

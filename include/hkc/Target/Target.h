@@ -12,6 +12,14 @@ namespace hkc {
 
 struct Speeds;
 
+/// The links between the GPUs of one host.
+struct Links {
+  /// Each way: the bytes that reach one peer in a nanosecond, and the nanoseconds that each takes.
+  double bytes = 0, latency = 0;
+  /// Whether a GPU reaches all its peers through one port, whose bandwidth they share.
+  bool isSwitched = false;
+};
+
 struct Target {
   /// A producer has a wave on each SIMD.
   static constexpr int kProducerWaves = 4;
@@ -63,6 +71,7 @@ struct Target {
   int atomicWidth = 1;
   /// For the cost model. Without them, the scheduler takes the largest tiles that fit.
   const Speeds *speeds = nullptr;
+  Links links;
 
   std::vector<MatrixAtom> matrixAtoms;
   /// Between shared memory and registers.

@@ -110,12 +110,17 @@ Target describeGfx90a() {
   return target;
 }
 
+/// Three quarters of the rated 64 GB/s, from AMD's article on RCCL and xGMI on the MI300X. The
+/// MI355X is assumed to be the same, and the latency is assumed.
+constexpr Links kXgmi{.bytes = 48, .latency = 1000};
+
 Target describeGfx942() {
   Target target = describeChiplets("gfx942", kCdna3, "f8e4m3fnuz", "f8e5m2fnuz");
   target.chips = {"mi300x", "mi325x"};
   target.f8IsFnuz = true;
   target.computeUnits = 304;
   target.speeds = &kMi300xSpeeds;
+  target.links = kXgmi;
   for (StringRef input : {"bf16", "f16"})
     target.matrixAtoms.push_back(smfmac(input, "f32", 64, false));
   addSmallLds(target);
@@ -128,6 +133,7 @@ Target describeGfx950() {
   target.isDefault = true;
   target.computeUnits = 256;
   target.speeds = &kMi355xSpeeds;
+  target.links = kXgmi;
   target.sharedBytes = 160 << 10;
   target.asyncCopy = &kBufferCopy;
   for (int size : {16, 32}) {

@@ -118,6 +118,9 @@ Target describeSm120a() {
   return target;
 }
 
+/// Assumed: three quarters of the H100's rated 450 GB/s, and the latency.
+constexpr Links kNvLink{.bytes = 337, .latency = 1000, .isSwitched = true};
+
 Target describeSm90a() {
   Target target = describeCuda("sm_90a");
   target.flags = "-O3 -std=c++20 -ffp-contract=fast-honor-pragmas --cuda-feature=+ptx80";
@@ -132,6 +135,7 @@ Target describeSm90a() {
   target.callFlags.push_back({"PlannedMap", "--cuda-feature=+ptx83"});
   target.atomicWidth = 4;
   target.speeds = &kHopperSpeeds;
+  target.links = kNvLink;
   target.f8DotNoise = kF8DotNoise;
   for (StringRef input : {"bf16", "f16", "tf32", "i8", "f8e4m3", "f8e5m2"})
     target.matrixAtoms.push_back(tensorCore(input, input == "i8" ? "i32" : "f32", true));

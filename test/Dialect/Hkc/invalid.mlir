@@ -20,6 +20,11 @@
 
 // -----
 
+// expected-error @below {{'shares' must be from 1}}
+"test.op"() {a = #hkc.grid<shares = [3, 0]>} : () -> ()
+
+// -----
+
 // expected-error @below {{each of 'tiles' must be an i64 from 1}}
 "test.op"() {a = #hkc.schedule<tiles = {m = 0}>} : () -> ()
 

@@ -98,3 +98,16 @@ tile.program @p attributes {parameters = [#tile.parameter<"X", in>], schedule = 
   %n = tile.read %X : !tile.tensor<i64, 0> -> i64
   %T = tile.temp "T"[%n] : !tile.tensor<f32, 1>
 }
+
+// -----
+
+tile.kernel @k attributes {axes = [], parameters = [], schedule = []} {
+  %zero = tile.constant 0 : i64
+  %one = tile.constant 1 : i64
+  %two = tile.constant 2 : i64
+  // expected-error @below {{named roles must have distinct names, and shares of 0}}
+  tile.grid ["role"] from(%zero) to(%two) step(%one)
+      attributes {tile.roles = array<i64: 0, 0>, tile.role_names = ["a", "a"]} {
+  ^bb0(%role: i64):
+  }
+}

@@ -155,9 +155,9 @@ def test_an_empty_grid_still_meets_the_others(command, examples):
     command("run", examples / "all_reduce.tile", SIM, "--ranks=2", "-DT=0", "-DN=8")
 
 
-@pytest.mark.parametrize(("many", "columns"), [(0, 40), (99, 136)])
-def test_push_takes_a_ragged_last_stage(many, columns, command, examples):
-    sizes = ["-DFEW=0", f"-DMANY={many}", "-DM=19", f"-DN={columns}", "-DS=520"]
+@pytest.mark.parametrize(("columns", "depth"), [(40, 520), (136, 264)])
+def test_push_takes_a_ragged_last_stage(columns, depth, command, examples):
+    sizes = ["-DFEW=0", "-DM=19", f"-DN={columns}", f"-DS={depth}"]
     file = examples / "all_gather_gemm.tile"
     command("run", file, "--kernel=push", SIM, "--ranks=3", "--check", *sizes)
 

@@ -111,10 +111,12 @@ def Hkc_GridAttr : Hkc_Attr<"Grid", "grid"> {
   let description = [{
     `window` and `chunk` belong to the chiplet order, and `heads`, the name of an index, to the
     orders by heads. `ordered` is the author's promise that a point waits only for earlier ones.
+    `shares` has each role's share of the workgroups.
   }];
   let parameters = (ins Hkc_Open<Hkc_GridOrder>:$order, Hkc_Number<>:$window, Hkc_Number<>:$chunk,
                         OptionalParameter<"::mlir::StringAttr">:$heads,
-                        OptionalParameter<"::mlir::BoolAttr">:$persistent, Hkc_Flag:$ordered);
+                        OptionalParameter<"::mlir::BoolAttr">:$persistent, Hkc_Flag:$ordered,
+                        OptionalParameter<"::mlir::DenseI64ArrayAttr">:$shares);
 }
 
 def Hkc_ScheduleAttr : Hkc_Attr<"Schedule", "schedule"> {

@@ -22,8 +22,10 @@ constexpr llvm::StringLiteral kWrittenBeside = "tile.written_beside";
 constexpr llvm::StringLiteral kMeets = "tile.meets";
 /// On calls that run at the same time: the number that they have in common, and each one's share.
 constexpr llvm::StringLiteral kTeam = "tile.team", kShare = "tile.share";
-/// On a grid whose first index is a role: each role's share of the workgroups.
-constexpr llvm::StringLiteral kRoles = "tile.roles";
+/// On a grid whose first index is a role: each role's share of the workgroups. If all are 0 they
+/// are left to the schedule, which knows the roles by their names.
+constexpr llvm::StringLiteral kRoles = "tile.roles", kRoleNames = "tile.role_names";
+constexpr int64_t largestShare = 1 << 16;
 /// On a kernel: a `bundle::Collective`, as its three numbers.
 constexpr llvm::StringLiteral kCollective = "tile.collective";
 
