@@ -4,7 +4,7 @@
 
 #include "Calls.h"
 #include "Expressions.h"
-#include "Prelude.h"
+#include "Printer.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/xxhash.h"
@@ -18,8 +18,7 @@ namespace hkc {
 constexpr int kRepeatedSize = 3, kLargestSize = 24;
 constexpr size_t kLineWidth = 100;
 
-/// A C++ identifier that resembles `name`, and is none of those that the implementation keeps.
-static std::string identifierFor(StringRef name) {
+std::string identifierFor(StringRef name) {
   std::string text;
   for (char c : name.ltrim('_'))
     if (llvm::isAlnum(c) || text.empty() || text.back() != '_')
@@ -29,18 +28,13 @@ static std::string identifierFor(StringRef name) {
   return text;
 }
 
-/// A task's tensor maps lie in the plan.
-static std::string spellParameter(wave::KernelOp kernel, Type type) {
+std::string spellParameter(wave::KernelOp kernel, Type type) {
   return kernel.getTask() && isa<wave::TensorMapType>(type) ? "PlannedMap" : spellType(type);
 }
 
-static std::string kernelHead(wave::WorkgroupAttr size) {
+std::string kernelHead(wave::WorkgroupAttr size) {
   return llvm::formatv("HK_KERNEL({0}, {1})", size.getThreads(), size.getOccupancy());
 }
-
-/// Each function that the kernel calls, with its definition if the target wrote it for a matrix
-/// step.
-using Helpers = std::map<std::string, std::string>;
 
 namespace {
 class Printer {
@@ -294,14 +288,21 @@ private:
 };
 } // namespace
 
-static std::string symbolFor(StringRef name, const Prelude &prelude) {
+FailureOr<Source> printFunction(wave::KernelOp kernel, const Prelude &prelude, StringRef symbol,
+                                Helpers &helpers) {
+  Printer printer(kernel, prelude);
+  if (failed(printer.run(symbol, helpers)))
+    return failure();
+  return Source{printer.text, symbol.str(), printer.lines};
+}
+
+std::string symbolFor(StringRef name, const Prelude &prelude) {
   std::string symbol = identifierFor(name);
   return prelude.reserves(symbol) ? "kernel_" + symbol : symbol;
 }
 
-/// Puts the code of `body` into a namespace with all that it calls.
-static Source enclose(wave::WorkgroupAttr size, const Prelude &prelude, const Helpers &defined,
-                      const Source &body, StringRef preamble, ArrayRef<std::string> notes) {
+Source enclose(wave::WorkgroupAttr size, const Prelude &prelude, const Helpers &defined,
+               const Source &body, StringRef preamble, ArrayRef<std::string> notes) {
   Source source{.symbol = body.symbol};
   std::string helpers;
   for (const std::string &definition : llvm::make_second_range(defined))
@@ -339,7 +340,7 @@ static Source enclose(wave::WorkgroupAttr size, const Prelude &prelude, const He
   return source;
 }
 
-static const Target *targetOf(wave::KernelOp kernel) {
+const Target *targetOf(wave::KernelOp kernel) {
   const Target *target = findTarget(kernel.getTarget());
   if (!target)
     kernel.emitError() << "'" << kernel.getTarget() << "' is not a target";
@@ -352,174 +353,12 @@ FailureOr<Source> emitSource(wave::KernelOp kernel, StringRef preamble,
   if (!target)
     return failure();
   Prelude prelude(*target);
-  std::string symbol = symbolFor(kernel.getSymName(), prelude);
-  Printer printer(kernel, prelude);
   Helpers helpers;
-  if (failed(printer.run(symbol, helpers)))
+  FailureOr<Source> body =
+      printFunction(kernel, prelude, symbolFor(kernel.getSymName(), prelude), helpers);
+  if (failed(body))
     return failure();
-  return enclose(kernel.getWorkgroup(), prelude, helpers, {printer.text, symbol, printer.lines},
-                 preamble, notes);
-}
-
-/// A lambda of the point that calls `own`, one of `task`'s functions, with what the plan holds.
-static FailureOr<std::string> callWithPlan(StringRef name, StringRef before, wave::KernelOp own,
-                                           wave::KernelOp task) {
-  std::string call = ("[&](u32 point) HK_INLINED {\n" + before + "      " + name + "(").str();
-  for (auto [input, type] :
-       llvm::zip(own.getInputs().getValue().drop_back(), own.getBody()->getArgumentTypes())) {
-    size_t index = llvm::find(task.getInputs(), input) - task.getInputs().begin();
-    if (index == task.getInputs().size())
-      return own.emitError("a function of a task takes an argument that the task lacks");
-    if (cast<wave::ArgumentAttr>(input).getKind() == wave::ArgumentKind::Page)
-      call += " pages.start,";
-    else
-      call +=
-          llvm::formatv("\n          argument<{0}>(stage, {1}),", spellParameter(own, type), index);
-  }
-  return call + " point);\n    }";
-}
-
-/// What the computing waves do for a stage of this task.
-static std::string runStage(StringRef name, TaskFunctions task, bool isPaged) {
-  std::optional<wave::TaskLevel> on = task.run.getTask();
-  StringRef level = on == wave::TaskLevel::Seat   ? "ON_SEATS"
-                    : on == wave::TaskLevel::Wave ? "ON_WAVES"
-                    : task.isUneven               ? "ON_DEMAND"
-                                                  : "ON_UNITS";
-  StringRef passed = isPaged ? "arguments..., pages.start, point" : "arguments..., point";
-  std::string enter = llvm::formatv("pages.enter({0});", task.pageBytes), start;
-  if (task.producer)
-    start = " " + enter;
-  else if (task.prefetches)
-    start = " begin_streaming();";
-  if (task.start)
-    start += llvm::formatv(" {0}_start({1});", name, passed);
-  std::string run = llvm::formatv(R"([&](u32 point, auto... arguments) HK_INLINED {{
-          {0}({1});{2}
-        })",
-                                  name, passed, task.producer ? "\n          pages.close();" : "");
-  if (task.hasStreams && on == wave::TaskLevel::Workgroup)
-    run = "with_common_input(stage, " + run + ")";
-  std::string call =
-      llvm::formatv(R"(    run_stage<{0}>(worker, stage,
-        [&]({1}) HK_INLINED {{{2} },
-        {3})",
-                    level, task.start ? "u32 point, auto... arguments" : "auto...", start, run);
-  for (auto [index, argument] :
-       llvm::enumerate(task.run.getRegion().getArguments().drop_back(1 + isPaged)))
-    call += llvm::formatv(",\n        argument<{0}>(stage, {1})",
-                          spellParameter(task.run, argument.getType()), index);
-  call += ");\n";
-  if (!isPaged || task.producer)
-    return call;
-  return "    has_tasks = worker.turn < stage.tasks;\n    if (has_tasks)\n      " + enter + "\n" +
-         call + "    if (has_tasks)\n      pages.close();\n";
-}
-
-/// A loop through the plan, which begins at the given depth of braces.
-static std::string throughPlan(StringRef cases, size_t depth, StringRef first = {}) {
-  std::string loop = llvm::formatv(R"(Stage next = stage_at(plan);
-#pragma nounroll
-for (u32 i = 0; i < stages; ++i) {{
-  const Stage stage = next;
-  next = stage_at(stage.record + stage.words);
-{0}  switch (stage.task) {{
-{1}  }
-})",
-                                   first, cases),
-              text;
-  for (StringRef line : llvm::split(loop, '\n'))
-    text += std::string(2 * depth, ' ') + line.str() + "\n";
-  return text;
-}
-
-FailureOr<Source> emitPersistent(wave::KernelOp frame, ArrayRef<TaskFunctions> tasks,
-                                 bool byChiplets, StringRef preamble, ArrayRef<std::string> notes) {
-  const Target *target = targetOf(frame);
-  if (!target)
-    return failure();
-  Prelude prelude(*target);
-  Source body{.symbol = symbolFor(frame.getSymName(), prelude)};
-  Helpers helpers;
-  auto define = [&](wave::KernelOp function, StringRef name) -> LogicalResult {
-    if (!function.getTask())
-      return function.emitError("a persistent kernel calls only what wave-make-task has made");
-    Printer printer(function, prelude);
-    if (failed(printer.run(name, helpers)))
-      return failure();
-    body.text += printer.text + "\n";
-    llvm::append_range(body.lines, printer.lines);
-    body.lines.push_back(function.getLoc());
-    return success();
-  };
-  auto any = [&](wave::KernelOp TaskFunctions::*part) {
-    return llvm::any_of(tasks, [&](const TaskFunctions &task) { return bool(task.*part); });
-  };
-  bool isPaged = any(&TaskFunctions::producer), prefetches = any(&TaskFunctions::prefetches);
-  std::string cases, prefetcher, producer;
-  bool hasRanks = false;
-  for (auto [number, each] : llvm::enumerate(tasks)) {
-    TaskFunctions task = each;
-    std::string name = llvm::formatv("{0}_task{1}", identifierFor(task.run.getSymName()), number);
-    if ((task.start && failed(define(task.start, name + "_start"))) ||
-        failed(define(task.run, name)))
-      return failure();
-    auto addCase = [&](std::string &text, const Twine &statements) {
-      text += ("  case " + Twine(number) + ":\n" + statements + "    break;\n").str();
-    };
-    auto lambdaFor = [&](wave::KernelOp own, const std::string &called,
-                         StringRef before) -> FailureOr<std::string> {
-      if (failed(define(own, called)))
-        return failure();
-      return callWithPlan(called, before, own, task.run);
-    };
-    if (task.prefetches) {
-      FailureOr<std::string> call = lambdaFor(task.prefetches, name + "_prefetches", "");
-      if (failed(call))
-        return failure();
-      addCase(prefetcher, "    prefetch_stage(turn, workgroups, stage, " + *call + ");\n");
-    }
-    FailureOr<std::string> call = std::string();
-    if (task.producer &&
-        failed(call = lambdaFor(task.producer, name + "_producer",
-                                task.prefetches ? "      begin_streaming();\n" : "")))
-      return failure();
-    addCase(producer, "    produce_stage(pages, turn, workgroups, stage, " + Twine(task.pageBytes) +
-                          (task.producer ? ", " : "") + *call + ");\n");
-    addCase(cases, runStage(name, task, isPaged));
-    for (auto input : task.run.getInputs().getAsRange<wave::ArgumentAttr>())
-      hasRanks |= input.getKind() == wave::ArgumentKind::Duties;
-  }
-  auto waveOf = [](StringRef test, StringRef own, StringRef end) {
-    return llvm::formatv(
-               "  if ({0}()) {{\n    u32 turn = workgroup_id();\n{1}    return{2};\n  }\n", test,
-               throughPlan(own, 2), end)
-        .str();
-  };
-  std::string others = isPaged ? "  Pages pages;\n" : "";
-  if (prefetches)
-    others += waveOf("is_prefetcher",
-                     prefetcher + "  default:\n    prefetch_stage(turn, workgroups, stage);\n",
-                     " wait_for_copies<0>()");
-  if (isPaged) {
-    helpers.try_emplace("PlannedMap");
-    others += waveOf("is_producer", producer, prefetches ? " begin_streaming()" : "") +
-              "  [[maybe_unused]] bool has_tasks;\n";
-  }
-  StringRef ifIdle = llvm::any_of(tasks, std::mem_fn(&TaskFunctions::hasStreams))
-                         ? "  prefetch_if_idle(worker, stage);\n"
-                         : "";
-  body.text += llvm::formatv(
-      R"({0}
-{1}(const u64 *plan, u32 *counters, u32 stages, u32 workgroups) {{
-{2}  Worker<{3}{4}> worker(counters, workgroups);
-{5}}
-)",
-      kernelHead(frame.getWorkgroup()), body.symbol, others,
-      byChiplets ? "BY_CHIPLETS" : "ONE_DOMAIN", hasRanks ? ", /*Ranks=*/true" : "",
-      throughPlan(cases, 1, ifIdle) + (prefetches && !isPaged ? "  begin_streaming();\n" : ""));
-  body.lines.resize(llvm::count(body.text, '\n'), frame.getLoc());
-  return enclose(frame.getWorkgroup(), prelude, helpers, body, preamble, notes);
+  return enclose(kernel.getWorkgroup(), prelude, helpers, *body, preamble, notes);
 }
 
 } // namespace hkc
