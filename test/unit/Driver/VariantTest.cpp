@@ -4,6 +4,7 @@
 
 #include "hkc/Target/Target.h"
 
+#include "mlir/AsmParser/AsmParser.h"
 #include "gtest/gtest.h"
 
 using namespace hkc;
@@ -29,6 +30,7 @@ static std::string loopWith(int values) {
 mlir::FailureOr<LoweredKernel> hkc::lowerKernel(tile::KernelOp kernel,
                                                 const LoweringOptions &options) {
   LoweredKernel lowered{.source = loopWith(1), .symbol = "k", .arguments = {{.parameter = "A"}}};
+  lowered.settled = mlir::parseAttribute("#hkc.schedule<waves = 16>", kernel.getContext());
   for (auto axis : kernel.getAxes().getAsRange<tile::AxisAttr>())
     lowered.tileSizes[axis.getId().str()] = 64;
   ++lowerings;
