@@ -1,6 +1,7 @@
 // Picks out of a workgroup's accesses its transfers, signals and waits.
 
 #include "Profile/Contacts.h"
+#include "Device/Workgroup.h"
 
 #include <algorithm>
 
@@ -23,11 +24,13 @@ void Hull::add(const Hull &other) {
 }
 
 bool Footprints::missesOwnWrites() const {
-  for (const auto &[reader, load] : fetched)
-    for (const auto &[writer, store] : leftOut)
-      if (store.first < load.last && store.used.begin < load.used.end &&
-          load.used.begin < store.used.end)
-        return true;
+  for (const auto &[allocation, loads] : fetched)
+    if (auto stores = leftOut.find(allocation); stores != leftOut.end())
+      for (const auto &[reader, load] : loads)
+        for (const auto &[writer, store] : stores->second)
+          if (store.first < load.last && store.used.begin < load.used.end &&
+              load.used.begin < store.used.end)
+            return true;
   return false;
 }
 
@@ -64,19 +67,26 @@ void ContactTracer::rehearse(const Wave &wave, const Instruction &in, const Memo
     }
 }
 
-void ContactTracer::cover(const Wave &wave, const Instruction &in, Range range, uint64_t clock,
+bool ContactTracer::cover(const Wave &wave, const Instruction &in, Range range, uint64_t clock,
                           int64_t moved) {
   Hull::Moment now{stages[wave.number], clock};
   Hull hull{{std::min(range.begin, range.begin + moved), std::max(range.end, range.end + moved)},
             now,
             now};
   std::vector<Use> &known = uses[in.index];
-  auto found = std::ranges::find_if(
-      known, [&](const Use &use) { return use.allocation.contains(range.begin, 1); });
-  if (found != known.end())
+  uint64_t owner = stages[wave.number] > 0 ? wave.group.id * maxWaves + wave.number : 0;
+  auto found = std::ranges::find_if(known, [&](const Use &use) {
+    return use.owner == owner && use.allocation.contains(range.begin, range.size());
+  });
+  if (found != known.end()) {
     found->hull.add(hull);
-  else if (Range whole = launch.memory->find(range.begin); whole.size())
-    known.push_back({whole, hull, !wave.skipsData});
+    return true;
+  }
+  Range whole = launch.memory->find(range.begin);
+  if (!whole.contains(range.begin, range.size()))
+    return false;
+  known.push_back({whole, owner, hull, !wave.skipsData});
+  return true;
 }
 
 void ContactTracer::access(const Wave &wave, const Instruction &in, const MemoryAccess &access,
@@ -87,7 +97,11 @@ void ContactTracer::access(const Wave &wave, const Instruction &in, const Memory
   for (unsigned lane : Lanes(access.lanes))
     hull = {std::min(hull.begin, access.addresses[lane]),
             std::max(hull.end, access.addresses[lane] + access.bytes)};
-  cover(wave, in, hull, clock, stride * int64_t(times - 1));
+  // The lanes of a signal to all ranks reach an allocation each.
+  if (int64_t moved = stride * int64_t(times - 1); !cover(wave, in, hull, clock, moved))
+    for (unsigned lane : Lanes(access.lanes))
+      cover(wave, in, {access.addresses[lane], access.addresses[lane] + access.bytes}, clock,
+            moved);
   if (!rehearsal)
     return;
   rehearse(wave, in, access);
@@ -154,7 +168,7 @@ std::vector<Contact> ContactTracer::finish(uint64_t clock) {
 
 void ContactTracer::addFootprints(Footprints &footprints, const std::vector<bool> &steers) const {
   for (const Instruction &in : launch.code->getInstructions())
-    for (auto [whole, hull, movesData] : uses[in.index]) {
+    for (auto [whole, owner, hull, movesData] : uses[in.index]) {
       Range range{std::max(hull.used.begin, whole.begin), std::min(hull.used.end, whole.end)};
       auto addIf = [&](bool holds, std::vector<Range> &list) {
         if (holds)
@@ -166,8 +180,8 @@ void ContactTracer::addFootprints(Footprints &footprints, const std::vector<bool
       addIf(in.is(Stores), footprints.outputs);
       addIf(steers[in.index], footprints.steering);
       if (in.is(Stores) ? !movesData : steers[in.index] && !orders(in))
-        (in.is(Stores) ? footprints.leftOut : footprints.fetched)
-            .try_emplace({in.index, whole.begin}, hull)
+        (in.is(Stores) ? footprints.leftOut : footprints.fetched)[whole.begin]
+            .try_emplace({in.index, owner}, hull)
             .first->second.add(hull);
     }
 }

@@ -57,8 +57,9 @@ struct Footprints {
   std::vector<Range> inputs, outputs;
   /// The inputs that hold indices or lengths.
   std::vector<Range> steering;
-  /// By instruction and allocation: the plain loads among those, and the stores that are left out.
-  std::map<std::pair<uint32_t, uint64_t>, Hull> fetched, leftOut;
+  /// The plain loads among those, and the stores that are left out. By allocation, and then by
+  /// instruction and owner.
+  std::map<uint64_t, std::map<std::pair<uint32_t, uint64_t>, Hull>> fetched, leftOut;
 
   /// Whether it fetches an index from where it has left out a store.
   bool missesOwnWrites() const;
@@ -76,8 +77,9 @@ public:
   /// apart.
   void access(const Wave &wave, const Instruction &in, const MemoryAccess &access, uint64_t clock,
               int64_t stride, uint64_t period, uint64_t times);
-  /// Adds to the instruction's footprint, with a range that then moves by `moved` bytes.
-  void cover(const Wave &wave, const Instruction &in, Range range, uint64_t clock,
+  /// Adds to the instruction's footprint, with a range that then moves by `moved` bytes. Fails
+  /// unless one allocation holds the range.
+  bool cover(const Wave &wave, const Instruction &in, Range range, uint64_t clock,
              int64_t moved = 0);
   void beginStage(unsigned wave) { ++stages[wave]; }
   /// Ends a workgroup whose first wave took this many cycles.
@@ -92,6 +94,8 @@ private:
   Rehearsal *rehearsal;
   struct Use {
     Range allocation;
+    /// A persistent kernel's waves are not in step, so each has its own hull. Elsewhere it is 0.
+    uint64_t owner;
     Hull hull;
     bool movesData;
   };

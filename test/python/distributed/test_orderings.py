@@ -181,6 +181,7 @@ def test_the_profile_itemises_the_taxes(command, examples):
     assert bulk["taxes"]["round_trip_bytes"] == sent
     assert fused["taxes"]["round_trip_bytes"] == 0
     for result in (bulk, fused):
+        assert not any(launch["lacks_results_of"] for launch in result["launches"])
         taxes = result["taxes"]
         assert taxes["link_bytes"] == 2 * sent
         assert result["estimated_seconds"] > sent / 48e9

@@ -85,6 +85,28 @@ def test_a_kernel_gets_the_indices_that_an_earlier_one_computes(launch, tmp_path
     assert quick["used_bytes"] == pytest.approx(exact["used_bytes"], rel=0.01)
 
 
+@pytest.mark.parametrize("is_read_again", [False, True])
+def test_workers_that_advance_their_own_lengths_are_not_repeated(is_read_again, tmp_path):
+    """The short sums store their lengths before the long ones have loaded theirs."""
+    path = tmp_path / "advance.tile"
+    path.write_text(f"""kernel advance(X: f32[N], inout Length: i32[B], out Y: f32[B]) {{
+      grid b in B {{
+        var acc = f32(0)
+        for n in tiles(1024 * b, size = 256) {{ acc += sum[n](X[n]) }}
+        for n in tiles(Length[b], size = 256) {{ acc += sum[n](X[n]) }}
+        Y[b] = acc
+        Length[b] += 1
+      }}
+    }}
+    program steps(X: f32[N], inout First: i32[B], inout Second: i32[B], out Y: f32[B]) {{
+      advance(X, First, Y)
+      advance(X, {"First" if is_read_again else "Second"}, Y)
+    }}""")
+    words = [path, "--kernel=steps", "--chip=mi355x", "--json", "N=65536", "B=32"]
+    (launch,) = profile(*words, "--schedule=launch = persistent")["launches"]
+    assert launch["skipped_arithmetic"] != is_read_again and not launch["lacks_results_of"]
+
+
 def test_idle_workers_gain_time_but_no_bandwidth(tmp_path):
     """The first GEMM has tasks for an eighth of the units, so latency bounds it."""
     path = tmp_path / "layers.tile"
