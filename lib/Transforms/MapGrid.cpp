@@ -268,8 +268,9 @@ private:
       perHead = isBlock ? perHead * counts[dim] : perHead;
     }
     bool headFirst = order == GridOrder::HeadFirst || order == GridOrder::NaiveHeadFirst;
-    // Pairs would scatter a head over the chiplets.
-    if (turns && chiplets == 1 && kernel.narrow())
+    // Pairs would scatter a head over the chiplets. And where lengths follow several indices, as
+    // with packed sequences, a head's points do not grow steadily shorter.
+    if (turns && chiplets == 1 && kernel.narrow() && llvm::popcount(traffic.lengthening) <= 1)
       id = inPairs(b, *turns, perHead);
     else if (turns)
       id = backAndForth(*turns);
