@@ -69,7 +69,7 @@ static std::optional<int64_t> stepsOf(Kernel kernel, Value lower, Value upper, V
 }
 
 static void checkGrid(Kernel kernel) {
-  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+  tile::GridOp grid = gridOf(kernel);
   int64_t units = kernel.target().computeUnits, points = 1;
   for (auto [lower, upper, step] : llvm::zip(grid.getLower(), grid.getUpper(), grid.getSteps()))
     points = std::min(points * stepsOf(kernel, lower, upper, step).value_or(units), units);

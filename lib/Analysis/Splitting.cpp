@@ -268,7 +268,7 @@ bool writesApart(scf::ForOp loop) {
 }
 
 void hoistScalars(Kernel kernel) {
-  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+  tile::GridOp grid = gridOf(kernel);
   grid.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (!isa<tile::MapOp, tile::ConstantOp>(op) || !op->getResultTypes()[0].isSignlessInteger(64) ||
         !llvm::all_of(op->getOperands(), [&](Value input) {
@@ -407,7 +407,7 @@ private:
 } // namespace
 
 std::optional<RaggedLoop> RaggedLoop::of(Kernel kernel) {
-  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+  tile::GridOp grid = gridOf(kernel);
   auto loop = grid.getBody()->empty() ? nullptr : dyn_cast<scf::ForOp>(grid.getBody()->back());
   if (!loop || loop.getNumResults() > 0 || kernel.isTask() || grid->hasAttr(tile::kRoles) ||
       !Atomics(kernel).isUnordered() || !writesApart(loop) ||
@@ -441,7 +441,7 @@ std::optional<RaggedLoop> RaggedLoop::of(Kernel kernel) {
 }
 
 std::optional<LoopSplit> LoopSplit::of(Kernel kernel, StringRef name) {
-  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+  tile::GridOp grid = gridOf(kernel);
   if (grid->hasAttr(tile::kRoles) || !Atomics(kernel).isUnordered())
     return std::nullopt;
   for (auto loop : grid.getOps<scf::ForOp>()) {

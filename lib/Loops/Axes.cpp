@@ -20,8 +20,6 @@ bool has(Value value, Attribute axis) {
 
 AxisList axesOf(Value value) { return AxisList(tile::axesOf(value.getType())); }
 
-tile::GridOp gridOf(Kernel kernel) { return cast<tile::GridOp>(kernel.body().back()); }
-
 bool isWhole(Kernel kernel, StringAttr axis) {
   return kernel.axis(axis).getSize() == tile::kWholeAxis;
 }

@@ -195,7 +195,7 @@ private:
     FailureOr<Job> ahead;
     SmallVector<std::string> streams;
     SmallVector<std::string> constants = findConstants(program, job.kernel());
-    bool isUneven = GridTraffic(*job.kernel().body().getOps<tile::GridOp>().begin()).uneven;
+    bool isUneven = GridTraffic(gridOf(job.kernel())).uneven;
     auto lower = [&] {
       if (failed(settleProducer(job.kernel(), job.kernel().waves() == waves && !isUneven &&
                                                   !presenceOf(job.kernel()).workgroups)))

@@ -29,7 +29,7 @@ static llvm::SmallDenseSet<unsigned> indicesBehind(Value value, tile::GridOp gri
 
 SmallVector<std::string> findStreams(Kernel kernel) {
   constexpr int64_t thinTile = 32, fewNeighbours = 16;
-  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+  tile::GridOp grid = gridOf(kernel);
   unsigned rank = grid.getNames().size();
   auto isShort = [&](unsigned dim) {
     auto lower = constantOf(grid.getLower()[dim]), upper = constantOf(grid.getUpper()[dim]);

@@ -10,7 +10,7 @@ using namespace mlir;
 namespace hkc {
 
 /// The arguments of blocks that `roots` are computed from.
-static SmallVector<BlockArgument> sourcesOf(ValueRange roots) {
+static SmallVector<BlockArgument> argumentsBehind(ValueRange roots) {
   SetVector<Value> values(llvm::from_range, roots);
   SmallVector<BlockArgument> sources;
   for (size_t next = 0; next < values.size(); ++next)
@@ -26,7 +26,7 @@ void Contacts::addTransfer(tile::OnOp on, bool fetches, int scope) {
   role.crossesLinks = true;
   role.fetches |= fetches;
   Workload::Scope &own = work.scopes[scope];
-  for (BlockArgument source : sourcesOf(on.getPeer())) {
+  for (BlockArgument source : argumentsBehind(on.getPeer())) {
     Operation *owner = source.getOwner()->getParentOp();
     own.spreads |= grid->isAncestor(owner);
     own.peerLoop = std::max(own.peerLoop, scopes.lookup_or(owner, Workload::kNone));

@@ -163,7 +163,7 @@ private:
       }));
     if (options.size() != 1 || !isa<UnitAttr>(options.begin()->getValue()))
       return error() << "write '" << wordOf(setting) << "(NAME)', with the grid's index of heads";
-    auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+    tile::GridOp grid = gridOf(kernel);
     return among(options.begin()->getName(), "an index of the grid",
                  llvm::to_vector(grid.getNames().getAsValueRange<StringAttr>()));
   }

@@ -69,7 +69,7 @@ GridAttr chooseGrid(Kernel kernel, GridAttr asked) {
   if (!asked)
     asked = builder.getAttr<GridAttr>(GridOrder::Open, 0, 0, StringAttr(), BoolAttr(), false,
                                       DenseI64ArrayAttr());
-  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+  tile::GridOp grid = gridOf(kernel);
   ArrayRef<Attribute> names = indexNames(grid);
   DotPlans dots = planDots(kernel);
   uint64_t streamed = GridTraffic(grid).streamed;

@@ -16,8 +16,6 @@ constexpr int64_t kDotWeight = 16;
 /// Prices within this factor are a tie, which goes to more movers: too few would cost much.
 constexpr double kTie = 1.002;
 
-static tile::GridOp gridOf(Kernel kernel) { return *kernel.body().getOps<tile::GridOp>().begin(); }
-
 bool hasOpenShares(Kernel kernel) {
   return llvm::is_contained(sharesOf(gridOf(kernel), kernel.schedule().getGrid()), 0);
 }

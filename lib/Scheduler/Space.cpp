@@ -137,7 +137,7 @@ Plan Space::settle(Kernel kernel, ScheduleAttr preferred) const {
   } while (plan.cost.resident == 0 &&
            (plan.cost.sharedBytes > work.target->sharedBytes ? defaults.freeShared()
                                                              : defaults.freeRegisters()));
-  auto grid = *kernel.body().getOps<tile::GridOp>().begin();
+  tile::GridOp grid = gridOf(kernel);
   plan.candidate.shares = Shares(sharesOf(grid, kernel.schedule().getGrid()));
   if (choosesShares && plan.cost.resident > 0)
     plan.candidate.shares =

@@ -49,8 +49,7 @@ namespace {
 class Counter {
 public:
   Counter(Kernel kernel, const DotPlans &dots, const LoopSplit *split)
-      : kernel(kernel), dots(dots), split(split),
-        grid(*kernel.body().getOps<tile::GridOp>().begin()) {}
+      : kernel(kernel), dots(dots), split(split), grid(gridOf(kernel)) {}
 
   Workload run() {
     ScheduleAttr schedule = kernel.schedule();

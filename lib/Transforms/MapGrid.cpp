@@ -25,9 +25,8 @@ namespace {
 class GridMapper {
 public:
   explicit GridMapper(Kernel kernel)
-      : kernel(kernel), grid(*kernel.body().getOps<tile::GridOp>().begin()),
-        b(withName(grid.getLoc(), {}), grid), rank(grid.getNames().size()),
-        chiplets(kernel.isTask() ? 1 : kernel.target().chiplets),
+      : kernel(kernel), grid(gridOf(kernel)), b(withName(grid.getLoc(), {}), grid),
+        rank(grid.getNames().size()), chiplets(kernel.isTask() ? 1 : kernel.target().chiplets),
         number(b.getIntegerType(kernel.narrow() ? 32 : 64, false)) {}
 
   LogicalResult run() {

@@ -70,7 +70,7 @@ static std::vector<std::string> tileSizesNear(int64_t size) {
 }
 
 static std::vector<std::string> gridOrders(tile::KernelOp kernel) {
-  auto grid = *kernel.getOps<tile::GridOp>().begin();
+  tile::GridOp grid = gridOf(kernel);
   std::vector<std::string> orders{"linear"};
   if (grid.getNames().size() < 2)
     return orders;

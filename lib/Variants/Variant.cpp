@@ -291,7 +291,7 @@ Expected<bundle::Variant> driver::describeVariant(const Instance &instance,
   variant.reachesPeers = lowered.reachesPeers;
   for (const auto &[axis, size] : lowered.tileSizes)
     variant.tileSizes.push_back({axis, size});
-  auto grid = *kernel.formOf(choice.scheduleCase).getOps<tile::GridOp>().begin();
+  tile::GridOp grid = gridOf(kernel.formOf(choice.scheduleCase));
   for (auto [from, to, by] : llvm::zip(grid.getLower(), grid.getUpper(), grid.getSteps())) {
     HKC_LET(lower, hostExpression(from, lowered.tileSizes));
     HKC_LET(upper, hostExpression(to, lowered.tileSizes));

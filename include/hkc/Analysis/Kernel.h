@@ -72,6 +72,9 @@ public:
   mutable tile::KernelOp op;
 };
 
+/// Of a kernel whose grid has not been mapped yet.
+inline tile::GridOp gridOf(Kernel kernel) { return *kernel.body().getOps<tile::GridOp>().begin(); }
+
 /// A module with a copy of `kernel`, last, and of the extern functions beside it.
 mlir::OwningOpRef<mlir::ModuleOp> isolate(tile::KernelOp kernel);
 

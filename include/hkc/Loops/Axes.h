@@ -19,7 +19,6 @@ bool has(mlir::Value value, mlir::Attribute axis);
 AxisList axesOf(mlir::Value value);
 inline mlir::StringAttr idOf(tile::AxisOp axis) { return axis.getType().getAxes().front(); }
 inline mlir::Type elementOf(mlir::Value value) { return tile::elementOf(value.getType()); }
-tile::GridOp gridOf(Kernel kernel);
 
 bool isWhole(Kernel kernel, mlir::StringAttr axis);
 AxisList wholeAxes(Kernel kernel, mlir::TypeRange types);
